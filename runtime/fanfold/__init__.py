@@ -1,0 +1,1 @@
+"""Durable TypeScript workflows for coding agents."""

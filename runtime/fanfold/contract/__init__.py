@@ -1,0 +1,1 @@
+"""The nouns that every other part shares: data only, with no I/O."""

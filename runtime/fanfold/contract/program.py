@@ -1,0 +1,85 @@
+"""What the compiler makes of a script. A program is stored with its run, so its fields are plain JSON."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Tools = Literal["none", "readonly", "full"]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A problem in a script. Lines and columns (UTF-16 units) count from 1, in the file as its author has it."""
+
+    code: int
+    severity: Literal["error", "warning"]
+    line: int
+    column: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One entry of a header's `args`. A `default` of None means that there is none."""
+
+    type: Literal["string", "number", "boolean", "json"] = "string"
+    description: str = ""
+    required: bool = False
+    default: Any = None
+
+
+@dataclass(frozen=True)
+class Header:
+    description: str = ""
+    when_to_use: str = ""
+    args: dict[str, Argument] | None = None
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a script must be allowed to do. The host holds the run to this, since a cast defeats the checker."""
+
+    commands: list[str] = field(default_factory=list)
+    writes: bool = False
+    worktrees: bool = False
+    tools: Tools = "none"
+
+
+@dataclass(frozen=True)
+class Program:
+    """A compiled script.
+
+    `code` is a JavaScript expression for `async function (__ff) {...}`. Each call of the script API in it ends with
+    the extra argument `...__ff.at(site, phase)`, which spreads to nothing and tells the prelude where the call is:
+    `sites[site]` is `[line, column, index into schemas or None]`, and `phase` is what the `phase(...)` statement that
+    governs the call returned, if there is one.
+    """
+
+    code: str
+    source_map: Any
+    sites: list[list[Any]]
+    schemas: list[dict[str, Any]]
+    header: Header
+    needs: Needs
+    phases: list[str]
+    agents: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "header": asdict(self.header), "needs": asdict(self.needs)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Program:
+        header = dict(stored["header"])
+        if header["args"] is not None:
+            header["args"] = {name: Argument(**fields) for name, fields in header["args"].items()}
+        return cls(**{**stored, "header": Header(**header), "needs": Needs(**stored["needs"])})
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The verdict on a script. `source` is its decoded text, line for line; `program` is None if it has an error."""
+
+    source: str
+    diagnostics: list[Diagnostic]
+    program: Program | None
