@@ -1,0 +1,57 @@
+"""Finds the git repository that governs a folder, and makes stand-ins for folders that have none."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from fanfold.workspace import children
+
+
+@dataclass(frozen=True)
+class Repository:
+    git_dir: Path
+    common_dir: Path
+    """Differs from `git_dir` in a linked worktree."""
+    top: Path
+    prefix: str
+    """The folder's path from `top`, with a trailing slash; empty at the top."""
+
+
+def may_be_in_repository(folder: Path) -> bool:
+    return any(os.path.lexists(f"{parent}/.git") for parent in (folder, *folder.parents))
+
+
+async def locate(folder: Path) -> Repository | None:
+    """The repository whose work tree holds `folder`. Raises OSError without git."""
+    if not may_be_in_repository(folder):
+        return None
+    questions = ("--absolute-git-dir", "--git-common-dir", "--show-toplevel")
+    found = await children.git(folder, "rev-parse", *questions)
+    if found.code:
+        return None
+    answers = found.line.split("\n")
+    if len(answers) != len(questions):  # a newline in a folder's name
+        answers = [(await children.git(folder, "rev-parse", question)).line for question in questions]
+    git_dir, common_dir, top = ((folder / answer).resolve() for answer in answers)
+    if not folder.is_relative_to(top):
+        return None
+    return Repository(git_dir, common_dir, top, "" if top == folder else f"{folder.relative_to(top)}/")
+
+
+async def disowns(repository: Repository) -> bool:
+    """Whether the repository ignores the whole folder, as one in a home folder often does.
+
+    Its ignore rules would then hide every file, so the folder is better treated as a plain one.
+    """
+    if not repository.prefix:
+        return False
+    return (await children.git(repository.top, "check-ignore", "-q", f"./{repository.prefix[:-1]}")).code == 0
+
+
+def make_stand_in(git_dir: Path) -> None:
+    """Fill an empty folder with the least that git takes for a repository."""
+    for name in ("objects", "refs", "info"):
+        (git_dir / name).mkdir()
+    (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
