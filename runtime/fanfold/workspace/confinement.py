@@ -89,7 +89,7 @@ def package_caches() -> list[Path]:
     locks = (cargo / name for name in (".package-cache", ".package-cache-mutate", ".global-cache"))
     found += [path for path in locks if path.exists()]
     state = place("FANFOLD_HOME", platformdirs.user_state_path("fanfold")).resolve()
-    guarded = [state, *(Path(path).resolve() for path in (home, sys.prefix, *os.get_exec_path()))]
+    guarded = [state, *(Path(path).resolve() for path in (str(home), sys.prefix, *os.get_exec_path()))]
     return [
         path
         for path in dict.fromkeys(path.resolve() for path in found)

@@ -1,0 +1,191 @@
+"""A folder that calls work in, and the record of who changed what in it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from fanfold.contract.changes import ANY_FILE, Changes, Version
+from fanfold.contract.entries import EntryType
+from fanfold.contract.errors import FanfoldError
+from fanfold.contract.naming import candidates
+from fanfold.workspace import files
+from fanfold.workspace.snapshots import Scanner, Store
+
+_JUST_SCANNED = 0.05
+_SETTLED_NS = 2_000_000_000  # A file this old cannot change again without its timestamps showing it.
+_MOST_NAMED = 2000
+
+
+class Place:
+    """A folder whose changes nobody needs to know, as in a snippet or a dry run."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def observe(self, path: str) -> None:
+        """Notes the state of a path that a call relies on."""
+
+    def observe_named(self, text: str, cwd: str = "") -> None:
+        """Notes the state of the files that a prompt or command names."""
+
+    async def write(self, call: int, path: str, change: Callable[[], bytes], cap: int) -> None:
+        """A file tool's write. `change` runs with no pause before the write, so it may read the file."""
+        files.write_bytes(self.root, path, change(), cap)
+
+    @asynccontextmanager
+    async def running(self, call: int) -> AsyncIterator[None]:
+        """Surrounds a command or shell, which may change anything."""
+        yield
+
+
+class TrackedPlace(Place):
+    """Records each change as `wrote`, with the calls to blame, or as `seen` where no call made it.
+
+    Scans find changes to most files. Paths that calls touch are also watched one by one, since git may ignore them.
+    """
+
+    def __init__(
+        self, root: Path, store: Store, scanner: Scanner, record: Callable[[EntryType, dict[str, Any]], None]
+    ) -> None:
+        super().__init__(root)
+        self.store = store
+        self.scanner = scanner
+        self.tree: str | None = None
+        """The snapshot taken by `start`."""
+        self.trouble: str | None = None
+        """Why changes cannot be found, if they cannot."""
+        self._record = record
+        self._watched: dict[str, Version] = {}
+        self._hashed: dict[str, tuple[tuple[int, ...], Version]] = {}
+        self._unsettled: set[str] = set()
+        self._running: Counter[int] = Counter()
+        self._lock = anyio.Lock(fast_acquire=True)
+        self._scans = 0
+        self._scanned_at = 0.0
+
+    async def start(self) -> None:
+        try:
+            self.tree = await self.scanner.start()
+            self._scanned_at = time.monotonic()
+        except FanfoldError as error:
+            self._go_blind(error)
+
+    def _go_blind(self, error: FanfoldError) -> None:
+        self.trouble = error.message
+        effect = "An amend will treat every path as changed for commands, and `diff` and `undo` cover only file tools."
+        self._record("notice", {"message": f"{error.message} {effect}"})
+
+    def watch(self, path: str) -> Version:
+        """The version of a path as it was last accounted for."""
+        if path not in self._watched:
+            self._watched[path] = self._look(path)
+            if self._running:  # A command may have changed it already, which only the next scan can tell.
+                self._unsettled.add(path)
+        return self._watched[path]
+
+    def observe(self, path: str) -> None:
+        if path not in self._watched:
+            self._record("seen", {"versions": {path: self.watch(path)}})
+        elif not self._running and (now := self._look(path)) != self._watched[path]:
+            self._watched[path] = now
+            self._record("seen", {"versions": {path: now}})
+
+    def observe_named(self, text: str, cwd: str = "") -> None:
+        for path in islice(candidates(text, str(self.root), cwd), _MOST_NAMED):
+            if not path.startswith(("../", ".git/")) and os.path.isfile(f"{self.root}/{path}"):
+                self.observe(path)
+
+    async def write(self, call: int, path: str, change: Callable[[], bytes], cap: int) -> None:
+        async with self.writing(call, [files.resolve(self.root, path)[1]]):
+            files.write_bytes(self.root, path, change(), cap)
+
+    @asynccontextmanager
+    async def writing(self, call: int, paths: Iterable[str]) -> AsyncIterator[None]:
+        """Surrounds writes to known paths."""
+        if self._running:  # What they have done so far must not be taken for this write's doing.
+            await self.scan()
+        async with self._lock:
+            before = {path: self._look(path) for path in paths}
+            finished = False
+            try:
+                yield
+                finished = True
+            finally:
+                self._watched |= (after := {path: self._look(path) for path in before})
+                self._unsettled -= before.keys()
+                changes = {path: (old, after[path]) for path, old in before.items() if finished or old != after[path]}
+                if changes:
+                    self._record("wrote", {"calls": [call], "changes": changes, "tool": True})
+
+    @asynccontextmanager
+    async def running(self, call: int) -> AsyncIterator[None]:
+        if time.monotonic() - self._scanned_at > _JUST_SCANNED:
+            await self.scan()
+        self._running[call] += 1
+        try:
+            yield
+        finally:
+            try:
+                await self.scan()
+                if self.trouble:
+                    self._record("wrote", {"calls": [call], "changes": {ANY_FILE: (None, "unknown")}})
+            finally:
+                self._running -= Counter([call])
+
+    async def scan(self) -> None:
+        """Accounts for every change up to now. Those who ask at the same time share one scan."""
+        asked = self._scans
+        with anyio.CancelScope(shield=True):  # A cancelled command has still written what it wrote.
+            async with self._lock:
+                if self._scans == asked:
+                    self._scans += 1
+                    self._account(await self._find())
+                    self._scanned_at = time.monotonic()
+
+    async def snapshot(self) -> str | None:
+        """The id of a snapshot of the files as they are now."""
+        await self.scan()
+        async with self._lock:
+            return None if self.trouble else await self.scanner.tree()
+
+    async def _find(self) -> Changes:
+        try:
+            found = {} if self.trouble else await self.scanner.scan()
+        except FanfoldError as error:
+            self._go_blind(error)
+            found = {}
+        for path, known in self._watched.items():
+            if path in self._unsettled and path in found:
+                known = found[path][0]
+            found[path] = known, self._look(path)
+            self._watched[path] = found[path][1]
+        self._unsettled.clear()
+        return {path: change for path, change in found.items() if change[0] != change[1]}
+
+    def _account(self, changes: Changes) -> None:
+        if changes and self._running:
+            self._record("wrote", {"calls": sorted(self._running), "changes": changes})
+        elif changes:
+            self._record("seen", {"versions": {path: after for path, (_, after) in changes.items()}})
+
+    def _look(self, path: str) -> Version:
+        try:
+            stat = os.lstat(f"{self.root}/{path}")
+        except (OSError, ValueError):
+            return None
+        stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        if (hashed := self._hashed.get(path)) and hashed[0] == stamp:
+            return hashed[1]
+        version = self.store.version(self.root, path)
+        if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS:
+            self._hashed[path] = stamp, version
+        return version
