@@ -47,7 +47,7 @@ class GitState:
             state = replace(
                 state, head=_digest(_ends(state.repository.git_dir / "HEAD") if commit.code else commit.output)
             )
-        if marks[INDEX] != state.marks.get(INDEX):
+        if state.index is None or marks[INDEX] != state.marks[INDEX]:
             staged = await children.git(root, "ls-files", "-z", "-t", "--stage")
             if (index := _digest(staged.output)) != state.index:
                 tracked = frozenset(row.partition("\t")[2] for row in staged.paths if row[0] != "S")

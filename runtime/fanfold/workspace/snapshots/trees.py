@@ -34,8 +34,8 @@ def edit(objects: Objects, tree: str, versions: Mapping[str, Version]) -> str:
     for folder, inner in beneath.items():
         edited = edit(objects, _subtree(entries.get(folder)), inner)
         entries[folder] = None if edited == EMPTY else f"{_FOLDER}:{edited}"
-    rows = sorted((os.fsencode(name), *version.split(":")) for name, version in entries.items() if version)
-    body = b"".join(b"%s %s\0%s" % (mode.encode(), name.rstrip(b"/"), bytes.fromhex(id_)) for name, mode, id_ in rows)
+    rows = sorted((os.fsencode(name), version.split(":")) for name, version in entries.items() if version)
+    body = b"".join(b"%s %s\0%s" % (mode.encode(), name.rstrip(b"/"), bytes.fromhex(id_)) for name, (mode, id_) in rows)
     return objects.put(b"tree", body)
 
 
