@@ -1,0 +1,95 @@
+"""A script file as people save it: its encoding, its line ends, and the lines around the code that are not code."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from dataclasses import dataclass
+
+from fanfold.contract.errors import Refused
+from fanfold.contract.program import Diagnostic
+
+MALFORMED = 9020
+
+_MARKS = (  # UTF-32's little-endian mark begins with UTF-16's
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode(script: str | bytes) -> str:
+    """The script's text, with no byte order mark and with `\\n` for line ends. Raises `Refused` if it is not text."""
+    if isinstance(script, bytes):
+        encoding = next((name for mark, name in _MARKS if script.startswith(mark)), "utf-8")
+        try:
+            script = script.decode(encoding)
+        except UnicodeDecodeError as error:
+            before = _normalise(error.object[: error.start].decode(encoding, "replace"))
+            raise _not_text(before, f"is not valid {encoding.upper()}") from None
+    text = _normalise(script)
+    if odd := re.search("[\0\ud800-\udfff]", text):
+        fault = "has a NUL character, as binary files do" if odd[0] == "\0" else "is not valid Unicode"
+        raise _not_text(text[: odd.start()], fault)
+    return text
+
+
+def _normalise(text: str) -> str:
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _not_text(before: str, fault: str) -> Refused:
+    message = f"The script {fault}. Save it as UTF-8 text (or as UTF-16 with a byte order mark)."
+    column = utf16_length(before.rpartition("\n")[2]) + 1
+    return Refused("NotText", message, [Diagnostic(MALFORMED, "error", before.count("\n") + 1, column, message)])
+
+
+def utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the parts of a decoded file are, as indexes into `lines`."""
+
+    lines: list[str]
+    start: int
+    """The first line after any shebang and opening fence."""
+    end: int
+    """The closing fence, or the number of lines."""
+    dialect: str | None = None
+    """`workflow` or `zcode-workflow`, if there is a header."""
+    opens: int = 0
+    closes: int | None = None
+    """The header's last line. None if it has none, or if there is no header."""
+
+    @property
+    def body(self) -> str:
+        """The code alone, on its own lines. TypeScript must not see the header, whose YAML may hold `*/` in a glob."""
+        first = self.start if self.closes is None else self.closes + 1
+        return "\n" * first + "\n".join(self.lines[first : self.end])
+
+
+def lay_out(source: str) -> Layout:
+    lines = source.split("\n")
+
+    def filled(start: int) -> int:
+        return next((index for index in range(start, len(lines)) if lines[index].strip()), len(lines) - 1)
+
+    start, end = int(source.startswith("#!")), len(lines)
+    first = filled(start)
+    if fence := re.fullmatch(r"(`{3,}|~{3,})[^`]*", lines[first].strip()):
+        last = next(index for index in reversed(range(end)) if lines[index].strip())
+        closing = lines[last].strip()
+        if last > first and closing.startswith(fence[1]) and not closing.strip(fence[1][0]):
+            start, end = first + 1, last
+    first = filled(start)
+    if lines[first].startswith("#!"):
+        start = first + 1
+        first = filled(start)
+    opening = re.fullmatch(r"/\*\s*((?:zcode-)?workflow)", lines[first].strip())
+    if not opening:
+        return Layout(lines, start, end)
+    closes = next((index for index in range(first + 1, end) if lines[index].strip() == "*/"), None)
+    return Layout(lines, start, end, opening[1], first, closes)

@@ -1,0 +1,105 @@
+// A script under check: its tree, positions as its author counts them, and the problems found so far.
+
+import { SyntaxKind } from "typescript/ast";
+import type { Node } from "typescript/ast";
+import type { Checker } from "typescript/sync";
+
+export interface Problem { code: number; severity: "error" | "warning"; line: number; column: number; message: string }
+
+export class Lines {
+  private readonly starts = [0];
+
+  constructor(text: string) {
+    for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) this.starts.push(at + 1);
+  }
+
+  /** The line and column of an offset, both from 1. */
+  at(offset: number): [number, number] {
+    let low = 0;
+    for (let high = this.starts.length - 1; low < high; ) {
+      const middle = (low + high + 1) >> 1;
+      if (this.starts[middle] <= offset) low = middle;
+      else high = middle - 1;
+    }
+    return [low + 1, offset - this.starts[low] + 1];
+  }
+}
+
+export class Script {
+  readonly problems: Problem[] = [];
+  private readonly lines: Lines;
+
+  /** `shift` is the length of what the checker sees before `body`. */
+  constructor(readonly body: string, readonly shift: number, readonly checker: Checker) {
+    this.lines = new Lines(body);
+  }
+
+  get failed(): boolean {
+    return this.problems.some((problem) => problem.severity === "error");
+  }
+
+  position(where: Node | number): [number, number] {
+    const offset = (typeof where === "number" ? where : where.getStart()) - this.shift;
+    return this.lines.at(Math.max(0, Math.min(offset, this.body.length)));
+  }
+
+  error(code: number, where: Node | number, message: string): void {
+    const [line, column] = this.position(where);
+    this.problems.push({ code, severity: "error", line, column, message });
+  }
+
+  warn(code: number, where: Node, message: string): void {
+    const [line, column] = this.position(where);
+    this.problems.push({ code, severity: "warning", line, column, message });
+  }
+}
+
+/** Visits in source order, without recursion: a long chain of `+` is a very deep tree. `false` skips the children. */
+export function walk(root: Node, visit: (node: Node) => boolean | void): void {
+  const pending = [root];
+  const children: Node[] = [];
+  const keep = (child: Node) => void children.push(child);
+  for (let node; (node = pending.pop()); ) {
+    if (visit(node) === false) continue;
+    node.forEachChild(keep);
+    while (children.length) pending.push(children.pop()!);
+  }
+}
+
+const WRAPPERS = new Set([
+  SyntaxKind.ParenthesizedExpression,
+  SyntaxKind.NonNullExpression,
+  SyntaxKind.AsExpression,
+  SyntaxKind.SatisfiesExpression,
+  SyntaxKind.TypeAssertionExpression,
+]);
+
+/** The expression inside any parentheses and casts. */
+export function unwrapped(node: Node): Node {
+  while (WRAPPERS.has(node.kind)) node = (node as Node & { expression: Node }).expression;
+  return node;
+}
+
+/** The expression with the parentheses and casts around it. */
+export function wrapped(node: Node): Node {
+  while (WRAPPERS.has(node.parent.kind)) node = node.parent;
+  return node;
+}
+
+const FUNCTIONS = new Set([
+  SyntaxKind.ArrowFunction,
+  SyntaxKind.FunctionExpression,
+  SyntaxKind.FunctionDeclaration,
+  SyntaxKind.MethodDeclaration,
+  SyntaxKind.GetAccessor,
+  SyntaxKind.SetAccessor,
+  SyntaxKind.ClassDeclaration,
+  SyntaxKind.ClassExpression,
+]);
+
+/** Whether this is code kept for later, unlike a function that is called, or passed to a call, where it stands. */
+export function isStored(node: Node): boolean {
+  if (!FUNCTIONS.has(node.kind)) return false;
+  const { kind } = wrapped(node).parent;
+  return kind !== SyntaxKind.CallExpression && kind !== SyntaxKind.NewExpression;
+}

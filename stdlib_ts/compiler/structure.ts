@@ -1,0 +1,84 @@
+// Holds a script to its form, the body of one function, and gathers the nodes that later passes ask about.
+
+import * as ts from "typescript/ast";
+import { SyntaxKind } from "typescript/ast";
+import { walk, type Script } from "./script.ts";
+
+export interface Tree {
+  body: ts.Block;
+  calls: ts.CallExpression[];
+  /** Expressions and bindings that might stand for a part of the script API. Only their types can say. */
+  mentions: ts.Node[];
+}
+
+const NO_IMPORT =
+  "A script cannot import: its API is global, and there are no modules. " +
+  "Remove this; use `files` and `git`, or `world.run` to run a program that needs libraries.";
+const NO_EXPORT = "A script cannot export. Remove `export`, and hand back the result with a top-level `return`.";
+
+/** The body of the wrapper, unless the script's text closes it early. */
+export function bodyOf(script: Script, file: ts.SourceFile): ts.Block | undefined {
+  const body = file.statements.find(ts.isFunctionDeclaration)!.body!;
+  if (body.end > script.shift + script.body.length) return body;
+  if (file.text[body.end - 1] !== "}") return body; // the parser gave up there, and its own error says why
+  script.error(9001, body.end - 1, "This `}` closes the script's body. Remove it, or add the `{` that it should match.");
+  return undefined;
+}
+
+export function survey(script: Script, body: ts.Block, apiWords: ReadonlySet<string>): Tree {
+  const tree: Tree = { body, calls: [], mentions: [] };
+  walk(body, (node) => {
+    switch (node.kind) {
+      case SyntaxKind.Identifier: {
+        const { text } = node as ts.Identifier;
+        if (text.startsWith("__ff")) script.error(9001, node, `Names that begin with __ff are reserved. Rename ${text}.`);
+        if (!apiWords.has(text)) return false;
+        const { parent } = node;
+        if (ts.isPropertyAccessExpression(parent) && parent.name === node) tree.mentions.push(parent);
+        else if (isValue(node)) tree.mentions.push(node);
+        return false;
+      }
+      case SyntaxKind.ElementAccessExpression:
+        tree.mentions.push(node);
+        return;
+      case SyntaxKind.BindingElement:
+        if (node.parent.kind === SyntaxKind.ObjectBindingPattern) tree.mentions.push(node);
+        return;
+      case SyntaxKind.CallExpression:
+        tree.calls.push(node as ts.CallExpression);
+        return;
+      case SyntaxKind.MetaProperty:
+        if ((node as ts.MetaProperty).keywordToken === SyntaxKind.ImportKeyword) script.error(9001, node, NO_IMPORT);
+        return false;
+      case SyntaxKind.ImportDeclaration:
+      case SyntaxKind.ImportEqualsDeclaration:
+      case SyntaxKind.ImportType:
+      case SyntaxKind.ImportKeyword:
+        script.error(9001, node, NO_IMPORT);
+        return false;
+      case SyntaxKind.ExportDeclaration:
+      case SyntaxKind.ExportAssignment:
+      case SyntaxKind.NamespaceExportDeclaration:
+      case SyntaxKind.ExportKeyword:
+        script.error(9001, node, NO_EXPORT);
+        return false;
+    }
+  });
+  return tree;
+}
+
+/** Whether an identifier reads a variable, rather than naming a declaration, a property, a label or a type. */
+function isValue(node: ts.Node): boolean {
+  const parent = node.parent as ts.Node & { name?: ts.Node; propertyName?: ts.Node; label?: ts.Node };
+  switch (parent.kind) {
+    case SyntaxKind.ShorthandPropertyAssignment:
+      return true;
+    case SyntaxKind.TypeQuery:
+    case SyntaxKind.TypeReference:
+    case SyntaxKind.TypePredicate:
+    case SyntaxKind.QualifiedName:
+      return false;
+    default:
+      return parent.name !== node && parent.propertyName !== node && parent.label !== node;
+  }
+}

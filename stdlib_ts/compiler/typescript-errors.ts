@@ -1,0 +1,35 @@
+// Passes on TypeScript's own errors, with a way forward where a script reaches for Node or the browser.
+
+import { DiagnosticCategory } from "typescript/sync";
+import type { Diagnostic } from "typescript/sync";
+import type { Script } from "./script.ts";
+
+const MISSING_NAME = new Set([2304, 2503, 2552, 2580, 2581, 2582, 2583, 2584, 2591, 2592, 2593, 2867, 2868]);
+const HINTS: [string[], string][] = [
+  [["setTimeout", "setInterval", "setImmediate", "clearTimeout", "clearInterval"], "There are no timers: use `await sleep(ms)`."],
+  [["fetch", "XMLHttpRequest", "WebSocket"], 'There is no network API: use `world.run("curl", [...])`, or ask an agent.'],
+  [["require", "module", "exports", "fs"], "There are no modules: use `files` and `git`, or `world.run` to run a program."],
+  [["process", "Deno", "Bun"], "There is no process: take input from `args`, run programs with `world.run`, and end with `return` or `throw`."],
+  [["__dirname", "__filename"], "Paths are relative to the workspace."],
+  [["Buffer", "TextEncoder", "TextDecoder", "URL", "crypto", "window", "document"], "A script has ES2024 only, without Node or the DOM: use `world.run` for the rest."],
+  [["performance"], "Use `Date.now()`."],
+];
+const NO_HOLE = "`hole()` is not offered yet. To have someone supply a value during the run, use `await askUser<T>(question)`.";
+
+export function passOn(script: Script, diagnostics: readonly Diagnostic[]): void {
+  for (const diagnostic of diagnostics) {
+    if (diagnostic.category !== DiagnosticCategory.Error) continue;
+    const { code, pos, end } = diagnostic;
+    const name = MISSING_NAME.has(code) ? script.body.slice(pos - script.shift, end - script.shift) : "";
+    const hint = HINTS.find(([names]) => names.includes(name))?.[1];
+    if (name === "hole") script.error(9020, pos, NO_HOLE);
+    // TypeScript's own advice for these is to install types or change a tsconfig, which a script does not have.
+    else if (hint) script.error(code, pos, `Cannot find name '${name}'. ${hint}`);
+    else script.error(code, pos, flatten(diagnostic, ""));
+  }
+}
+
+function flatten(diagnostic: Diagnostic, indent: string): string {
+  const causes = (diagnostic.messageChain ?? []).map((cause) => flatten(cause, `${indent}  `));
+  return [indent + diagnostic.text, ...causes].join("\n");
+}
