@@ -12,3 +12,15 @@ HEAD = ".git/HEAD"
 INDEX = ".git/index"
 GIT_STATE = (HEAD, INDEX)
 """The user's commit and staged files count as two paths, which are never restored."""
+
+ANY_FILE = ".git/(any file)"
+"""Stands for whatever may have changed in a workspace that could not be snapshotted."""
+
+
+def is_file(path: str) -> bool:
+    return path != ANY_FILE and path not in GIT_STATE
+
+
+def spoken(path: str) -> str:
+    """A path as a message names it."""
+    return {HEAD: "git's HEAD", INDEX: "git's index", ANY_FILE: "any file (there is no snapshot)"}.get(path, path)

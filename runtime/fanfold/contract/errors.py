@@ -24,9 +24,11 @@ class FanfoldError(Exception):
 class Refused(FanfoldError):
     """Nothing was started: the script, its arguments or its approval stand in the way."""
 
-    def __init__(self, code: str, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
+    def __init__(self, code: str, message: str, diagnostics: Sequence[Diagnostic] = (), script: str = "") -> None:
         super().__init__(code, message)
         self.diagnostics = list(diagnostics)
+        self.script = script
+        """The text that the diagnostics point into."""
 
 
 class CallFailed(FanfoldError):

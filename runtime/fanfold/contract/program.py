@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from fanfold.contract.errors import Refused
+
 Tools = Literal["none", "readonly", "full"]
+TOOL_LEVELS: tuple[Tools, ...] = ("none", "readonly", "full")
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Diagnostic:
     line: int
     column: int
     message: str
+    excerpt: str = ""
+    """In a summary: the source line, with a caret under the column."""
 
 
 @dataclass(frozen=True)
@@ -83,3 +88,11 @@ class Checked:
     source: str
     diagnostics: list[Diagnostic]
     program: Program | None
+
+    def refusal(self) -> Refused:
+        errors = [problem for problem in self.diagnostics if problem.severity == "error"]
+        first = f"Line {errors[0].line}: {errors[0].message}" if errors else ""
+        count = "an error" if len(errors) == 1 else f"{len(errors)} errors"
+        return Refused(
+            "CheckFailed", f"The script has {count}, so nothing was run. {first}", self.diagnostics, self.source
+        )

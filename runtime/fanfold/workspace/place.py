@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
 from itertools import islice
 from pathlib import Path
@@ -84,20 +84,22 @@ class TrackedPlace(Place):
         effect = "An amend will treat every path as changed for commands, and `diff` and `undo` cover only file tools."
         self._record("notice", {"message": f"{error.message} {effect}"})
 
-    def watch(self, path: str) -> Version:
-        """The version of a path as it was last accounted for."""
-        if path not in self._watched:
-            self._watched[path] = self._look(path)
-            if self._running:  # A command may have changed it already, which only the next scan can tell.
-                self._unsettled.add(path)
-        return self._watched[path]
-
     def observe(self, path: str) -> None:
-        if path not in self._watched:
-            self._record("seen", {"versions": {path: self.watch(path)}})
-        elif not self._running and (now := self._look(path)) != self._watched[path]:
-            self._watched[path] = now
-            self._record("seen", {"versions": {path: now}})
+        self.versions([path])
+
+    def versions(self, paths: Collection[str]) -> dict[str, Version]:
+        """Observes paths, and gives each one's version as it was last accounted for."""
+        news = {}
+        for path in paths:
+            if path not in self._watched:
+                news[path] = self._watched[path] = self._look(path)
+                if self._running:  # A command may have changed it already, which only the next scan can tell.
+                    self._unsettled.add(path)
+            elif not self._running and (now := self._look(path)) != self._watched[path]:
+                news[path] = self._watched[path] = now
+        if news:
+            self._record("seen", {"versions": news})
+        return {path: self._watched[path] for path in paths}
 
     def observe_named(self, text: str, cwd: str = "") -> None:
         for path in islice(candidates(text, str(self.root), cwd), _MOST_NAMED):

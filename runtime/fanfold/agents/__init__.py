@@ -1,0 +1,1 @@
+"""Agents: the conversation loop, its tools and its typed answers."""

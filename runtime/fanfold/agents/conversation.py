@@ -1,0 +1,134 @@
+"""A conversation, folded from its events. Live turns and stored ones go through the same `apply`.
+
+Thinking blocks are signed over everything before them, so the system prompt and tools are stored with the
+conversation, and messages are only ever added.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from fanfold.contract.entries import EntryType
+from fanfold.models.protocol import Block
+
+_IMAGE_TOKENS = 5000
+
+
+@dataclass
+class Progress:
+    """How far the current ask has come."""
+
+    prompted: bool = False
+    turns: int = 0
+    rejections: int = 0
+    reminders: int = 0
+    searches: int = 0
+    reply: str = ""
+    stop_reason: str | None = None
+    """Of the latest turn, until it has been acted on."""
+    accepted: list[Any] = field(default_factory=list)
+    draft: Any = None
+    complaint: str = ""
+    just_compacted: bool = False
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.system = ""
+        self.tools: list[Block] = []
+        self.messages: list[Block] = []
+        self.unanswered: list[Block] = []
+        """Tool calls that still need a result."""
+        self.tokens = 0
+        """The size of the next request: measured up to the latest turn, and estimated after it."""
+        self.ask = Progress()
+
+    def apply(self, type: EntryType, data: dict[str, Any]) -> None:
+        match type:
+            case "opened":
+                self.system, self.tools, self.messages, self.tokens = data["system"], data["tools"], [], 0
+                if "texts" in data:  # A compaction, in one event so that no crash can come between its halves.
+                    self.apply("said", {"why": "task", "texts": data["texts"]})
+                    self.ask.just_compacted = True
+            case "said":
+                self._add("user", [{"type": "text", "text": text} for text in data["texts"]])
+                self.ask.prompted |= data["why"] == "task"
+                self.ask.reminders += data["why"] == "reminder"
+                self.ask.stop_reason = None
+                if data["why"] != "continue":
+                    self.ask.reply = ""
+            case "turn":
+                self._turn(data)
+            case "tool":
+                self._result(data)
+
+    def _turn(self, data: dict[str, Any]) -> None:
+        ask = self.ask
+        ask.turns += 1
+        ask.stop_reason, ask.just_compacted = data["stop"], False
+        ask.searches += sum(block["type"] == "server_tool_use" for block in data["content"])
+        blocks = [] if data["stop"] == "refusal" else [block for block in data["content"] if _sendable(block)]
+        for block in data["content"]:
+            if block["type"] == "text":
+                ask.reply += block["text"]
+            elif block["type"] in ("tool_use", "server_tool_use") and data["stop"] != "refusal":
+                ask.reply = ""  # What came before was commentary, not the answer.
+        self.unanswered = [block for block in blocks if block["type"] == "tool_use"]
+        if any(block["type"] not in ("thinking", "redacted_thinking") for block in blocks):
+            self._add("assistant", blocks)
+        self.tokens = data["tokens"] or self.tokens
+
+    def _result(self, data: dict[str, Any]) -> None:
+        self.unanswered = [block for block in self.unanswered if block["id"] != data["id"]]
+        result = {"type": "tool_result", "tool_use_id": data["id"], "content": data["content"]}
+        self._add("user", [{**result, "is_error": True} if data.get("error") else result])
+        if "accepted" in data:
+            self.ask.accepted.append(data["accepted"])
+        if "rejected" in data:
+            self.ask.rejections += 1
+            self.ask.draft, self.ask.complaint = data["rejected"], data["problems"]
+        if not self.unanswered and self.ask.stop_reason == "tool_use":
+            self.ask.stop_reason = None
+
+    def _add(self, role: str, blocks: list[Block]) -> None:
+        self.tokens += sum(map(_estimate, blocks))
+        if self.messages and self.messages[-1]["role"] == role:
+            blocks = self.messages.pop()["content"] + blocks
+        self.messages.append({"role": role, "content": blocks})
+
+    def as_text(self, length: int) -> str:
+        """The conversation as prose of at most about `length` characters, keeping its start and its end."""
+        lines = [
+            f"[{message['role']}] {_text(block)[:20_000]}"
+            for message in self.messages
+            for block in message["content"]
+            if _text(block)
+        ]
+        whole = "\n".join(lines)
+        return whole if len(whole) <= length else f"{whole[: length // 4]}\n[…]\n{whole[-3 * length // 4 :]}"
+
+
+def _sendable(block: Block) -> bool:
+    """The API refuses blank text, and thinking that was cut off before its signature."""
+    if block["type"] == "text":
+        return bool(block["text"].strip())
+    return block["type"] != "thinking" or bool(block.get("signature"))
+
+
+def _text(block: Block) -> str:
+    match block["type"]:
+        case "text":
+            return str(block["text"])
+        case "tool_use":
+            return f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+        case "tool_result":
+            return block["content"] if isinstance(block["content"], str) else "(an image)"
+    return ""
+
+
+def _estimate(block: Block) -> int:
+    if block["type"] == "tool_result" and not isinstance(block["content"], str):
+        return _IMAGE_TOKENS
+    return len(_text(block).encode("utf-8", "replace")) // 3

@@ -1,0 +1,233 @@
+"""One ask: turns and tool calls until there is an answer.
+
+Each step is chosen from the conversation's state alone, so an interrupted ask goes on exactly as a live one would.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fanfold.agents import prompts
+from fanfold.agents.answers import judge
+from fanfold.agents.conversation import Conversation
+from fanfold.agents.tools import CHANGING, Toolbox
+from fanfold.contract.entries import EntryType
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.limits import Limits
+from fanfold.contract.usage import Spend
+from fanfold.contract.values import plural, well_formed
+from fanfold.models.gateway import Gateway, Meter
+from fanfold.models.protocol import Block, Overflow, Request
+
+_COMPACT_AT = 0.75
+_FINAL = ("end_turn", "stop_sequence", "tool_use")
+
+
+@dataclass
+class Ask:
+    agent: str
+    model: str
+    system: str
+    tools: list[Block]
+    text: str
+    schema: dict[str, Any] | None
+    conversation: Conversation
+    toolbox: Toolbox
+    gateway: Gateway
+    meter: Meter
+    limits: Limits
+    record: Callable[[EntryType, dict[str, Any]], None]
+    """Commits an event."""
+    escalate: Callable[[str, str], Awaitable[str]]
+    """Puts a question, given the id of the tool call that asks it."""
+
+    async def answer(self) -> Any:
+        """Raises CallFailed or Halt."""
+        talk, progress = self.conversation, self.conversation.ask
+        # Only the first call with no result can have been in flight when the conversation was left.
+        if talk.unanswered and talk.unanswered[0]["name"] in CHANGING and progress.stop_reason == "tool_use":
+            self._result(talk.unanswered[0], prompts.UNKNOWN, error=True)
+        if not progress.prompted:
+            await self._begin()
+        while True:
+            if talk.unanswered:
+                await self._use(talk.unanswered[0])
+            elif progress.accepted:
+                return progress.accepted[0]
+            elif progress.rejections > self.limits.ask_repairs:
+                tries = f"{plural(self.limits.ask_repairs, 'repair')} (ask_repairs)"
+                advice = "Explain the fields in doc comments, or loosen the type."
+                raise self._failure(
+                    "ValidationFailed", f"gave no fitting answer after {tries}: {progress.complaint}. {advice}"
+                )
+            elif progress.stop_reason in (None, "pause_turn"):
+                await self._take_turn()
+            elif progress.stop_reason in _FINAL and self.schema is None:
+                return progress.reply
+            else:
+                await self._nudge()
+
+    async def _begin(self) -> None:
+        talk = self.conversation
+        for index, use in enumerate(talk.unanswered):
+            self._result(
+                use, prompts.UNKNOWN if index == 0 and use["name"] in CHANGING else prompts.NOT_RUN, error=True
+            )
+        if not talk.messages:
+            self._add("opened", {"system": self.system, "tools": self.tools})
+        elif _names(talk.tools) != _names(self.tools) or self._is_full():
+            return await self._compact(fits=True)  # Tools cannot change within a conversation.
+        return self._say("task", *prompts.task(self.text, self.schema))
+
+    async def _nudge(self) -> None:
+        """Acts on a turn that ended with neither a tool call nor an answer."""
+        progress = self.conversation.ask
+        if progress.stop_reason == "refusal":
+            raise self._failure("Refusal", "refused the task. Reword it, or try another model.")
+        if progress.stop_reason == "model_context_window_exceeded":
+            await self._compact(fits=False)
+        elif progress.stop_reason not in _FINAL:
+            self._say("continue", prompts.CUT_OFF)
+        elif progress.reminders < self.limits.ask_reminders:
+            self._say("reminder", prompts.REMINDER)
+        else:
+            progress.draft = progress.reply if progress.draft is None else progress.draft
+            raise self._failure(
+                "ResultNotSubmitted", "ended without submitting a result. Its last words are in `draft`."
+            )
+
+    async def _take_turn(self) -> None:
+        talk = self.conversation
+        if talk.ask.turns >= self.limits.ask_turns:
+            raise self._failure(
+                "TurnLimit", f"took {self.limits.ask_turns} turns (ask_turns). Split the task into smaller asks."
+            )
+        if self._is_full() and len(talk.messages) > 1 and talk.ask.stop_reason is None:
+            await self._compact(fits=True)
+        tokens = 0
+
+        def spent(model: str, spend: Spend) -> None:
+            nonlocal tokens
+            # A server tool's turn counts its input once for every search, which says nothing of the context.
+            tokens = 0 if spend.searches else spend.tokens
+            self.meter.spent(model, spend)
+
+        try:
+            turn = await self.gateway.reply(self._request(talk.tools, talk.messages), replace(self.meter, spent=spent))
+        except Overflow as overflow:
+            if len(talk.messages) == 1 and (talk.ask.just_compacted or len(talk.messages[0]["content"]) <= 2):
+                raise self._too_long(overflow) from None
+            return await self._compact(fits=False)
+        return self._add("turn", {"content": turn.content, "stop": turn.stop_reason, "tokens": tokens})
+
+    async def _use(self, use: Block) -> None:
+        progress, name = self.conversation.ask, use["name"]
+        if progress.stop_reason != "tool_use" or progress.accepted:
+            return self._result(use, prompts.NOT_RUN, error=True)
+        if name == "submit_result":
+            return self._submit(use)
+        try:
+            given = self._arguments(use)
+            if name == "escalate":
+                content: Any = await self.escalate(use["id"], given["question"]) or "(an empty answer)"
+            else:
+                content = await self.toolbox.use(name, given)
+        except CallFailed as error:
+            return self._result(use, error.message, error=True)
+        allowed = next((tool["max_uses"] for tool in self.tools if "max_uses" in tool), None)
+        if allowed and progress.searches >= allowed and isinstance(content, str):
+            content = f"{content}\n\n[{prompts.SEARCHES_SPENT}]"
+        return self._result(use, content)
+
+    def _arguments(self, use: Block) -> dict[str, Any]:
+        offered = {tool["name"]: tool["input_schema"] for tool in self.tools if "input_schema" in tool}
+        if use["name"] not in offered:
+            raise CallFailed("InvalidArgument", f"You have no tool {use['name']!r}. Yours are: {', '.join(offered)}.")
+        schema = offered[use["name"]]
+        given = (
+            {key: value for key, value in use["input"].items() if value is not None}
+            if isinstance(use["input"], dict)
+            else {}
+        )
+        for key, field in schema["properties"].items():
+            value, is_text = given.get(key), field["type"] == "string"
+            if (key in given or key in schema["required"]) and not (
+                isinstance(value, str) if is_text else type(value) is int and value > 0
+            ):
+                raise CallFailed(
+                    "InvalidArgument", f"`{key}` must be {'a string' if is_text else 'a whole number from 1'}."
+                )
+        return given
+
+    def _submit(self, use: Block) -> None:
+        given = use["input"]
+        if not isinstance(given, dict) or "result" not in given:
+            value, problems = given, ["`result` is missing; the whole value goes under that key"]
+        elif self.schema is None:
+            value, problems = given["result"], []
+            value = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        else:
+            value, problems = judge(self.schema, given["result"])
+        if not problems:
+            return self._result(use, "Accepted.", accepted=value)
+        told = "\n".join(
+            ["The result does not fit the schema:", *problems, "Correct it and submit the whole of it again."]
+        )
+        return self._result(use, told, error=True, rejected=value, problems="; ".join(problems))
+
+    async def _compact(self, *, fits: bool) -> None:
+        """Starts a new conversation from the agent's own account of this one."""
+        talk = self.conversation
+        ask = {"type": "text", "text": prompts.SUMMARISE}
+        room = self.gateway.prices.context_tokens(self.model)
+        requests = [
+            self._request([], [{"role": "user", "content": [{"type": "text", "text": talk.as_text(length)}, ask]}])
+            for length in (room, room // 8)
+        ]
+        if fits:  # Asking within the conversation reads it from the cache, at a fraction of the price.
+            requests.insert(0, self._request(talk.tools, [*talk.messages, {"role": "user", "content": [ask]}]))
+        for request in requests:
+            try:
+                turn = await self.gateway.reply(request, self.meter)
+            except Overflow:
+                continue
+            account = "".join(block["text"] for block in turn.content if block["type"] == "text").strip()
+            break
+        else:
+            account = ""
+        recap = prompts.recap(account or talk.as_text(room // 16), unfinished=talk.ask.prompted)
+        texts = [well_formed(text) for text in (recap, *prompts.task(self.text, self.schema))]
+        self._add("opened", {"system": self.system, "tools": self.tools, "texts": texts})
+
+    def _is_full(self) -> bool:
+        return self.conversation.tokens > _COMPACT_AT * self.gateway.prices.context_tokens(self.model)
+
+    def _request(self, tools: list[Block], messages: list[Block]) -> Request:
+        talk = self.conversation
+        return Request(self.model, talk.system, tools, messages, self.agent, self.text, talk.ask.turns)
+
+    def _add(self, type: EntryType, data: dict[str, Any]) -> None:
+        self.record(type, data)
+        self.conversation.apply(type, data)
+
+    def _say(self, why: str, *texts: str) -> None:
+        self._add("said", {"why": why, "texts": [well_formed(text) for text in texts]})
+
+    def _result(self, use: Block, content: str | list[Block], **more: Any) -> None:
+        self._add(
+            "tool", {"id": use["id"], "content": well_formed(content) if isinstance(content, str) else content, **more}
+        )
+
+    def _failure(self, code: str, what: str) -> CallFailed:
+        return CallFailed(code, f'Agent "{self.agent}" {what}', self.conversation.ask.draft)
+
+    def _too_long(self, overflow: Overflow) -> CallFailed:
+        advice = "Put long material in a file, and pass its path."
+        return self._failure("ContextLimit", f"was given a task too long for {self.model} ({overflow}). {advice}")
+
+
+def _names(tools: list[Block]) -> list[tuple[str, int | None]]:
+    return [(tool["name"], tool.get("max_uses")) for tool in tools]

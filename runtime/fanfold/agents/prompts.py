@@ -1,0 +1,119 @@
+"""All that fanfold itself says to an agent."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from fanfold.contract.program import Tools
+from fanfold.models.protocol import Block
+
+_ROLE = """\
+You are one agent in an automated workflow. A script sends you tasks and acts on what you return; no person reads \
+along, so do each task fully and do not ask for confirmation. Use `escalate` only for a decision that you cannot make \
+or find out yourself. Say what you really did and observed, and say plainly what you could not do or did not check.
+
+When a task comes with a JSON Schema, finish it by calling `submit_result`. Otherwise your last message is the \
+result, and the script receives it word for word."""
+
+_ACCESS = {
+    "none": "You have no access to files or commands.",
+    "readonly": "You can look at the files of a workspace but cannot change them. Paths are relative to it.",
+    "full": (
+        "You work on the files of a workspace, and paths are relative to it. Other agents may be working there too: "
+        "change only what your task calls for, and do not commit, reset or discard changes unless it says so."
+    ),
+}
+
+REMINDER = "You have not called `submit_result`. Call it now, with a value that fits the schema."
+CUT_OFF = "Your message was cut off. Go on from where it stopped, in smaller steps."
+NOT_RUN = "Not run: the message that held this call was cut off or the task was ended."
+UNKNOWN = (
+    "The run was interrupted while this call was in flight, so its outcome is unknown: it may have done all, "
+    "part or none of its work. Check before you repeat it."
+)
+SEARCHES_SPENT = "You have used all the web searches allowed for this task. Go on without searching."
+SUMMARISE = (
+    "This conversation is about to be replaced by your own account of it. Write that account now, as plain text and "
+    "with no tool calls: what you were asked and answered, what you learned, the files you changed, what you tried "
+    "that failed, and what is left to do. Keep exact names, paths and figures."
+)
+
+
+def system(persona: str, tools: Tools) -> str:
+    return "\n\n".join(part for part in (_ROLE, _ACCESS[tools], persona.strip()) if part)
+
+
+def task(text: str, schema: dict[str, Any] | None) -> list[str]:
+    if schema is None:
+        return [text]
+    shape = json.dumps(schema, ensure_ascii=False)
+    return [text, f"When you are done, call `submit_result` with a `result` that fits this JSON Schema:\n{shape}"]
+
+
+def recap(account: str, unfinished: bool) -> str:
+    then = "Your current task follows; part of it is done already." if unfinished else "Your next task follows."
+    return f"The earlier part of this conversation was replaced by this account of it:\n\n{account}\n\n{then}"
+
+
+def _tool(name: str, description: str, required: dict[str, Any], optional: dict[str, Any] | None = None) -> Block:
+    schema = {"type": "object", "properties": required | (optional or {}), "required": list(required)}
+    return {"name": name, "description": description, "input_schema": schema}
+
+
+def tools(access: Tools, shell: bool, searches: int) -> list[Block]:
+    text, count = {"type": "string"}, {"type": "integer", "minimum": 1}
+    offered = []
+    if access != "none":
+        offered += [
+            _tool(
+                "read",
+                "Shows a text file with line numbers, or a PNG, JPEG, GIF or WebP image. "
+                "For part of a long file give `offset` (the first line) and `limit` (how many).",
+                {"path": text},
+                {"offset": count, "limit": count},
+            ),
+            _tool(
+                "glob",
+                "Lists the files that match, such as `src/**/*.ts`, leaving out what git ignores.",
+                {"pattern": text},
+            ),
+            _tool(
+                "grep",
+                "Finds lines by a ripgrep pattern, in the files that `glob` covers or in all.",
+                {"pattern": text},
+                {"glob": text},
+            ),
+        ]
+    if access == "full":
+        offered += [
+            _tool("write", "Creates or replaces a file, and any missing folders.", {"path": text, "content": text}),
+            _tool(
+                "edit",
+                "Replaces `old`, which must occur exactly once in the file, with `new`. Leave out the line numbers.",
+                {"path": text, "old": text, "new": text},
+            ),
+        ]
+    if access != "none" and shell:
+        reach = "the workspace and $TMPDIR" if access == "full" else "$TMPDIR"
+        description = (
+            f"Runs a command in a new shell at the top of the workspace, with no input. Write only to {reach}. "
+            "You get the end of its output and its exit code. Prefer the file tools for reading and editing. "
+            "`timeout_seconds` is 600 unless given."
+        )
+        offered.append(_tool("bash", description, {"command": text}, {"timeout_seconds": count}))
+    offered += [
+        _tool(
+            "submit_result",
+            "Ends a task that came with a JSON Schema. `result` is the JSON value itself.",
+            {"result": {}},
+        ),
+        _tool(
+            "escalate",
+            "Asks whoever started the run, and waits for the answer. That may take hours.",
+            {"question": text},
+        ),
+    ]
+    if searches:
+        offered.append({"type": "web_search_20250305", "name": "web_search", "max_uses": searches})
+    return offered

@@ -1,0 +1,155 @@
+"""An agent's file and shell tools. Each gives bounded output, and says what it saw."""
+
+from __future__ import annotations
+
+import base64
+import codecs
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.limits import Limits, size
+from fanfold.contract.values import shorten, utf8, well_formed
+from fanfold.models.protocol import Block
+from fanfold.workspace import files, search
+from fanfold.workspace.commands import Commands
+from fanfold.workspace.place import Place
+
+CHANGING = ("write", "edit", "bash")
+_IMAGE_BYTES = 3_750_000  # The API takes 5 MB of base64.
+_IMAGE_TYPES = {
+    b"\x89PNG\r\n\x1a\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF87a": "image/gif",
+    b"GIF89a": "image/gif",
+}
+_LINE_CHARACTERS = 2000
+_SHELL_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    call: int
+    place: Place
+    commands: Commands
+    limits: Limits
+    scratch: Callable[[], Path]
+    """Gives the shell's private TMPDIR."""
+    writable: Callable[[], Sequence[Path] | None]
+    """Gives where else the shell may write. None: the kernel cannot confine it."""
+    saw: Callable[[dict[str, Any]], None]
+
+    async def use(self, name: str, given: dict[str, Any]) -> str | list[Block]:
+        """Raises CallFailed, which the agent is told of."""
+        match name:
+            case "read":
+                return self._read(given["path"], given.get("offset", 1), given.get("limit"))
+            case "write":
+                return await self._write(given["path"], lambda: utf8(given["content"]))
+            case "edit":
+                return await self._write(given["path"], lambda: self._edited(given["path"], given["old"], given["new"]))
+            case "glob":
+                pattern = given["pattern"].removeprefix(f"{self.place.root}/")
+                self.saw({"globs": [[pattern, False]]})
+                return self._fit(await search.glob(self.place.root, pattern, self.limits))
+            case "grep":
+                pattern = given.get("glob", "").removeprefix(f"{self.place.root}/") or None
+                self.saw({"globs": [[pattern, True]]})
+                found = await search.grep(self.place.root, given["pattern"], pattern, self.limits)
+                return self._fit([f"{hit['path']}:{hit['line']}:{shorten(hit['text'], 500)}" for hit in found])
+        return await self._bash(given["command"], given.get("timeout_seconds", _SHELL_SECONDS))
+
+    def _bytes(self, path: str) -> bytes:
+        relative = files.resolve(self.place.root, path)[1]
+        self.saw({"paths": [relative]})
+        self.place.observe(relative)
+        return files.read_bytes(self.place.root, path, self.limits.file_bytes)
+
+    def _read(self, path: str, offset: int, limit: int | None) -> str | list[Block]:
+        content = self._bytes(path)
+        if kind := _image_type(content):
+            if len(content) > _IMAGE_BYTES:
+                raise CallFailed("WorldReadCapExceeded", f"{path} is over {size(_IMAGE_BYTES)}. Make a smaller copy.")
+            return [
+                {
+                    "type": "image",
+                    "source": {"type": "base64", "media_type": kind, "data": base64.b64encode(content).decode()},
+                }
+            ]
+        text, _ = _decode(path, content)
+        lines = text.removeprefix("\ufeff").removesuffix("\n").split("\n") if text else []
+        shown, room = [], self.limits.tool_output_bytes
+        for number in range(offset, min(len(lines), offset + (limit or len(lines)) - 1) + 1):
+            line = lines[number - 1].removesuffix("\r")
+            cut = f" [cut: {len(line):,} characters in all]" if len(line) > _LINE_CHARACTERS else ""
+            shown.append(f"{number}\t{line[:_LINE_CHARACTERS]}{cut}")
+            if (room := room - len(utf8(shown[-1]))) < 0 and number < len(lines):
+                shown.append(f"[{len(lines):,} lines in all. Read on with offset {number + 1}.]")
+                break
+        return "\n".join(shown) or f"(nothing: the file has {len(lines)} lines)"
+
+    def _edited(self, path: str, old: str, new: str) -> bytes:
+        text, encoding = _decode(path, self._bytes(path))
+        old, new = well_formed(old), well_formed(new)
+        if "\r\n" in text and (old not in text or "\n" not in old):  # `read` shows no carriage returns.
+            old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+        if not old or (count := text.count(old)) == 0:
+            raise CallFailed(
+                "InvalidArgument", f"`old` does not occur in {path}. Read the file, and copy the text exactly."
+            )
+        if count > 1:
+            raise CallFailed(
+                "InvalidArgument", f"`old` occurs {count} times in {path}. Include more of its surroundings."
+            )
+        return text.replace(old, new).encode(encoding, "surrogateescape")
+
+    async def _write(self, path: str, content: Callable[[], bytes]) -> str:
+        await self.place.write(self.call, path, content, self.limits.file_bytes)
+        return f"Wrote {path}."
+
+    async def _bash(self, command: str, seconds: int) -> str:
+        self.saw({"texts": [command], "shell": True})
+        scratch, writable = self.scratch(), self.writable()
+        async with self.place.running(self.call):
+            finished = await self.commands.run(
+                [shutil.which("bash") or "/bin/sh", "-c", well_formed(command)],
+                cwd=self.place.root,
+                env={"TMPDIR": str(scratch)},
+                timeout=min(seconds, 86_400),
+                output=self.limits.tool_output_bytes,
+                cap=self.limits.stream_bytes,
+                merge=True,
+                writable=None if writable is None else [scratch, *writable],
+            )
+        self.place.observe_named(command)
+        dropped = f"[The first {finished.dropped:,} bytes are left out.]\n" if finished.dropped else ""
+        return f"{dropped}{finished.stdout.rstrip()}\n[exit code {finished.exit_code}]".lstrip("\n")
+
+    def _fit(self, lines: list[str]) -> str:
+        room = self.limits.tool_output_bytes
+        for count, line in enumerate(lines):
+            if (room := room - len(utf8(line)) - 1) < 0:
+                return "\n".join([*lines[:count], f"[{len(lines) - count:,} more are left out. Narrow the search.]"])
+        return "\n".join(lines) or "(nothing found)"
+
+
+def _image_type(content: bytes) -> str | None:
+    if content[:4] == b"RIFF" and content[8:12] == b"WEBP":
+        return "image/webp"
+    return next((kind for magic, kind in _IMAGE_TYPES.items() if content.startswith(magic)), None)
+
+
+def _decode(path: str, content: bytes) -> tuple[str, str]:
+    """Text and its encoding, such that encoding it again gives the same bytes."""
+    for mark, encoding in ((codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be")):
+        if content.startswith(mark):
+            try:
+                return content.decode(encoding), encoding
+            except UnicodeDecodeError:
+                break
+    if b"\0" in content:
+        raise CallFailed("NotText", f"{path} is neither text nor an image.")
+    return content.decode("utf-8", "surrogateescape"), "utf-8"

@@ -1,0 +1,93 @@
+"""What a user is asked to approve before a run starts."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from fanfold.contract.program import Tools
+from fanfold.contract.usage import money
+from fanfold.contract.values import printable, shorten
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApprovalRequest:
+    """`str(request)` is a description for a person. `script` is exactly the text that will run.
+
+    `commands`, `writes`, `worktrees` and `tools` hold only what an earlier run of the chain was not approved for.
+    """
+
+    name: str
+    script: str
+    workspace: str
+    phases: tuple[str, ...]
+    agents: tuple[str, ...]
+    commands: tuple[str, ...]
+    writes: bool
+    worktrees: bool
+    tools: Tools
+    confined: bool
+    """Whether the kernel can confine agents' shells."""
+    model: str
+    max_asks: int
+    max_tokens: int | None
+    max_cost_usd: float
+    already_approved: bool
+    """Whether this adds to an earlier approval. If it adds nothing above, it is for a higher budget."""
+
+    def __str__(self) -> str:
+        budget = [
+            money(self.max_cost_usd),
+            f"{self.max_asks:,} asks",
+            *([f"{self.max_tokens:,} tokens"] if self.max_tokens else []),
+        ]
+        rows = {
+            "Phases": _listed(self.phases, " → "),
+            "Agents": _listed(self.agents),
+            "Agents can": _REACH[self.tools, self.confined],
+            "Commands": self.commands and f"{', '.join(self.commands)} (with any arguments, not confined)",
+            "Also": ", ".join(["writes files"] * self.writes + ["makes and merges worktrees"] * self.worktrees),
+            "Budget": self.agents and f"{', '.join(budget)}, on {self.model}",
+        }
+        more = " needs more than was approved before" if self.already_approved else ""
+        lines = [
+            f"{self.name}, in {self.workspace}{more}",
+            *(f"  {label:<11}{text}" for label, text in rows.items() if text),
+        ]
+        return "\n".join(printable(line, one_line=True) for line in lines)
+
+
+_REACH = {
+    ("none", True): "",
+    ("none", False): "",
+    ("readonly", True): "read files, and run shell commands that cannot write to them",
+    ("readonly", False): "read files (no shell: this system cannot confine one)",
+    ("full", True): "read and edit the workspace, and run shell commands that write only there",
+    ("full", False): "read and edit the workspace, and run ANY shell command: this system cannot confine them",
+}
+
+
+def _listed(names: tuple[str, ...], joint: str = ", ") -> str:
+    return joint.join(
+        [*(shorten(name, 80) for name in names[:20]), *([f"and {len(names) - 20} more"] if names[20:] else [])]
+    )
+
+
+Approver: TypeAlias = Callable[[ApprovalRequest], bool | Awaitable[bool]]
+
+
+def allow_all(request: ApprovalRequest) -> bool:
+    """Approves everything."""
+    return True
+
+
+def allow_commands(*names: str) -> Callable[[ApprovalRequest], bool]:
+    """Approves a script that needs nothing but these commands."""
+
+    def approve(request: ApprovalRequest) -> bool:
+        return set(request.commands) <= set(names) and not (
+            request.writes or request.worktrees or request.tools != "none"
+        )
+
+    return approve

@@ -1,0 +1,35 @@
+"""Which paths a piece of text names."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable
+
+_WORD = re.compile(r"[A-Za-z0-9_./@+~-]+")
+_ANY_WORD = re.compile(r"""[^\s"'`<>|;,:=()\[\]{}]+""")
+
+
+def candidates(text: str, root: str, cwd: str = "") -> set[str]:
+    """The words of `text` that could be paths, made relative to the folder `root`."""
+    found = set()
+    for word in {*_WORD.findall(text := text.replace(f"{root}/", "./")), *_ANY_WORD.findall(text), text[:300]}:
+        for form in {word, word.rstrip(".").lstrip("@")}:
+            if form and not form.startswith("/"):
+                found.add(posixpath.normpath(posixpath.join(cwd, form)))
+    return found
+
+
+def is_one_word(path: str) -> bool:
+    """Whether `candidates` finds this path wherever it is named."""
+    return _WORD.fullmatch(path) is not None
+
+
+def spelled_out(text: str, root: str, paths: Iterable[str]) -> set[str]:
+    """Those of `paths` that stand whole in `text`, for names with spaces or other odd characters."""
+    text = text.replace(f"{root}/", "./").replace("\\ ", " ")
+    return {
+        path
+        for path in paths
+        if path in text and re.search(rf"(?<![\w./-])(\./)?{re.escape(path)}(?![\w/-]|\.\w)", text, re.ASCII)
+    }

@@ -1,0 +1,44 @@
+"""What a user can set, with the defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fanfold.contract.limits import Limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Price:
+    """Dollars per million tokens.
+
+    A cache rate left out is the usual share of `input`: a tenth to read, 1.25 to write.
+    """
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+    context_tokens: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The first five are stored with a run, and inherited when it is resumed or amended."""
+
+    model: str = "claude-sonnet-5-6"
+    concurrency: int = 16
+    max_asks: int = 1000
+    max_tokens: int | None = None
+    max_cost_usd: float = 50
+    limits: Limits = field(default_factory=Limits)
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    writable: tuple[Path, ...] = ()
+    """Folders outside the workspace that agents' shells may write to."""
+    sync_journal: bool = False
+    """Sync every commit to disk. Without it a commit survives a killed process, but maybe not a power cut."""
+
+
+BUDGETS = ("max_asks", "max_tokens", "max_cost_usd")
+PER_RUN = ("model", "concurrency", *BUDGETS)

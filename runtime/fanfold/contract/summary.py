@@ -1,0 +1,123 @@
+"""The account of a run that the library returns and `--json` prints. Later versions may add fields."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from fanfold.contract.errors import StopReason
+from fanfold.contract.program import Diagnostic
+
+Status = Literal["running", "completed", "errored", "stopped", "refused", "planned", "ok"]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, frozen=True, defer_build=True
+    )
+
+
+class Usage(_Model):
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    cost_usd: float | None
+    """None if a model's price is unknown."""
+
+
+class Error(_Model):
+    code: str
+    message: str
+    line: int | None = None
+    column: int | None = None
+    excerpt: str = ""
+    """The source line, with a caret under the column."""
+
+
+class CallSummary(_Model):
+    id: str
+    kind: str
+    name: str
+    state: Literal["running", "done", "failed", "cancelled"]
+    reused: bool
+    unchecked: bool
+    reason: str | None
+    phase: str | None
+    line: int | None
+    error: Error | None
+    usage: Usage
+
+
+class PhaseSummary(_Model):
+    name: str
+    rounds: int
+    calls: int
+
+
+class ArtifactSummary(_Model):
+    id: str
+    kind: str
+    title: str
+    primary: bool
+    version: int
+    items: list[Any] | None = None
+    """A dashboard's items, later keys replacing earlier."""
+
+
+class Verification(_Model):
+    name: str
+    passed: bool
+    stop_reason: str | None
+    """None while it is going on, or if the run ended first."""
+    summary: str
+
+
+class Question(_Model):
+    id: str
+    question: str
+    answer_schema: dict[str, Any] | None
+
+
+class KeptWorktree(_Model):
+    name: str
+    path: str
+
+
+class RunInfo(_Model):
+    """A run, as a list shows it. Times are in seconds since 1970."""
+
+    run_id: str | None
+    name: str | None
+    workspace: str | None
+    amended_from: str | None
+    dry_run: bool
+    status: Status
+    stop_reason: StopReason | None
+    message: str | None
+    """Why it stopped, and what to do next."""
+    error: Error | None
+    started_at: float | None
+    ended_at: float | None
+    usage: Usage
+
+
+class Summary(RunInfo):
+    version: int
+    result: Any
+    args: dict[str, Any]
+    diagnostics: list[Diagnostic]
+    commands: list[str]
+    logs: list[str]
+    notices: list[str]
+    reports: list[Any]
+    phases: list[PhaseSummary]
+    artifacts: list[ArtifactSummary]
+    calls: list[CallSummary]
+    verifications: list[Verification]
+    questions: list[Question]
+    worktrees: list[KeptWorktree]
+    saved_usd: float | None
+    """What the reused asks cost when they ran."""

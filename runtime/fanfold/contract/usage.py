@@ -1,0 +1,52 @@
+"""What model requests used."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """`cost` is in dollars, over the requests whose price is known; `unpriced` says that some request's was not."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    searches: int = 0
+    cost: float = 0
+    unpriced: bool = False
+
+    def __add__(self, other: Spend) -> Spend:
+        return Spend(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.searches + other.searches,
+            self.cost + other.cost,
+            self.unpriced or other.unpriced,
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+    @property
+    def dollars(self) -> float | None:
+        return None if self.unpriced else round(self.cost, 8)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name in self.__slots__ if (value := getattr(self, name))}
+
+
+NOTHING = Spend()
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return "an unknown cost"
+    return (
+        f"${dollars:,.2f}" if dollars >= 0.1 or dollars == 0 else f"${dollars:.2g}" if dollars >= 1e-4 else "<$0.0001"
+    )

@@ -1,0 +1,169 @@
+"""A run's documents and dashboards, and the rules that they keep to."""
+
+from __future__ import annotations
+
+import mimetypes
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from fanfold.contract.calls import Call
+from fanfold.contract.errors import CallFailed, ScriptFault
+from fanfold.contract.limits import size
+from fanfold.contract.values import encode, shorten, utf8
+from fanfold.engine.arguments import TEXT, TEXTS, Shape, optional, sift
+from fanfold.engine.job import Job
+from fanfold.workspace import files
+
+_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+
+
+def _is_field(value: Any) -> bool:
+    return isinstance(value, dict) and TEXTS.fits(
+        [value.get("field"), value.get("label") or "", value.get("unit") or ""]
+    )
+
+
+def _one_of(*options: str) -> Shape:
+    return optional(Shape(" or ".join(map(encode, options)), lambda value: value in options))
+
+
+_FIELD = Shape("a { field, label?, unit? }", _is_field)
+_FIELDS = Shape(
+    "an array of { field, label?, unit? }", lambda value: isinstance(value, list) and all(map(_is_field, value))
+)
+_TITLES = {"title": optional(TEXT), "description": optional(TEXT)}
+_SPECS = {
+    "chart": {
+        "type": _one_of("line", "bar", "scatter"),
+        "x": _FIELD,
+        "y": Shape("a field, or an array of them", lambda value: _FIELD.fits(value) or _FIELDS.fits(value)),
+        "scale": _one_of("linear", "log"),
+        "baseline": optional(_FIELD),
+    },
+    "table": {"columns": _FIELDS, "key": optional(TEXT)},
+    "metrics": {"metrics": _FIELDS},
+    "board": {"key": TEXT, "status": TEXT, "columns": TEXTS, "cardTitle": optional(TEXT), "detail": optional(_FIELDS)},
+}
+
+
+class Artifacts:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._limits = job.settings.limits
+        self._kinds: dict[str, str] = {}
+        self._dashboards: dict[str, dict[str, Any]] = {}
+        self._primary: str | None = None
+        self._versions: Counter[str] = Counter()
+        self._published: dict[int | None, dict[str, Any]] = {}
+        self._fed: dict[str, tuple[int | None, int | None]] = {}
+        for entry in job.record.others:
+            if entry.type == "artifact":
+                self._add(entry.call, entry.data)
+
+    def declare(self, body: dict[str, Any]) -> dict[str, Any] | None:
+        """A dashboard's event, or None if it says nothing new."""
+        kind, name, given = str(body.get("kind")), body.get("id"), body.get("spec")
+        try:
+            if kind not in _SPECS or not isinstance(given, dict):
+                raise ValueError("its spec must be an object.")
+            declared = {"id": name, "kind": kind, **sift(given, _TITLES), "spec": sift(given, _SPECS[kind])}
+            declared["primary"] = given.get("primary") is True
+            self._admit(name, kind, declared["primary"])
+        except (ValueError, CallFailed) as error:
+            raise ScriptFault(
+                "ArtifactInvalid", f"The {kind} {shorten(encode(name), 80)} cannot be declared: {error}"
+            ) from None
+        if self._dashboards.get(str(name)) == declared:
+            return None
+        self._dashboards[str(name)] = declared
+        self._register(declared)
+        return declared
+
+    def feed(self, name: Any, position: tuple[int | None, int | None]) -> None:
+        """A dashboard may be declared after its first report, so only the end can tell that it never was."""
+        self._fed.setdefault(_checked(name), position)
+
+    def check_all_declared(self) -> None:
+        for name, position in self._fed.items():
+            if name not in self._dashboards:
+                advice = "Declare it with artifact.table, board, chart or metrics."
+                raise ScriptFault(
+                    "ArtifactInvalid", f'A report went to "{name}", which is not a dashboard. {advice}', *position
+                )
+
+    def publish(self, call: Call, root: Path) -> dict[str, Any]:
+        if call.n not in self._published:  # It may have been stored just before a crash.
+            args, kind = call.args, call.kind.removeprefix("artifact.")
+            self._admit(args["id"], kind, args.get("primary", False))
+            if self._versions[args["id"]] >= self._limits.artifact_versions:
+                limit = f"{self._limits.artifact_versions} versions (artifact_versions)"
+                raise CallFailed(
+                    "ArtifactCapExceeded", f'"{args["id"]}" already has {limit}. Use a dashboard for progress.'
+                )
+            content = self._markdown(args["content"]) if kind == "markdown" else self._file(root, args["path"])
+            guessed = "text/markdown" if kind == "markdown" else mimetypes.guess_type(args["path"])[0]
+            document = {
+                **{key: value for key, value in args.items() if key != "content"},
+                "kind": kind,
+                "contentType": args.get("contentType") or guessed or "application/octet-stream",
+                "version": self._versions[args["id"]] + 1,
+                "bytes": len(content),
+                "blob": self._job.journal.put(content),
+            }
+            self._job.journal.append("artifact", document, call.n)
+            self._add(call.n, document)
+        return self._published[call.n]
+
+    def _markdown(self, text: str) -> bytes:
+        if len(content := utf8(text)) > (cap := self._limits.artifact_markdown_bytes):
+            advice = "Shorten it, or write it to a file and use artifact.file."
+            raise CallFailed(
+                "ArtifactTooLarge", f"The markdown is over {size(cap)} (artifact_markdown_bytes). {advice}"
+            )
+        return content
+
+    def _file(self, root: Path, path: str) -> bytes:
+        try:
+            return files.read_bytes(root, path, cap := self._limits.artifact_file_bytes)
+        except CallFailed as error:
+            if error.code != "WorldReadCapExceeded":
+                raise
+            advice = "Compress it, or leave it in the workspace and report its path."
+            raise CallFailed(
+                "ArtifactTooLarge", f"{path} is over {size(cap)} (artifact_file_bytes). {advice}"
+            ) from None
+
+    def _admit(self, given: Any, kind: str, primary: bool) -> None:
+        name = _checked(given)
+        if self._kinds.get(name, kind) != kind:
+            raise ScriptFault(
+                "ArtifactInvalid", f'"{name}" is already a {self._kinds[name]}. Give this {kind} another id.'
+            )
+        if primary and self._primary not in (None, name):
+            raise ScriptFault(
+                "ArtifactInvalid", f'"{self._primary}" is already primary. Drop `primary` from it or from "{name}".'
+            )
+        if name not in self._kinds and len(self._kinds) >= self._limits.artifact_ids:
+            limit = f"{self._limits.artifact_ids} artifacts (artifact_ids)"
+            raise CallFailed(
+                "ArtifactCapExceeded", f"The run already has {limit}. Combine some, or report to one table."
+            )
+
+    def _register(self, artifact: dict[str, Any]) -> None:
+        self._kinds[artifact["id"]] = artifact["kind"]
+        if artifact.get("primary"):
+            self._primary = artifact["id"]
+
+    def _add(self, n: int | None, document: dict[str, Any]) -> None:
+        self._register(document)
+        self._versions[document["id"]] = document["version"]
+        self._published[n] = {"id": document["id"], "version": document["version"]}
+
+
+def _checked(name: Any) -> str:
+    if not (isinstance(name, str) and _ID.fullmatch(name)):
+        advice = "Use 1 to 64 letters, digits, dots, dashes or underscores."
+        raise ScriptFault("ArtifactInvalid", f"{shorten(encode(name), 80)} is not an artifact id. {advice}")
+    return name

@@ -1,0 +1,152 @@
+"""The live calls of a run: which wait, which are in flight, and which have an outcome ready."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+
+import anyio
+from anyio.abc import TaskGroup
+
+from fanfold.contract.calls import Call, Outcome, failed
+from fanfold.contract.errors import CallFailed, Halt, ScriptFault
+from fanfold.engine.artifacts import Artifacts
+from fanfold.engine.handlers import Handlers
+from fanfold.engine.job import Job
+from fanfold.engine.places import Places
+from fanfold.engine.questions import Questions
+
+_CANCELLED = failed(CallFailed("Cancelled", "The script cancelled this agent."))
+
+
+class Dispatch:
+    """A call that meets a Halt is left with no outcome, for a resume to take up. The rest are let finish."""
+
+    def __init__(
+        self,
+        job: Job,
+        places: Places,
+        artifacts: Artifacts,
+        wake: Callable[[], None],
+        abort: Callable[[Exception], None],
+    ) -> None:
+        self._job = job
+        self._wake = wake
+        self._abort = abort
+        self.questions = Questions(job, wake)
+        self.handlers = Handlers(job, places, artifacts, self.questions, self._check_halt)
+        self.ready: deque[tuple[Call, Outcome]] = deque()
+        self.halt: Halt | None = None
+        self._instant: deque[Call] = deque()
+        self._unstarted: list[Call] = []
+        self._in_flight: dict[int, tuple[Call, anyio.CancelScope]] = {}
+        self._queues: dict[int, deque[Call]] = {}
+        """By agent: its live asks that have no outcome, in order."""
+        self._winding_down: set[int] = set()
+
+    def add(self, call: Call) -> None:
+        if self.handlers.is_instant(call):
+            return self._instant.append(call)
+        if call.kind == "ask":
+            self.handlers.asks.expect(call)
+            queue = self._queues.setdefault(call.args["agent"]["index"], deque())
+            queue.append(call)
+            if len(queue) > 1:
+                return None
+        return self._unstarted.append(call)
+
+    @property
+    def has_slow_calls(self) -> bool:
+        return bool(self._unstarted or self._in_flight)
+
+    @property
+    def has_unserved(self) -> bool:
+        return bool(self._instant or (self._unstarted and not self.halt and not self._winding_down))
+
+    @property
+    def busy(self) -> bool:
+        """Whether anything in flight can go on without an answer."""
+        return len(self._in_flight) > len(self.questions.waiting)
+
+    def start(self, tasks: TaskGroup, most: int) -> None:
+        """Starts the calls that wait, and serves up to `most` instant ones."""
+        # Nothing starts until a cancelled agent's shell has ended, so that the two never overlap.
+        if self._unstarted and not self.halt and not self._winding_down:
+            self._job.journal.commit()
+            for call in self._unstarted:
+                self._in_flight[call.n] = call, (scope := anyio.CancelScope())
+                tasks.start_soon(self._serve, call, scope)
+            self._unstarted.clear()
+        while self._instant and len(self.ready) < most:
+            self._serve_at_once(self._instant.popleft())
+
+    def publish_rest(self) -> None:
+        """At the end of a run: artifacts that the script did not wait for are still kept."""
+        while self._instant:
+            if (call := self._instant.popleft()).kind.startswith("artifact."):
+                self._serve_at_once(call)
+
+    def cancel(self, agent: object) -> list[Call]:
+        """Ends an agent's live asks, and returns them."""
+        if not isinstance(agent, int) or not (queue := self._queues.get(agent)):
+            return []
+        cancelled = list(queue)
+        queue.clear()
+        for call in cancelled:
+            if call.n in self._in_flight:
+                self._winding_down.add(call.n)
+                self._in_flight[call.n][1].cancel()
+            else:
+                self.ready.append((call, _CANCELLED))
+        self._unstarted = [call for call in self._unstarted if call is not cancelled[0]]
+        return cancelled
+
+    def _serve_at_once(self, call: Call) -> None:
+        try:
+            self.ready.append((call, {"value": self.handlers.at_once(call)}))
+        except CallFailed as error:
+            self.ready.append((call, failed(error)))
+        except ScriptFault as fault:
+            fault.line, fault.column = call.line, call.column
+            raise
+
+    async def _serve(self, call: Call, scope: anyio.CancelScope) -> None:
+        outcome = None
+        try:
+            with scope:
+                outcome = {"value": await self.handlers.serve(call)}
+        except CallFailed as error:
+            outcome = failed(error)
+        except Halt as halt:
+            self._begin_halt(halt)
+        except Exception as error:
+            self._abort(error)
+        finally:
+            del self._in_flight[call.n]
+            self._wake()
+        if call.n in self._winding_down:
+            self._winding_down.discard(call.n)
+            self.ready.append((call, outcome or _CANCELLED))
+        elif outcome:
+            self.ready.append((call, outcome))
+            if call.kind == "ask":
+                self._advance(call.args["agent"]["index"])
+
+    def _advance(self, agent: int) -> None:
+        queue = self._queues[agent]
+        queue.popleft()
+        if queue:
+            self._unstarted.append(queue[0])
+        else:
+            del self._queues[agent]
+
+    def _begin_halt(self, halt: Halt) -> None:
+        if self.halt is None:
+            self.halt = halt
+            for call, scope in self._in_flight.values():
+                if call.kind == "sleep":  # It may be the timeout of a call that is now held back.
+                    scope.cancel()
+
+    def _check_halt(self) -> None:
+        if self.halt:
+            raise Halt(self.halt.reason, self.halt.message)

@@ -1,0 +1,50 @@
+"""Everything that the engine is given to drive one run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fanfold.contract.calls import Ref
+from fanfold.contract.entries import Entry
+from fanfold.contract.program import Program
+from fanfold.contract.settings import Settings
+from fanfold.journal import Journal, Ownership
+from fanfold.models.gateway import Gateway
+from fanfold.replay.decide import Overrides
+from fanfold.replay.history import History
+from fanfold.replay.record import Record
+
+Mode = Literal["run", "dry", "plan", "snippet"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    mode: Mode
+    workspace: Path
+    program: Program
+    settings: Settings
+    journal: Journal
+    record: Record
+    """The run so far: just its header, unless it is being resumed."""
+    history: History
+    overrides: Overrides
+    rulings: Overrides
+    """What the user has just said of `once` commands in doubt. Unlike `overrides`, a resume does not inherit it."""
+    gateway: Gateway
+    attended: bool
+    """Whether a question may wait for its answer, or must stop the run."""
+    home: Path
+    """The state folder."""
+    snapshots: Path | None = None
+    ownership: Ownership | None = None
+    conversation: Callable[[Ref], Iterable[Entry]] = lambda _: ()
+    """Reads what an ask of this chain added to its conversation."""
+    written_since: Callable[[str], set[str]] = lambda _: set()
+    """The workspace's paths that other runs have written since the run with this id began."""
+
+    @property
+    def id(self) -> str:
+        return self.record.id

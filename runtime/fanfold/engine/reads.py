@@ -1,0 +1,55 @@
+"""The calls that only look at files or at git."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from fanfold.contract.calls import Call
+from fanfold.contract.limits import Limits
+from fanfold.workspace import files, git, search
+from fanfold.workspace.place import Place
+
+
+def at_once(call: Call, place: Place, limits: Limits) -> Any:
+    """`read` and `exists`, which take less time than handing them to a task would."""
+    path = call.args["path"]
+    if call.kind == "exists":
+        found = files.exists(place.root, path)
+        place.observe(files.resolve(place.root, path)[1] if found or not _is_plain(path) else path)
+        return found
+    place.observe(files.resolve(place.root, path)[1])
+    return files.read_text(place.root, path, limits.file_bytes)
+
+
+def _is_plain(path: str) -> bool:
+    return not path.startswith("/") and "./" not in path and "//" not in path
+
+
+async def look(call: Call, root: Path, limits: Limits, only: set[str] | None = None) -> Any:
+    args = call.args
+    match call.kind:
+        case "glob":
+            return await search.glob(root, args["pattern"], limits, only=only)
+        case "grep":
+            return await search.grep(root, args["pattern"], args.get("glob"), limits, only=only)
+        case "git.changedFiles":
+            return await git.changed_files(root, args.get("base"))
+        case "git.diff":
+            return await git.diff(root, args.get("base"), args.get("path"), limits)
+        case "git.status":
+            return await git.status(root)
+    return await git.log(root, args.get("count", 20), limits)
+
+
+async def search_again(call: Call, root: Path, limits: Limits, recorded: list[Any], paths: set[str]) -> list[Any]:
+    """A recorded glob or grep, with its results for `paths` brought up to date."""
+    fresh = await look(call, root, limits, paths)
+    if call.kind == "glob":
+        merged: list[Any] = sorted([*(path for path in recorded if path not in paths), *fresh])
+        over = len(merged) > limits.glob_paths
+    else:
+        merged = [*(hit for hit in recorded if hit["path"] not in paths), *fresh]
+        merged.sort(key=lambda hit: (hit["path"], hit["line"]))
+        over = len(merged) > limits.grep_matches or sum(len(hit["text"]) for hit in merged) > limits.grep_bytes
+    return list(await look(call, root, limits)) if over else merged  # A whole search rejects in the usual words.

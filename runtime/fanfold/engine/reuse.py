@@ -1,0 +1,174 @@
+"""Serves calls from the chain's history: keeps track of what has changed, and delivers reused outcomes in order."""
+
+from __future__ import annotations
+
+import heapq
+from typing import Any, NamedTuple
+
+from fanfold.contract.calls import WORKSPACE, Call, Outcome, Ref, failed
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.values import plural
+from fanfold.engine import reads
+from fanfold.engine.job import Job
+from fanfold.engine.places import Places, compare
+from fanfold.replay.decide import decide
+from fanfold.replay.freshness import Drift
+from fanfold.replay.history import Offer
+from fanfold.replay.leftovers import outdated
+from fanfold.replay.record import Recorded
+from fanfold.workspace.place import TrackedPlace
+
+
+class _Waiting(NamedTuple):
+    rank: int
+    order: int
+    n: int
+    call: Call
+    offer: Offer
+    plan: dict[str, Any]
+
+
+class _Writer(NamedTuple):
+    origin: Ref
+    place: str
+    name: str
+    paths: set[str]
+
+
+class Reuse:
+    def __init__(self, job: Job, places: Places) -> None:
+        self._job = job
+        self._places = places
+        self._waiting: list[_Waiting] = []
+        self._reused: dict[int, Offer] = {}
+        self._last_ask: dict[int, Ref] = {}
+        self._drifts: dict[tuple[str, str], Drift] = {}
+        self._writers: list[_Writer] = []
+        self._writers_counted: dict[tuple[str, str], int] = {}
+        self._live_writes: set[tuple[str, str]] = set()
+        self.active = bool(job.history.records)
+
+    async def survey(self, name: str) -> None:
+        """Finds how a place differs from the way that each source left it."""
+        job, place = self._job, self._places[name]
+        scripts = {record.header.get("scriptFile") for record in (job.record, *job.history.records.values())}
+        for run, source in job.history.sources.items():
+            drift = self._drifts[run, name] = Drift(str(place.root))
+            if not isinstance(place, TrackedPlace) or not source.record.files[name].snapshot:
+                continue
+            own = job.record.files[name].own
+            for path, (known, now) in (await compare(place, source.record.files[name])).items():
+                at_start = own[path][0] if path in own else now  # What this run wrote before a resume is new work.
+                if path not in scripts and any(version != at_start for version in known):
+                    drift.edited[path] = at_start
+            drift.changed.add(drift.edited.keys())
+            if drift.edited and name == WORKSPACE:
+                drift.by_runs = job.written_since(run)
+
+    def decide(self, call: Call) -> dict[str, Any]:
+        """Decides on a new call, and returns the decision for its event. With a `reuse`, the call is taken care of."""
+        decision: dict[str, Any] = {}
+        offer = None
+        if call.kind == "ask" and "agent" in call.args:
+            call.after = self._last_ask.get(call.args["agent"]["index"])
+        if "invalid" in call.args and self.active:
+            decision["reason"] = "its arguments are invalid"
+        elif self.active:
+            verdict, offer = decide(call, self._job.history, self._job.overrides, self._drift)
+            if verdict.reason:
+                decision["reason"] = verdict.reason
+            if offer and verdict.action == "run":
+                call.continues, offer = offer.origin, None
+            elif offer:
+                plan = {"run": offer.source.record.id, "n": offer.recorded.call.n, "unchecked": verdict.unchecked}
+                decision["reuse"] = {**plan, "search": sorted(verdict.paths)} if verdict.paths else plan
+                self._queue(call, offer, decision["reuse"])
+        self._note_origin(call, offer)
+        return decision
+
+    def restore(self, recorded: Recorded) -> bool:
+        """Takes up a decision made before a resume. True if the call is taken care of."""
+        call, plan, offer = recorded.call, recorded.planned, None
+        if plan and not recorded.began and (source := self._job.history.sources.get(plan["run"])):
+            offer = self._job.history.offer(source, source.record.calls[plan["n"]])
+            if recorded.outcome is None:
+                self._queue(call, offer, plan)
+            elif recorded.origin:
+                self._reused[call.n] = offer
+        self._note_origin(call, offer)
+        return offer is not None or recorded.outcome is not None
+
+    def _queue(self, call: Call, offer: Offer, plan: dict[str, Any]) -> None:
+        self._reused[call.n] = offer
+        heapq.heappush(self._waiting, _Waiting(offer.source.rank, offer.recorded.order, call.n, call, offer, plan))
+
+    def _note_origin(self, call: Call, offer: Offer | None) -> None:
+        if "agent" in call.args:
+            self._last_ask[call.args["agent"]["index"]] = offer.origin if offer else Ref(self._job.id, call.n)
+
+    def received(self, call: Call) -> None:
+        """The script now has this call's outcome, so what it wrote may be new work."""
+        if offer := self._reused.get(call.n):
+            if offer.trace.wrote:
+                self._writers.append(_Writer(offer.origin, call.place, call.name, set(offer.trace.wrote)))
+        elif paths := self._places.wrote.get(call.n):
+            self._writers.append(_Writer(Ref(self._job.id, call.n), call.place, call.name, set(paths)))
+            self._live_writes.update((call.place, path) for path in paths)
+
+    def _drift(self, offer: Offer) -> Drift:
+        key = offer.source.record.id, offer.recorded.call.place
+        drift = self._drifts[key]
+        for writer in self._writers[self._writers_counted.get(key, 0) :]:
+            if writer.place == key[1] and writer.origin not in offer.source.origins:
+                drift.new_work |= dict.fromkeys(writer.paths, writer.name)
+                drift.changed.add(writer.paths)
+        self._writers_counted[key] = len(self._writers)
+        return drift
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._waiting)
+
+    def release_sleep(self) -> Call | None:
+        """If a sleep's turn has come, gives it up to run live: beside a live call it may be that call's timeout."""
+        if self._waiting[0].call.kind != "sleep":
+            return None
+        call = heapq.heappop(self._waiting).call
+        del self._reused[call.n]
+        self._job.journal.append("began", {"reason": "a live call is in flight"}, call.n)
+        return call
+
+    async def next_outcomes(self, most: int) -> list[tuple[Call, Outcome]]:
+        """The earliest outcome, and those recorded directly after it, between which no later call could fall."""
+        taken = [heapq.heappop(self._waiting)]
+        while self._waiting and len(taken) < most:
+            ahead, last = self._waiting[0], taken[-1]
+            if (ahead.rank, ahead.order) != (last.rank, last.order + 1) or ahead.call.kind == "sleep":
+                break
+            taken.append(heapq.heappop(self._waiting))
+        return [(waiting.call, await self._outcome(waiting)) for waiting in taken]
+
+    async def _outcome(self, waiting: _Waiting) -> Outcome:
+        call, offer, plan = waiting.call, waiting.offer, waiting.plan
+        if "search" in plan:
+            root, limits = self._places[call.place].root, self._job.settings.limits
+            try:
+                value = await reads.search_again(call, root, limits, offer.value, set(plan["search"]))
+            except CallFailed as error:
+                return failed(error)
+            if value != offer.value:
+                return {"value": value, "at": offer.recorded.at}
+        reused = {"origin": offer.origin, "unchecked": plan["unchecked"], "saved": offer.spend.dollars}
+        return {"value": offer.value, "at": offer.recorded.at, "reused": reused}
+
+    def mark_leftovers(self) -> None:
+        if found := outdated(self._job.history, self._reused, self._live_writes):
+            for n in found:
+                self._job.journal.append("unchecked", {}, n)
+            message = (
+                f"{min(found.values())} was written by a call that this script no longer makes, and files are "
+                "never rolled back. "
+                f"{plural(len(found), 'reused result')} from before that write may be out of date: amend with "
+                "--redo to check."
+            )
+            self._job.journal.append("notice", {"message": message})

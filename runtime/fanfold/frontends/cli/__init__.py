@@ -1,0 +1,37 @@
+"""The `fanfold` command. Each verb's module is imported only when that verb is used."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+from fanfold.contract.errors import FanfoldError
+from fanfold.frontends.cli import output
+from fanfold.frontends.cli.grammar import parse
+
+
+def main() -> NoReturn:
+    output.prepare_streams()
+    words = sys.argv[1:]
+    try:
+        options = parse(words)
+        module, _, function = options.handler.partition(":")
+        status = getattr(import_module(f"{__name__}.{module}"), function)(options)
+        sys.stdout.flush()
+    except FanfoldError as error:
+        status = output.refuse(error, as_json="--json" in words)
+    except BrokenPipeError:  # Whoever was reading has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except OSError as error:
+        status = output.refuse(
+            FanfoldError("SystemError", f"{error}. Put that right, and try again."), as_json="--json" in words
+        )
+    except KeyboardInterrupt:
+        with suppress(OSError):
+            print(file=sys.stderr)
+        status = 130
+    sys.exit(status)

@@ -1,0 +1,168 @@
+"""The command line's verbs and flags."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable
+from typing import NoReturn
+
+from fanfold.contract.errors import Refused
+
+_EPILOG = """\
+RUN is a run's id, a unique prefix of it, or `last`.
+Progress goes to stderr and the result to stdout.
+Exit status: 0 completed, 1 errored, 2 refused before starting, 3 stopped."""
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refused("InvalidArgument", f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def parse(words: list[str]) -> Namespace:
+    parser = _Parser(
+        prog="fanfold",
+        description="Runs TypeScript scripts that orchestrate coding agents, and never pays twice for finished work.",
+        epilog=_EPILOG,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--version", action="store_const", dest="handler", const="scripts:version", help="print the version"
+    )
+    verbs = parser.add_subparsers(title="verbs", metavar="VERB")
+
+    def verb(name: str, handler: str, summary: str, *groups: Callable[[ArgumentParser], None]) -> ArgumentParser:
+        sub = verbs.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        sub.set_defaults(handler=handler)
+        for add in (*groups, _everywhere):
+            add(sub)
+        return sub
+
+    _script_verbs(verb)
+    _run_verbs(verb)
+    options = parser.parse_args(words or ["--help"])
+    if options.handler is None:
+        parser.error("give a verb")
+    return options
+
+
+def _script_verbs(verb: Callable[..., ArgumentParser]) -> None:
+    sub = verb("check", "scripts:check", "check a script, and show what a run of it would be allowed to do")
+    sub.add_argument("script", metavar="FILE", help="a file, or - for standard input")
+
+    sub = verb(
+        "eval",
+        "running:evaluate",
+        "run a snippet: files, git, commands and log, with nothing stored",
+        _arguments,
+        _approval,
+    )
+    sub.add_argument("code", metavar="CODE", help="TypeScript, or - for standard input; a lone expression is returned")
+    sub.add_argument("--timeout", type=float, metavar="SECONDS", help="default 60")
+
+    sub = verb(
+        "run", "running:run", "check a script, ask for approval, and run it", _arguments, _approval, _settings, _dry_run
+    )
+    sub.add_argument("script", metavar="FILE", help="a file, or - for standard input")
+
+    verb("resume", "running:resume", "continue a stopped run", _run, _rulings, _approval, _settings)
+
+    summary = "run an edited script, reusing a run's finished work"
+    sub = verb("amend", "running:amend", summary, _run, _arguments, _rulings, _approval, _settings, _dry_run)
+    sub.add_argument("script", nargs="?", metavar="FILE", help="default: the run's own script")
+    sub.add_argument(
+        "--keep", action="append", default=[], metavar="CALL", help="reuse these calls, even over a change"
+    )
+    sub.add_argument("--plan", action="store_true", help="only say what would be reused, and what would run and why")
+
+    verb("types", "scripts:types", "print the script API, as a TypeScript declaration file")
+
+
+def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
+    sub = verb("runs", "inspecting:runs", "list the workspace's runs, newest first")
+    sub.add_argument("--all", action="store_true", help="those of every workspace")
+
+    sub = verb("show", "inspecting:show", "show a run, or one call's transcript or output", _run)
+    sub.add_argument("call", nargs="?", metavar="CALL", help="a call's id or name")
+
+    sub = verb("artifact", "inspecting:artifact", "print a document's bytes, or a dashboard as text", _run)
+    sub.add_argument("id", metavar="ID")
+    sub.add_argument("--version", type=int, metavar="N", help="default: the latest")
+
+    verb("stop", "managing:stop", "stop a run so that it can be resumed", _run)
+
+    sub = verb("answer", "managing:answer", "answer a run's question", _run)
+    sub.add_argument("question", metavar="QUESTION", help="its id")
+    sub.add_argument("answer", metavar="ANSWER", help="text, or JSON for a typed question")
+
+    verb("diff", "managing:diff", "show what a run changed in the files", _run)
+    verb("undo", "managing:undo", "put back what a run changed: all of it, or on a conflict nothing", _run, _yes)
+    verb("rm", "managing:remove", "remove a run, keeping what later runs of its chain need", _run, _yes)
+
+
+def _everywhere(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-C", dest="workspace", default=".", metavar="DIR", help="the workspace (default: the current folder)"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _run(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="an id, a unique prefix, or `last`")
+
+
+def _arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--arg", action="append", default=[], metavar="KEY=VALUE", help="one of the script's arguments")
+    parser.add_argument("--args", metavar="JSON", help="the arguments as a JSON object, or @FILE")
+
+
+def _rulings(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--redo", action="append", default=[], metavar="CALL", help="run these calls again: an id, or a glob over names"
+    )
+    parser.add_argument(
+        "--assume-done",
+        action="append",
+        default=[],
+        metavar="CALL",
+        help="take an interrupted `once` command as having succeeded",
+    )
+
+
+def _yes(parser: ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="approve without asking")
+
+
+def _approval(parser: ArgumentParser) -> None:
+    _yes(parser)
+    parser.add_argument(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="CMD",
+        help="approve this command, for a script that has only commands",
+    )
+
+
+def _dry_run(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--dry-run", action="store_true", help="make up answers and skip commands: no key, cost or change"
+    )
+
+
+def _settings(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", help="for agents whose persona names none")
+    parser.add_argument("--concurrency", type=int, metavar="N", help="asks at once (default 16)")
+    parser.add_argument("--max-asks", type=int, metavar="N", help="stop after this many live asks (default 1000)")
+    parser.add_argument("--max-tokens", type=int, metavar="N", help="stop after this many tokens")
+    parser.add_argument("--max-cost", type=dollars, metavar="USD", help="stop after this many dollars (default 50)")
+    parser.add_argument(
+        "--writable", action="append", default=[], metavar="DIR", help="another folder that agents' shells may write to"
+    )
+
+
+def dollars(text: str) -> float:
+    return float(text.removeprefix("$"))

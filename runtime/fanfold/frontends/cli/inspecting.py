@@ -1,0 +1,105 @@
+"""The verbs that read stored runs."""
+
+from __future__ import annotations
+
+import base64
+import time
+from argparse import Namespace
+from typing import Any
+
+from fanfold.contract.usage import money
+from fanfold.contract.values import shorten
+from fanfold.frontends.cli import output
+from fanfold.host.archive import Archive
+from fanfold.host.reader import Reader
+from fanfold.views import transcripts
+from fanfold.views.account import duration
+from fanfold.views.dashboards import DASHBOARDS, aligned
+from fanfold.views.run import RunView
+from fanfold.views.summary import summarise
+
+
+def runs(options: Namespace) -> int:
+    archive = Archive(options.workspace)
+    found = list(archive.outlines(everywhere=options.all))
+    if options.json:
+        output.emit({"runs": found})
+    elif found:
+        rows = [[*_row(run), *[run["workspace"] or ""] * options.all] for run in found]
+        output.say(aligned([["RUN", "STARTED", "STATUS", "COST", "NAME", *["WORKSPACE"] * options.all], *rows]))
+    else:
+        output.note(
+            "There are no runs yet."
+            if options.all
+            else f"There are no runs in {archive.workspace}. Add --all for those elsewhere."
+        )
+    return 0
+
+
+def _row(run: dict[str, Any]) -> list[str]:
+    cause = run["stopReason"] or (run["error"] or {}).get("code")
+    cost = "dry" if run["dryRun"] else "unknown" if run["usage"]["costUsd"] is None else money(run["usage"]["costUsd"])
+    name = (run["name"] or "") + (f" (amends {run['amendedFrom']})" if run["amendedFrom"] else "")
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["startedAt"]))
+    return [run["runId"], started, run["status"] + (f" ({cause})" if cause else ""), cost, name]
+
+
+def show(options: Namespace) -> int:
+    with Reader(Archive(options.workspace).find(options.run)) as reader:
+        view = reader.refresh()
+        shown = reader.detail(reader.find_call(options.call)) if options.call else summarise(view)
+    if options.json:
+        output.emit(shown)
+    elif options.call:
+        output.say(transcripts.as_text(shown))
+    else:
+        logs = (
+            "\n".join(["Log:", *("  " + message.replace("\n", "\n  ") for message in shown["logs"])])
+            if shown["logs"]
+            else ""
+        )
+        output.say("\n\n".join(filter(None, [_calls(view), logs, output.closing(shown, None)])))
+        if shown["result"] is not None:
+            output.say("\nResult:")
+            output.result(shown["result"])
+    return 0
+
+
+def _calls(view: RunView) -> str:
+    rows = [
+        [
+            call.id,
+            call.kind,
+            shorten(call.name, 50),
+            ("unchecked" if call.unchecked else "reused" if call.reused else view.state(call))
+            + (f", exit {call.exit_code}" if call.exit_code else ""),
+            duration(call.ended - call.began) if call.began and call.ended else "",
+            money(call.spend.dollars) if call.spend.tokens else "",
+            shorten(call.phase or "", 40),
+        ]
+        for call in view.calls.values()
+    ]
+    return aligned([["CALL", "KIND", "NAME", "STATE", "TIME", "COST", "PHASE"], *rows]) if rows else ""
+
+
+def artifact(options: Namespace) -> int:
+    with Reader(Archive(options.workspace).find(options.run)) as reader:
+        reader.refresh()
+        found = reader.artifact(options.id)
+        about = {"id": found.id, "kind": found.kind, "title": found.title}
+        if found.kind in DASHBOARDS:
+            if options.json:
+                output.emit({**about, "spec": found.spec, "items": found.items})
+            else:
+                output.say(found.as_text())
+            return 0
+        document, data = reader.document(found, options.version)
+    if not options.json:
+        output.content(data)
+        return 0
+    try:
+        body = {"content": data.decode()}
+    except UnicodeDecodeError:
+        body = {"base64": base64.b64encode(data).decode()}
+    output.emit({**about, "version": document["version"], "contentType": document["contentType"], **body})
+    return 0

@@ -1,0 +1,99 @@
+"""What the command line prints. Whatever goes to a terminal passes through `printable`."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from contextlib import suppress
+from typing import Any
+
+from fanfold.contract.errors import FanfoldError
+from fanfold.contract.values import printable, utf8
+from fanfold.views import account, excerpts
+from fanfold.views.summary import refusal
+
+EXIT_STATUS = {"completed": 0, "planned": 0, "ok": 0, "running": 0, "errored": 1, "refused": 2, "stopped": 3}
+_LISTED = 10
+
+
+def prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A locale that lacks a character must not end a run.
+            stream.reconfigure(errors="backslashreplace")
+
+
+def note(text: str) -> None:
+    """Progress. A run goes on even if nobody reads it any more."""
+    if text:
+        with suppress(OSError):
+            print(printable(text), file=sys.stderr, flush=True)
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def emit(value: Any) -> None:
+    sys.stdout.write(json.dumps(value) + "\n")
+
+
+def content(data: bytes) -> None:
+    """A document or a result: byte for byte into a pipe, and made harmless for a terminal."""
+    if not sys.stdout.isatty():
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+    elif b"\0" in data:
+        note(f"It is {len(data):,} bytes of binary data. Redirect the output to a file.")
+    else:
+        say(data.decode("utf-8", "replace").removesuffix("\n"))
+
+
+def result(value: Any) -> None:
+    if value is not None:
+        text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+        content(utf8(text.removesuffix("\n") + "\n"))
+
+
+def refuse(error: FanfoldError, *, as_json: bool, name: str = "script") -> int:
+    summary = refusal(error)
+    if as_json:
+        emit(summary)
+    note(excerpts.as_text(summary["diagnostics"], name))
+    note(f"fanfold: {error.message.partition(' Line ')[0] if summary['diagnostics'] else error.message}")
+    return EXIT_STATUS["refused"]
+
+
+def closing(summary: dict[str, Any], most: int | None = _LISTED) -> str:
+    rest = f"fanfold show {summary['runId']}" if summary["runId"] else "add --json"
+    return "\n".join([account.headline(summary), *account.sections(summary, most, rest), *next_steps(summary)])
+
+
+def next_steps(summary: dict[str, Any]) -> list[str]:
+    run, steps = summary["runId"], []
+    if not run:
+        return []
+    steps += [
+        f"fanfold answer {run} {question['id'].partition('.')[2]} ANSWER" for question in summary["questions"][:3]
+    ]
+    if summary["status"] == "stopped" and summary["stopReason"] != "superseded":
+        steps.append(f"fanfold resume {run}" + " --max-… N" * (summary["stopReason"] == "budget"))
+    elif summary["status"] == "errored":
+        steps.append(f"fanfold amend {run} FILE    (with the script fixed; finished work is reused)")
+    elif shown := sorted(summary["artifacts"], key=lambda a: (not a["primary"], a["kind"] != "markdown")):
+        steps.append(f"fanfold artifact {run} {shown[0]['id']}")
+    return [f"Next: {step}" for step in steps]
+
+
+def finish(summary: dict[str, Any], *, as_json: bool) -> int:
+    if summary["status"] == "planned" and not as_json:
+        say(closing(summary, None))
+    elif summary["runId"]:
+        note("\n" + closing(summary))
+    elif summary["status"] not in ("completed", "planned"):
+        note(account.headline(summary))
+    if as_json:
+        emit(summary)
+    else:
+        result(summary["result"])
+    return EXIT_STATUS[summary["status"]]

@@ -1,0 +1,58 @@
+"""The verbs about scripts that run nothing. They start no event loop, so that they answer at once."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from contextlib import closing
+
+from fanfold import assets
+from fanfold.compiler import Compiler
+from fanfold.contract.program import Needs
+from fanfold.frontends.cli import inputs, output
+from fanfold.host import config, permission, scripts
+from fanfold.views import excerpts
+from fanfold.views.summary import of_check
+
+
+def check(options: Namespace) -> int:
+    workspace = config.workspace_folder(options.workspace)
+    settings, name = config.load(workspace), inputs.label(options)
+    loaded = scripts.load(inputs.script(options), workspace, settings.limits.script_bytes)
+    with closing(Compiler(settings.limits)) as compiler:
+        checked = compiler.check(loaded.content)
+    if checked.program is None:
+        return output.refuse(checked.refusal(), as_json=options.json, name=name)
+    summary = of_check(checked)
+    output.note(excerpts.as_text(summary["diagnostics"], name))
+    if options.json:
+        output.emit(summary)
+        return 0
+    wanted = permission.request(name, checked.source, checked.program, workspace, settings, Needs())
+    verdict = "A run of it needs approval." if permission.asks_for_more(wanted) else "A run of it needs no approval."
+    output.say("\n".join([f"{name} passes its check. {verdict}", *str(wanted).split("\n")[1:]]))
+    for key, argument in (checked.program.header.args or {}).items():
+        need = (
+            "required"
+            if argument.required and argument.default is None
+            else "optional"
+            if argument.default is None
+            else f"default {argument.default!r}"
+        )
+        output.say(f"  --arg {key}=…  {argument.type}, {need}. {argument.description.strip()}".rstrip())
+    return 0
+
+
+def types(options: Namespace) -> int:
+    text = assets.path("workflow.d.ts").read_text(encoding="utf-8")
+    if options.json:
+        output.emit({"types": text})
+    else:
+        output.result(text)
+    return 0
+
+
+def version(_: Namespace) -> int:
+    from importlib.metadata import version
+
+    output.say(f"fanfold {version('fanfold')}")
+    return 0

@@ -1,0 +1,81 @@
+"""Asking the person at the terminal, if there is one."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+from argparse import Namespace
+
+import anyio
+
+from fanfold.contract.approval import ApprovalRequest, Approver, allow_commands
+from fanfold.contract.errors import Refused
+from fanfold.contract.events import QuestionAsked
+from fanfold.frontends.cli import output
+from fanfold.host.permission import asks_for_more
+from fanfold.host.run import Run
+
+
+def is_present() -> bool:
+    try:
+        return os.isatty(0) and os.isatty(2) and os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return True  # A terminal, although not the one that controls this process.
+
+
+async def read_line(prompt: str) -> str | None:
+    """None at the end of input."""
+    print(prompt, end="", file=sys.stderr, flush=True)
+    await anyio.wait_readable(0)
+    try:
+        line = os.read(0, 65536)
+    except OSError:
+        return None
+    return line.decode(sys.stdin.encoding, "replace").rstrip("\r\n") if line else None
+
+
+async def confirm(question: str) -> bool:
+    return (await read_line(f"{question} [y/N] ") or "").strip().lower() in ("y", "yes")
+
+
+def approver(options: Namespace) -> Approver:
+    async def approve(request: ApprovalRequest) -> bool:
+        # A higher budget can only have come from a flag that this same person typed.
+        if options.yes or not asks_for_more(request) or allow_commands(*options.allow)(request):
+            return True
+        if not is_present():
+            raise Refused(
+                "NotApproved",
+                f"This needs approval, and there is no terminal to ask at. Add {flags_for(request)}.\n{request}",
+            )
+        output.note(str(request))
+        if not await confirm("Run it?"):
+            raise Refused("NotApproved", "It was not approved, so nothing was run.")
+        return True
+
+    return approve
+
+
+def flags_for(request: ApprovalRequest) -> str:
+    if allow_commands(*request.commands)(request) and request.commands:
+        return "--yes, or " + " ".join(f"--allow {shlex.quote(command)}" for command in request.commands)
+    return "--yes"
+
+
+async def put(run: Run, question: QuestionAsked) -> None:
+    """Asks until there is an answer that fits, or the question is no longer waiting."""
+    shape = (
+        f"\nAnswer with JSON that fits: {json.dumps(question.schema, ensure_ascii=False)}" if question.schema else ""
+    )
+    output.note(f"\nQuestion: {question.question}{shape}")
+    while (answer := await read_line("> ")) is not None:
+        if answer.strip():
+            try:
+                return await run.answer(question.id, answer)
+            except Refused as refused:
+                output.note(refused.message)
+                if refused.code == "NotFound":
+                    return None
+    return output.note(f"\nAnswer it from another terminal: fanfold answer {run.id} {question.id} ANSWER")

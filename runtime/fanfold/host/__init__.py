@@ -1,0 +1,1 @@
+"""The library API, and the only place that wires the parts together."""

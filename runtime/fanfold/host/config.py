@@ -1,0 +1,152 @@
+"""Reads settings: the user's config.toml, then the workspace's, then the environment, then what the caller gives."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from fanfold.compiler import decode
+from fanfold.contract.errors import FanfoldError, Refused
+from fanfold.contract.limits import Limits
+from fanfold.contract.settings import PER_RUN, Price, Settings
+
+_USER_ONLY = ("writable", "prices")  # A repository could otherwise widen what agents reach, or hide what they cost.
+_LIMITS = tuple(field.name for field in fields(Limits))
+_KEYS = tuple(field.name for field in fields(Settings))
+
+
+def state_folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("FANFOLD_HOME") or platformdirs.user_state_dir("fanfold")).expanduser().resolve()
+
+
+def config_folder() -> Path:
+    import platformdirs
+
+    return Path(platformdirs.user_config_dir("fanfold"))
+
+
+def workspace_folder(given: str | os.PathLike[str]) -> Path:
+    try:
+        folder = Path(given).expanduser().resolve(strict=True)
+    except (OSError, RuntimeError, ValueError):
+        folder = None
+    if folder is None or not folder.is_dir():
+        raise Refused("NotFound", f"The workspace {os.fspath(given)!r} is not a folder. Give one that exists.")
+    return folder
+
+
+def load(workspace: Path, given: Mapping[str, Any] | None = None) -> Settings:
+    user, project = config_folder() / "config.toml", workspace / ".fanfold" / "config.toml"
+    settings = apply(Settings(), _read(user), str(user))
+    for key in (local := _read(project)).keys() & _USER_ONLY:
+        raise _bad(str(project), f"`{key}` cannot be set by a workspace. Move it to {user}.")
+    settings = apply(settings, local, str(project))
+    for key in (*PER_RUN, "sync_journal", *_LIMITS):
+        if text := os.environ.get(variable := f"FANFOLD_{key.upper()}", "").strip():
+            value = _from_text(key, text)
+            settings = apply(settings, {"limits": {key: value}} if key in _LIMITS else {key: value}, variable)
+    return apply(settings, given or {}, "The settings given")
+
+
+def apply(settings: Settings, given: Mapping[str, Any], origin: str) -> Settings:
+    """Lays values, shaped like config.toml, over settings. None leaves a setting as it is."""
+    changes: dict[str, Any] = {}
+    for key, value in _known(given, _KEYS, origin).items():
+        if key == "limits":
+            changes[key] = replace(
+                settings.limits, **{k: _number(k, v, origin) for k, v in _known(value, _LIMITS, origin).items()}
+            )
+        elif key == "prices" and isinstance(value, Mapping):
+            changes[key] = {
+                **settings.prices,
+                **{model: _price(rates, f"{origin}, price of {model}") for model, rates in value.items()},
+            }
+        elif (
+            key == "writable"
+            and isinstance(value, list | tuple)
+            and all(isinstance(v, str | os.PathLike) for v in value)
+        ):
+            changes[key] = (*settings.writable, *(Path(folder).expanduser().resolve() for folder in value))
+        elif (key == "model" and isinstance(value, str) and value.strip()) or (
+            key == "sync_journal" and isinstance(value, bool)
+        ):
+            changes[key] = value
+        elif key in _WANTED:
+            raise _bad(origin, f"`{key}` must be {_WANTED[key]}, not {value!r}.")
+        else:
+            changes[key] = _number(key, value, origin)
+    return replace(settings, **changes)
+
+
+_WANTED = {
+    "prices": "a table of models",
+    "writable": "a list of folders",
+    "model": "a model's name",
+    "sync_journal": "true or false",
+}
+
+
+def _known(given: Any, keys: tuple[str, ...], origin: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise _bad(origin, f"a table was expected, not {given!r}.")
+    for key in given.keys() - keys:
+        close = difflib.get_close_matches(str(key), keys, 1)
+        hint = (
+            "Put it under [limits]."
+            if key in _LIMITS
+            else f"Did you mean `{close[0]}`?"
+            if close
+            else f"Use one of: {', '.join(keys)}."
+        )
+        raise _bad(origin, f"`{key}` is not a setting. {hint}")
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _number(key: str, value: Any, origin: str) -> Any:
+    fractional = key.endswith(("_usd", "_seconds"))
+    may_be_zero = key.startswith("max_") or key in ("ask_repairs", "ask_reminders")
+    fits = type(value) in (int, float) and 0 <= value < 2**62 and (value > 0 or may_be_zero)
+    if not fits or not (fractional or value == int(value)):
+        wanted = f"a {'' if fractional else 'whole '}number {'from' if may_be_zero else 'above'} 0"
+        raise _bad(origin, f"`{key}` must be {wanted}, not {value!r}.")
+    return float(value) if fractional else int(value)
+
+
+def _price(rates: Any, origin: str) -> Price:
+    known = _known(rates, tuple(field.name for field in fields(Price)), origin)
+    if not {"input", "output"} <= known.keys() or not all(
+        type(v) in (int, float) and 0 <= v < math.inf for v in known.values()
+    ):
+        raise _bad(origin, "give `input` and `output` as dollars per million tokens.")
+    return Price(**known)
+
+
+def _from_text(key: str, text: str) -> Any:
+    if key == "sync_journal":
+        return {"1": True, "true": True, "0": False, "false": False}.get(text.lower(), text)
+    try:
+        return text if key == "model" else float(text)
+    except ValueError:
+        return text
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(decode(path.read_bytes()))
+    except (OSError, ValueError, FanfoldError) as error:
+        raise _bad(str(path), f"it cannot be read ({error}). Correct or remove it.") from error
+
+
+def _bad(origin: str, problem: str) -> Refused:
+    return Refused("InvalidSetting", f"{origin}: {problem}")

@@ -1,0 +1,145 @@
+"""Acts on a stored run from any process: stops it, answers it, undoes it, removes it."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from fanfold.agents.answers import judge
+from fanfold.contract.calls import WORKSPACE
+from fanfold.contract.changes import Changes, is_file
+from fanfold.contract.errors import FanfoldError, Refused, StopReason
+from fanfold.contract.values import parse_json, shorten
+from fanfold.host.reader import Reader, read_record
+from fanfold.journal import Ownership, StoredRun
+from fanfold.workspace.snapshots import Store
+
+_PATIENCE_SECONDS = 45
+
+
+async def stop(stored: StoredRun, reason: StopReason, message: str) -> None:
+    """Asks the run's owner to stop it, and waits until it has. Does nothing to a run that is not running."""
+    if not stored.is_owned():
+        return
+    with stored.open() as journal:
+        journal.record("stop", {"reason": reason, "message": message})
+    with anyio.move_on_after(_PATIENCE_SECONDS):
+        while stored.is_owned():
+            await anyio.sleep(0.02)
+        return
+    advice = "Its process may be suspended: continue or kill it. Nothing finished is lost either way."
+    raise Refused("RunBusy", f"Run {stored.id} has not stopped after {_PATIENCE_SECONDS} s. {advice}")
+
+
+def answer(reader: Reader, question_id: str, given: Any) -> None:
+    """For a typed question, text is parsed as JSON."""
+    waiting = reader.refresh().questions
+    question = next((q for q in waiting if question_id in (q["id"], q["id"].partition(".")[2])), None)
+    if question is None:
+        others = f"Waiting: {', '.join(q['id'] for q in waiting[:20])}." if waiting else "None is waiting."
+        raise Refused(
+            "NotFound", f"Run {reader.stored.id} has no unanswered question {shorten(question_id, 80)!r}. {others}"
+        )
+    reader.journal.record("answer", {"id": question["id"], "value": _typed(question["schema"], given)})
+
+
+def _typed(schema: dict[str, Any] | None, given: Any) -> Any:
+    try:
+        value = parse_json(json.dumps(given))
+    except (TypeError, ValueError) as error:
+        raise Refused("InvalidArgument", f"The answer must be text or a JSON value: {error}.") from error
+    if schema is None:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    try:
+        readings = [parse_json(value), value] if isinstance(value, str) else [value]
+    except ValueError:
+        readings = [value]  # `yes` will do for `"yes" | "no"`, with no quotes.
+    verdicts = [judge(schema, reading) for reading in readings]
+    for value, problems in verdicts:
+        if not problems:
+            return value
+    shape = shorten(json.dumps(schema, ensure_ascii=False), 2000)
+    problems = [problem.replace("result", "answer", 1) for problem in verdicts[0][1]]
+    raise Refused(
+        "InvalidArgument", f"The answer does not fit ({'; '.join(problems)}). Answer again, with JSON that fits {shape}"
+    )
+
+
+def claim(stored: StoredRun) -> Ownership:
+    if ownership := stored.claim():
+        return ownership
+    raise Refused("RunBusy", f"Run {stored.id} is still running. Wait for it, or stop it first.")
+
+
+@contextmanager
+def _claimed(stored: StoredRun) -> Iterator[None]:
+    ownership = claim(stored)
+    try:
+        yield
+    finally:
+        ownership.release()
+
+
+def changes(stored: StoredRun) -> Changes:
+    """What the run's own calls changed in the workspace's files."""
+    own = read_record(stored).files[WORKSPACE].own
+    return {path: change for path, change in sorted(own.items()) if is_file(path) and change[0] != change[1]}
+
+
+async def diff(stored: StoredRun) -> str:
+    return await Store(stored.snapshots).patch(changes(stored))
+
+
+async def undo(stored: StoredRun) -> list[str]:
+    """Puts back all that the run changed, or on a conflict nothing. Returns the paths."""
+    with _claimed(stored):
+        record, store, changed = read_record(stored), Store(stored.snapshots), changes(stored)
+        root = workspace_of(record.header)
+        now = {path: store.version(root, path) for path in changed}
+        pending = {path: before for path, (before, _) in changed.items() if now[path] != before}
+        tangled = record.files[WORKSPACE].tangled
+        if conflicts := [path for path in pending if now[path] != changed[path][1] or path in tangled]:
+            listed = ", ".join(conflicts[:10]) + (f" and {len(conflicts) - 10} more" if conflicts[10:] else "")
+            advice = f"Undo any later run first, or revert by hand with the help of `fanfold diff {stored.id}`."
+            raise Refused("Conflict", f"Nothing was undone, because others have also changed: {listed}. {advice}")
+        await store.restore(root, pending)
+        return list(pending)
+
+
+def workspace_of(header: dict[str, Any]) -> Path:
+    if not (root := Path(header["workspace"])).is_dir():
+        raise Refused(
+            "NotFound",
+            f"The workspace of run {header['runId']}, {root}, is gone. Put it back, or link that path to it.",
+        )
+    return root.resolve()
+
+
+def remove(stored: StoredRun) -> bool:
+    """Returns whether the journal had to be kept, out of sight, for other runs of its chain."""
+    with _claimed(stored):
+        stored.hide()
+        shutil.rmtree(stored.worktrees, ignore_errors=True)
+    chain = stored.chain()
+    # A run can rely on any that began before it was last active.
+    horizon = max((max(run.last_active(), run.started) for run in chain if not run.removed), default=0)
+    for run in chain:
+        if run.removed and (run.started > horizon or _is_damaged(run)):
+            run.delete()
+    if not stored.neighbours():
+        shutil.rmtree(stored.snapshots, ignore_errors=True)
+    return stored.path.exists()
+
+
+def _is_damaged(stored: StoredRun) -> bool:
+    try:
+        read_record(stored)
+    except FanfoldError as error:
+        return error.code == "JournalDamaged"
+    return False

@@ -1,0 +1,67 @@
+"""Decides whether a run needs approval, and asks for it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fanfold.contract.approval import ApprovalRequest, Approver
+from fanfold.contract.errors import Refused
+from fanfold.contract.program import TOOL_LEVELS, Needs, Program
+from fanfold.contract.settings import BUDGETS, Settings
+from fanfold.workspace.confinement import can_confine
+
+
+def request(
+    name: str, source: str, program: Program, workspace: Path, settings: Settings, granted: Needs
+) -> ApprovalRequest:
+    needs = program.needs
+    return ApprovalRequest(
+        name=name,
+        script=source,
+        workspace=str(workspace),
+        phases=tuple(program.phases),
+        agents=tuple(program.agents),
+        commands=tuple(command for command in needs.commands if command not in granted.commands),
+        writes=needs.writes and not granted.writes,
+        worktrees=needs.worktrees and not granted.worktrees,
+        tools=needs.tools if TOOL_LEVELS.index(needs.tools) > TOOL_LEVELS.index(granted.tools) else "none",
+        confined=can_confine(),
+        model=settings.model,
+        max_asks=settings.max_asks,
+        max_tokens=settings.max_tokens,
+        max_cost_usd=settings.max_cost_usd,
+        already_approved=granted != Needs(),
+    )
+
+
+def asks_for_more(wanted: ApprovalRequest) -> bool:
+    """Whether it asks for anything but a budget."""
+    return bool(wanted.commands or wanted.writes or wanted.worktrees or wanted.tools != "none")
+
+
+async def obtain(wanted: ApprovalRequest, approve: Approver | None, earlier: Mapping[str, Any] | None = None) -> None:
+    """`earlier` is the settings of the run that this one resumes or amends. Raises Refused."""
+    if not asks_for_more(wanted) and not (
+        approve and wanted.already_approved and earlier and _raises_budget(wanted, earlier)
+    ):
+        return
+    if approve is None:
+        advice = "Give the Runtime an `approve` callback, such as fanfold.allow_all, or try it with dry_run."
+        raise Refused("NotApproved", f"This needs approval, and there is nobody to give it. {advice}\n{wanted}")
+    verdict = approve(wanted)
+    if not (await verdict if inspect.isawaitable(verdict) else verdict):
+        raise Refused("NotApproved", f"It was not approved, so nothing was run.\n{wanted}")
+
+
+def _raises_budget(wanted: ApprovalRequest, earlier: Mapping[str, Any]) -> bool:
+    return any(earlier[key] is not None and getattr(wanted, key) > earlier[key] for key in BUDGETS)
+
+
+def joined(granted: Needs, needs: Needs) -> dict[str, Any]:
+    tools = max(granted.tools, needs.tools, key=TOOL_LEVELS.index)
+    commands = sorted({*granted.commands, *needs.commands})
+    return asdict(Needs(commands, granted.writes or needs.writes, granted.worktrees or needs.worktrees, tools))

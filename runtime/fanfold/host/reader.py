@@ -1,0 +1,149 @@
+"""Reads one stored run, from any process, while it goes on or after it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from fanfold.contract.calls import Ref
+from fanfold.contract.entries import Entry, EntryType
+from fanfold.contract.errors import FanfoldError, Refused
+from fanfold.contract.program import Program
+from fanfold.contract.values import shorten
+from fanfold.journal import Journal, StoredRun
+from fanfold.replay.record import UNNEEDED, Record
+from fanfold.views import transcripts
+from fanfold.views.dashboards import ArtifactView
+from fanfold.views.run import BULK, OUTLINE, CallView, RunView
+from fanfold.views.summary import describe_call, outline, refusal
+
+
+class Reader:
+    """`view` holds the run as of the latest `refresh`."""
+
+    def __init__(self, stored: StoredRun, skip: Collection[EntryType] = BULK) -> None:
+        self.stored = stored
+        self.journal = stored.open()
+        self.view = RunView()
+        self._skip = skip
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.journal.close()
+
+    def news(self, limit: int = -1) -> list[Entry]:
+        """The events that `view` lacks, for a caller that applies them itself."""
+        # A run is claimed before its first event and released after its last, so ask on both sides of reading.
+        before = self.stored.is_owned()
+        entries = list(self.journal.read(self.view.cursor, skip=self._skip, limit=limit))
+        self.view.alive = before or self.stored.is_owned()
+        return entries
+
+    def refresh(self) -> RunView:
+        with _readable(self.journal):
+            while entries := self.news(5000):
+                for entry in entries:
+                    self.view.apply(entry)
+            _require_start(self.view.header)
+        return self.view
+
+    def header(self) -> dict[str, Any]:
+        """What the run was started with, and its latest settings."""
+        header = RunView(self.journal.read(only=["started", "resumed"])).header
+        with _readable(self.journal):
+            _require_start(header)
+        return header
+
+    def script(self) -> tuple[str, Program]:
+        with _readable(self.journal):
+            [entry] = self.journal.read(only=["program"], limit=1)
+            return entry.data["source"], Program.from_json(entry.data["program"])
+
+    def find_call(self, reference: str) -> CallView:
+        """By id, or by name: of several calls with one name, the last."""
+        calls = self.view.calls.values()
+        found = [call for call in calls if call.id == reference] or [call for call in calls if call.name == reference]
+        if not found and len(partial := [call for call in calls if call.id.startswith(reference)]) == 1:
+            found = partial
+        if not found:
+            advice = f"`fanfold show {self.stored.id}` lists its calls."
+            raise Refused("NotFound", f"Run {self.stored.id} has no call {shorten(reference, 100)!r}. {advice}")
+        return found[-1]
+
+    def detail(self, call: CallView) -> dict[str, Any]:
+        """A call's summary, with its `args`, its `value` or rejected `draft`, and the `steps` of an ask."""
+        outcome = self.journal.entry(call.outcome_seq).data if call.outcome_seq else {}
+        return describe_call(self.view, call) | {
+            "args": self.journal.entry(call.seq).data["args"],
+            "value": outcome.get("value"),
+            "draft": outcome.get("error", {}).get("draft"),
+            "steps": transcripts.steps(self._turns(Ref(*call.origin) if call.origin else Ref(self.stored.id, call.n)))
+            if call.kind == "ask"
+            else [],
+        }
+
+    def _turns(self, ref: Ref) -> list[Entry]:
+        """An ask's events, from whichever runs of the chain it ran in."""
+        if (stored := next((run for run in self.stored.chain() if run.id == ref.run), None)) is None:
+            return []
+        with stored.open() as journal:
+            continues = journal.call(ref.n).data.get("continues")
+            return (self._turns(Ref(*continues)) if continues else []) + list(journal.conversation(ref.n))
+
+    def artifact(self, name: str) -> ArtifactView:
+        if name not in self.view.artifacts:
+            have = f"It has: {', '.join(self.view.artifacts)}." if self.view.artifacts else "It has none."
+            raise Refused("NotFound", f"Run {self.stored.id} has no artifact {shorten(name, 100)!r}. {have}")
+        return self.view.artifacts[name]
+
+    def document(self, artifact: ArtifactView, version: int | None = None) -> tuple[dict[str, Any], bytes]:
+        """A version's event and bytes. The default is the latest."""
+        if version is not None and not 1 <= version <= len(artifact.versions):
+            raise Refused(
+                "NotFound", f'"{artifact.id}" has no version {version}. Give one from 1 to {len(artifact.versions)}.'
+            )
+        document = artifact.versions[(version or 0) - 1]
+        return document, self.journal.blob(document["blob"])
+
+
+def read_record(stored: StoredRun) -> Record:
+    with stored.open() as journal, _readable(journal):
+        record = Record(journal.read(skip=UNNEEDED))
+        _require_start(record.header)
+        return record
+
+
+def read_outline(stored: StoredRun) -> dict[str, Any]:
+    """A run's line in a list. One that cannot be read is listed with the reason."""
+    try:
+        alive = stored.is_owned()
+        with stored.open() as journal, _readable(journal):
+            view = RunView(journal.read(only=OUTLINE))
+            _require_start(view.header)
+        view.alive = alive or stored.is_owned()
+        return outline(view)
+    except FanfoldError as error:
+        unreadable = {
+            "runId": stored.id,
+            "status": "errored",
+            "startedAt": stored.started,
+            "error": refusal(error)["error"],
+        }
+        return outline(RunView()) | {"stopReason": None, "message": None} | unreadable
+
+
+@contextmanager
+def _readable(journal: Journal) -> Iterator[None]:
+    """Events that parse but make no sense together are damage too."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise journal.damaged(f"its events do not fit together ({error!r})") from error
+
+
+def _require_start(header: dict[str, Any]) -> None:
+    if "runId" not in header:
+        raise LookupError("the first event is missing")

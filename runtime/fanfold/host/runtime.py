@@ -1,0 +1,326 @@
+"""Runtime's methods for checking, starting, resuming and amending runs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import anyio
+from anyio.to_thread import run_sync
+
+from fanfold.compiler import Compiler, decode
+from fanfold.contract.approval import Approver
+from fanfold.contract.errors import FanfoldError, Halt, Refused, ScriptFault
+from fanfold.contract.program import Checked, Diagnostic, Needs
+from fanfold.contract.settings import Settings
+from fanfold.engine.driver import Driver
+from fanfold.host import chains, config, control, permission, scripts
+from fanfold.host.archive import Archive
+from fanfold.host.reader import Reader, read_record
+from fanfold.host.run import Run, as_model
+from fanfold.host.scripts import Arguments, Script
+from fanfold.host.starts import RunSettings, Start, per_run
+from fanfold.host.supervisor import Supervisor
+from fanfold.journal import StoredRun
+from fanfold.models.claude import Claude
+from fanfold.models.gateway import Gateway
+from fanfold.models.scripted import Scripted, ScriptedAgents
+from fanfold.replay.decide import Overrides, selects
+from fanfold.replay.record import Record
+from fanfold.views.summary import of_check
+
+if TYPE_CHECKING:
+    from fanfold.contract.summary import RunInfo, Summary
+
+
+class Host:
+    """Methods raise Refused where nothing could be started. A run's own failure is in its summary.
+
+    Wherever a run is named, its id, a unique prefix of it or `last` will do. Wherever `approve` is taken, it stands
+    in for the Runtime's for that call.
+    """
+
+    def __init__(
+        self,
+        workspace: str | os.PathLike[str] = ".",
+        *,
+        approve: Approver | None = None,
+        client: Any = None,
+        settings: Mapping[str, Any] | None = None,
+        home: str | os.PathLike[str] | None = None,
+        wait_for_answers: bool = True,
+    ) -> None:
+        """
+        `approve` is asked before anything that runs commands or changes files; without it, such scripts are refused.
+        `client` is an async client of the anthropic SDK. `settings` is shaped like config.toml, and overrides it.
+        `home` is the state folder. Without `wait_for_answers`, a run that only a question holds up stops.
+        """
+        self._archive = Archive(workspace, home)
+        self._workspace = self._archive.workspace
+        self._settings = config.load(self._workspace, settings)
+        self._approve = approve
+        self._client = client
+        self._attended = wait_for_answers
+        self._compiler = Compiler(self._settings.limits)
+        self._entered: Supervisor | None = None
+
+    @property
+    def workspace(self) -> Path:
+        return self._workspace
+
+    async def __aenter__(self) -> Self:
+        tasks = await anyio.create_task_group().__aenter__()
+        model = Scripted(self._client) if isinstance(self._client, ScriptedAgents) else Claude(self._client)
+        self._entered = Supervisor(self._archive.state, Gateway(model, self._settings), self._attended, tasks)
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> bool:
+        """Stops the runs that are still going, so that they can be resumed."""
+        supervisor, self._entered = self._supervisor, None
+        try:
+            with anyio.CancelScope(shield=True):
+                await supervisor.stop_all(Halt("interrupted", "The process that ran it was closed."))
+                await supervisor.gateway.model.aclose()
+                await run_sync(self._compiler.close)
+        finally:
+            # The task group hears only of cancellation: it would wrap the caller's own exception in a group.
+            passed = (kind, error, trace) if isinstance(error, anyio.get_cancelled_exc_class()) else (None, None, None)
+            swallowed = await supervisor.tasks.__aexit__(*passed)
+        return bool(swallowed and passed[0])
+
+    @property
+    def _supervisor(self) -> Supervisor:
+        if self._entered is None:
+            raise RuntimeError("Use the Runtime inside `async with fanfold.Runtime(...) as runtime:`.")
+        return self._entered
+
+    async def check(self, script: Script) -> Summary:
+        """Checks a script without running it. The status is `ok` or `refused`."""
+        return as_model(of_check((await self._compile(script))[0]))
+
+    async def eval(
+        self,
+        code: Script,
+        *,
+        args: Arguments | None = None,
+        timeout: float | None = None,
+        approve: Approver | None = None,
+    ) -> Summary:
+        """Runs a snippet, which has no agents and is not stored. `timeout` is in seconds."""
+        settings = config.apply(self._settings, {"limits": {"snippet_seconds": timeout}}, "The timeout")
+        start = await self._prepare(code, "The snippet", settings, snippet=True, args=args)
+        await self._get_approval(start, approve)
+
+        async def time_out(driver: Driver) -> None:
+            await anyio.sleep(seconds := settings.limits.snippet_seconds)
+            advice = "Raise the timeout, or run it as a workflow."
+            driver.end(ScriptFault("Timeout", f"The snippet ran for over {seconds:g} s (snippet_seconds). {advice}"))
+
+        return as_model(await self._supervisor.run_unstored("snippet", start, chains.load(None), None, time_out))
+
+    async def create(
+        self,
+        script: Script,
+        *,
+        args: Arguments | None = None,
+        name: str | None = None,
+        dry_run: bool = False,
+        approve: Approver | None = None,
+        **settings: Unpack[RunSettings],
+    ) -> Run:
+        """Checks a script, has it approved, and starts it in the background."""
+        start = await self._prepare(script, name, _with(self._settings, settings), args=args, dry_run=dry_run)
+        if start.program.agents and not dry_run:
+            try:
+                await self._supervisor.gateway.model.prepare()
+            except Halt as halt:
+                raise Refused("NoCredentials", halt.message) from halt
+        await self._get_approval(start, approve)
+        return await self._supervisor.begin(start, chains.load(None), None)
+
+    async def amend(
+        self,
+        run: str,
+        script: Script | None = None,
+        *,
+        args: Arguments | None = None,
+        name: str | None = None,
+        redo: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        assume_done: Sequence[str] = (),
+        dry_run: bool = False,
+        approve: Approver | None = None,
+        **settings: Unpack[RunSettings],
+    ) -> Run:
+        """Starts a new run that reuses the finished work of `run` and its chain. With no script, it uses the same."""
+        earlier, overrides = self._archive.find(run), _overrides(redo, keep, assume_done)
+        start = await self._prepare_amend(
+            earlier, script, name, settings, args=args, overrides=overrides, dry_run=dry_run
+        )
+        if any(vars(overrides).values()):
+            await run_sync(_checked_chain, earlier, overrides)
+        await self._get_approval(start, approve)
+        for member in () if dry_run else earlier.chain():  # Two live runs of one chain would pay for the same work.
+            await control.stop(member, "superseded", f"Run {start.id} took its place.")
+        return await self._supervisor.begin(start, await run_sync(chains.load, earlier), earlier)
+
+    async def plan(
+        self,
+        run: str,
+        script: Script | None = None,
+        *,
+        args: Arguments | None = None,
+        redo: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        **settings: Unpack[RunSettings],
+    ) -> Summary:
+        """Says what that amend would reuse, and what it would run first and why. Nothing is executed or stored."""
+        earlier, overrides = self._archive.find(run), _overrides(redo, keep, ())
+        start = await self._prepare_amend(earlier, script, None, settings, args=args, overrides=overrides)
+        chain = await run_sync(_checked_chain, earlier, overrides)
+        start.notices += chain.notices
+        return as_model(
+            await self._supervisor.run_unstored("plan", start, chain, earlier.snapshots, lambda _: anyio.sleep(0))
+        )
+
+    async def resume(
+        self,
+        run: str,
+        *,
+        redo: Sequence[str] = (),
+        assume_done: Sequence[str] = (),
+        approve: Approver | None = None,
+        **settings: Unpack[RunSettings],
+    ) -> Run:
+        """Continues a stopped run. `redo` and `assume_done` settle `once` commands that were cut short."""
+        stored, rulings = self._archive.find(run), _overrides(redo, (), assume_done)
+        with ExitStack() as held:
+            ownership = control.claim(stored)
+            held.callback(ownership.release)
+            record = await run_sync(read_record, stored)
+            _check_resumable(stored, record, rulings)
+            with Reader(stored) as reader:
+                source, program = reader.script()
+            merged = _with(replace(self._settings, **record.settings), settings)
+            workspace, granted = control.workspace_of(record.header), Needs(**record.header["approved"])
+            if not record.header["dryRun"]:
+                wanted = permission.request(record.header["name"], source, program, workspace, merged, granted)
+                await permission.obtain(wanted, approve or self._approve, record.settings)
+            record.settings = per_run(merged)
+            chain = await run_sync(chains.load, stored, stored.id)
+            supervisor = self._supervisor
+            held.pop_all()
+        return supervisor.take_up(stored, ownership, record, program, merged, chain, rulings)
+
+    def get(self, run: str) -> Run:
+        """The handle on a run, whichever process started it."""
+        stored = self._archive.find(run)
+        live = self._entered.live.get(stored.id) if self._entered else None
+        return Run(stored, live)
+
+    async def runs(self, limit: int | None = None) -> list[RunInfo]:
+        """The workspace's runs, newest first."""
+        from fanfold.contract.summary import RunInfo
+
+        return await run_sync(lambda: list(map(RunInfo.model_validate, islice(self._archive.outlines(), limit))))
+
+    async def _compile(self, script: Script, snippet: bool = False) -> tuple[Checked, scripts.Loaded]:
+        def work() -> tuple[Checked, scripts.Loaded]:
+            loaded = scripts.load(script, self._workspace, self._settings.limits.script_bytes)
+            return self._compiler.check(loaded.content, snippet=snippet), loaded
+
+        return await run_sync(work, abandon_on_cancel=True)
+
+    async def _prepare(
+        self, script: Script, name: str | None, settings: Settings, snippet: bool = False, **more: Any
+    ) -> Start:
+        checked, loaded = await self._compile(script, snippet)
+        if checked.program is None:
+            raise checked.refusal()
+        name = name or loaded.name or more.get("earlier", {}).get("name") or "workflow"
+        workspace = more.pop("workspace", self._workspace)
+        return Start(
+            workspace, name, checked.source, checked.program, checked.diagnostics, loaded.path, settings, **more
+        )
+
+    async def _prepare_amend(
+        self, stored: StoredRun, script: Script | None, name: str | None, given: RunSettings, **more: Any
+    ) -> Start:
+        with Reader(stored) as reader:
+            header = reader.header()
+            source, program = reader.script()
+        settings = _with(replace(self._settings, **header["settings"]), given)
+        workspace = control.workspace_of(header)
+        if script is not None:
+            return await self._prepare(script, name, settings, earlier=header, workspace=workspace, **more)
+        path = Path(header["scriptPath"]) if header["scriptPath"] else None
+        warnings = [Diagnostic(**fields) for fields in header["diagnostics"]]
+        start = Start(
+            workspace, name or header["name"], source, program, warnings, path, settings, earlier=header, **more
+        )
+        if path and _was_edited(path, source):
+            start.notices.append(
+                f"This uses the stored script, although {path} has been edited. Give that file to use it."
+            )
+        return start
+
+    async def _get_approval(self, start: Start, approve: Approver | None) -> None:
+        if not start.dry_run:
+            wanted = permission.request(
+                start.name, start.source, start.program, start.workspace, start.settings, start.granted
+            )
+            await permission.obtain(wanted, approve or self._approve, start.earlier.get("settings"))
+
+
+def _with(settings: Settings, given: RunSettings) -> Settings:
+    if unknown := given.keys() - RunSettings.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return config.apply(settings, given, "The run's settings")
+
+
+def _overrides(*lists: Sequence[str]) -> Overrides:
+    return Overrides(*([patterns] if isinstance(patterns, str) else list(patterns) for patterns in lists))
+
+
+def _checked_chain(member: StoredRun, overrides: Overrides) -> chains.Chain:
+    chain = chains.load(member)
+    for flag, patterns in vars(overrides).items():
+        chains.check_patterns(flag.replace("_", "-"), patterns, list(chain.history.records.values()))
+    return chain
+
+
+def _check_resumable(stored: StoredRun, record: Record, rulings: Overrides) -> None:
+    ending = record.ended or {"status": "stopped", "stopReason": "interrupted"}
+    if ending["status"] != "stopped":
+        raise Refused(
+            "NotResumable", f"Run {stored.id} has {ending['status']}. Amend it to go on from its finished work."
+        )
+    if ending["stopReason"] == "superseded":
+        raise Refused("NotResumable", f"Run {stored.id} was superseded. {ending['message']} Resume or amend that one.")
+    for other in stored.chain():
+        if other != stored and other.is_owned():
+            raise Refused("RunBusy", f"Run {other.id} of the same chain is running. Wait for it, or stop it first.")
+    waiting = [
+        recorded.call for recorded in record.calls.values() if recorded.outcome is None and "once" in recorded.call.args
+    ]
+    for pattern in (*rulings.redo, *rulings.assume_done):
+        if not any(selects([pattern], call) for call in waiting):
+            advice = "A resume keeps all finished work; amend with redo to run a finished call again."
+            raise Refused(
+                "InvalidArgument", f"{pattern!r} matches no unfinished `once` command of run {stored.id}. {advice}"
+            )
+
+
+def _was_edited(path: Path, source: str) -> bool:
+    try:
+        return path.is_file() and decode(path.read_bytes()).split() != source.split()
+    except (OSError, ValueError, FanfoldError):
+        return False

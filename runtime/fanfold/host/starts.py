@@ -1,0 +1,104 @@
+"""Prepares a run that is about to start: its checked script, arguments, settings and first events."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypedDict
+
+from fanfold.contract.entries import EntryType
+from fanfold.contract.program import Diagnostic, Needs, Program
+from fanfold.contract.settings import PER_RUN, Settings
+from fanfold.host import permission, scripts
+from fanfold.replay.decide import Overrides
+
+
+class RunSettings(TypedDict, total=False):
+    """The settings that belong to one run. None, like leaving one out, means the default or the inherited value."""
+
+    model: str | None
+    concurrency: int | None
+    max_asks: int | None
+    max_tokens: int | None
+    max_cost_usd: float | None
+
+
+def per_run(settings: Settings) -> dict[str, Any]:
+    return {key: getattr(settings, key) for key in PER_RUN}
+
+
+@dataclass
+class Start:
+    """`earlier` is the header of the run that this one amends, or empty."""
+
+    workspace: Path
+    name: str
+    source: str
+    program: Program
+    diagnostics: Sequence[Diagnostic]
+    script_path: Path | None
+    settings: Settings
+    args: scripts.Arguments | None = None
+    earlier: dict[str, Any] = field(default_factory=dict)
+    overrides: Overrides = field(default_factory=Overrides)
+    dry_run: bool = False
+    id: str = field(default_factory=lambda: secrets.token_hex(5))
+    notices: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        inherited = self.earlier.get("given", {})
+        self._given = scripts.given_arguments(self.args, inherited)
+        untouched = {name for name, value in self._given.items() if value is inherited.get(name)}
+        self._bound, dropped = scripts.bind(self.program.header, self._given, untouched)
+        if dropped:
+            self.notices.append(
+                f"The script's header no longer declares these inherited arguments: {', '.join(dropped)}."
+            )
+        if (
+            self.earlier
+            and not self.earlier["dryRun"]
+            and (model := self.earlier["settings"]["model"]) != self.settings.model
+        ):
+            self.notices.append(
+                f"Work that {model} finished is kept, although the model is now {self.settings.model}. Use --redo "
+                "to replace it."
+            )
+
+    @property
+    def granted(self) -> Needs:
+        return Needs(**self.earlier.get("approved", {}))
+
+    def first_events(self) -> list[tuple[EntryType, dict[str, Any]]]:
+        earlier, path = self.earlier, self.script_path
+        header = {
+            "runId": self.id,
+            "chainId": earlier.get("chainId", self.id),
+            "amendedFrom": earlier.get("runId"),
+            "name": self.name,
+            "description": self.program.header.description,
+            "workspace": str(self.workspace),
+            "scriptPath": path and str(path),
+            "scriptFile": path.relative_to(self.workspace).as_posix()
+            if path and path.is_relative_to(self.workspace)
+            else None,
+            "args": self._bound,
+            "given": self._given,
+            "settings": per_run(self.settings),
+            "dryRun": self.dry_run,
+            "epoch": earlier.get("epoch", int(time.time() * 1000)),
+            "seed": earlier.get("seed", secrets.token_hex(16)),
+            "redo": list(self.overrides.redo),
+            "keep": list(self.overrides.keep),
+            "diagnostics": list(map(asdict, self.diagnostics)),
+            "commands": self.program.needs.commands,
+            "approved": permission.joined(self.granted, Needs() if self.dry_run else self.program.needs),
+        }
+        events: list[tuple[EntryType, dict[str, Any]]] = [
+            ("started", header),
+            ("program", {"source": self.source, "program": self.program.to_json()}),
+        ]
+        events += [("notice", {"message": message}) for message in self.notices]
+        return events

@@ -1,0 +1,192 @@
+"""Where journals lie in the state folder, and which process owns each.
+
+A run is `runs/<workspace>/<chain>/<start time>-<id>.sqlite`. The name alone finds and orders runs, so a damaged
+journal hides no other and is never mistaken for an older one.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fanfold.contract.entries import EntryType
+from fanfold.contract.errors import FanfoldError, Refused
+from fanfold.contract.values import digest, shorten
+from fanfold.journal.file import Journal
+
+_NAME = re.compile(r"\d+-[0-9a-f]+\.sqlite")
+
+
+class Ownership:
+    """An exclusive lock on a run. The kernel drops it when the process dies, so it is never stale."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self.last_beat = os.fstat(descriptor).st_mtime
+        """When the previous owner was last known to be alive."""
+
+    def beat(self) -> None:
+        os.utime(self._descriptor)
+
+    def release(self) -> None:
+        os.close(self._descriptor)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    path: Path
+
+    @property
+    def id(self) -> str:
+        return self.path.stem.partition("-")[2]
+
+    @property
+    def started(self) -> float:
+        return int(self.path.stem.partition("-")[0]) / 1e6
+
+    @property
+    def removed(self) -> bool:
+        return self.path.with_suffix(".removed").exists()
+
+    @property
+    def worktrees(self) -> Path:
+        return self.path.parents[3] / "worktrees" / self.id
+
+    @property
+    def snapshots(self) -> Path:
+        """The store that all the runs of its workspace share."""
+        return self.path.parents[3] / "snapshots" / self.path.parents[1].name
+
+    def open(self, *, sync: bool = False) -> Journal:
+        return Journal(self.path, sync=sync)
+
+    def chain(self) -> list[StoredRun]:
+        """Every run of this one's chain, removed ones too, oldest first."""
+        return _listed(self.path.parent, "*.sqlite")
+
+    def neighbours(self) -> list[StoredRun]:
+        """Every run of this one's workspace, oldest first."""
+        return _listed(self.path.parents[1], "*/*.sqlite")
+
+    def last_active(self) -> float:
+        lock = self.path.with_suffix(".lock")
+        return lock.stat().st_mtime if lock.exists() else self.started
+
+    def claim(self) -> Ownership | None:
+        """Takes the run, unless it has an owner."""
+        descriptor = os.open(self.path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
+        for _ in range(20):  # Whoever is only asking after the owner holds the lock for an instant.
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return Ownership(descriptor)
+            except BlockingIOError:
+                time.sleep(0.002)
+        os.close(descriptor)
+        return None
+
+    def is_owned(self) -> bool:
+        try:
+            with self.path.with_suffix(".lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def hide(self) -> None:
+        self.path.with_suffix(".removed").touch()
+
+    def delete(self) -> None:
+        self.path.unlink(missing_ok=True)
+        for file in self.path.parent.glob(f"{self.path.stem}.*"):
+            file.unlink(missing_ok=True)
+        if not any(self.path.parent.iterdir()):
+            self.path.parent.rmdir()
+
+
+def _listed(folder: Path, pattern: str) -> list[StoredRun]:
+    paths = (path for path in folder.glob(pattern) if _NAME.fullmatch(path.name))
+    return sorted(map(StoredRun, paths), key=lambda run: run.started)
+
+
+class StateFolder:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+
+    def private(self, *parts: str) -> Path:
+        """A folder within the state folder, made if need be, that only its owner can read."""
+        folder = self.home
+        try:
+            for part in ("", *parts):
+                folder /= part
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            advice = "Free some disk space, or set FANFOLD_HOME to a folder that you can write to."
+            raise FanfoldError("JournalFailed", f"Cannot make {folder}: {error.strerror}. {advice}") from error
+        return folder
+
+    def of(self, workspace: Path, kind: str) -> Path:
+        """The folder for one kind of a workspace's state."""
+        return self.private(kind, _key(workspace))
+
+    def new_run(self, workspace: Path, run_id: str, earlier: StoredRun | None) -> StoredRun:
+        chain = earlier.path.parent if earlier else self.private("runs", _key(workspace), run_id)
+        # The order of a chain must hold even if the clock was set back.
+        start = max([time.time(), *(run.started + 0.001 for run in _listed(chain, "*.sqlite"))])
+        return StoredRun(chain / f"{int(start * 1e6)}-{run_id}.sqlite")
+
+    def runs(self, workspace: Path | None) -> list[StoredRun]:
+        """A workspace's runs, or with None everyone's, newest first."""
+        found = _listed(self.home / "runs", f"{_key(workspace) if workspace else '*'}/*/*.sqlite")
+        return [run for run in reversed(found) if not run.removed]
+
+    def find(self, reference: str, workspace: Path) -> StoredRun:
+        """The run that an id, a unique prefix of one, or `last` names."""
+        found: list[StoredRun] = []
+        if reference == "last":
+            found = self.runs(workspace)[:1]
+        elif re.fullmatch("[0-9a-f]{1,32}", reference):
+            found = [run for run in _listed(self.home / "runs", f"*/*/*-{reference}*.sqlite") if not run.removed]
+        if len(found) > 1:
+            ids = ", ".join(run.id for run in found[:5])
+            raise Refused("NotFound", f"Several runs begin with {reference!r}: {ids}. Give more of the id.")
+        if not found:
+            what = f"run in {workspace} yet" if reference == "last" else f"run {shorten(reference, 80)!r}"
+            raise Refused("NotFound", f"There is no {what}. List runs with `fanfold runs` or ListWorkflowRuns.")
+        return found[0]
+
+
+def _key(workspace: Path) -> str:
+    return digest(str(workspace))[:16]
+
+
+def create(run: StoredRun, first: list[tuple[EntryType, dict[str, Any]]]) -> Ownership:
+    """Makes and claims a run's journal. It appears with its first events in it, or not at all."""
+    draft = run.path.with_suffix(".draft")
+    ownership = None
+    try:
+        ownership = run.claim()
+        assert ownership, "run ids are unique"
+        with Journal(draft, create=True) as journal:
+            for type, data in first:
+                journal.append(type, data)
+            journal.commit()
+        if Path(f"{draft}-wal").exists():  # Closing could not move the events into the file itself.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        draft.rename(run.path)
+    except (OSError, FanfoldError) as error:
+        if ownership:
+            ownership.release()
+        run.delete()
+        if isinstance(error, FanfoldError):
+            raise
+        advice = "Free some disk space, or check the folder's permissions."
+        raise FanfoldError("JournalFailed", f"Cannot make {run.path}: {error.strerror}. {advice}") from error
+    return ownership

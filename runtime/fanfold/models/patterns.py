@@ -1,0 +1,83 @@
+"""A string that matches a regular expression, for the samples of a dry run."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import string
+from typing import Any
+
+_ALPHABET = string.ascii_lowercase + string.digits + string.ascii_uppercase + string.punctuation + " "
+_CATEGORIES = {"DIGIT": r"\d", "NOT_DIGIT": r"\D", "WORD": r"\w", "NOT_WORD": r"\W", "SPACE": r"\s", "NOT_SPACE": r"\S"}
+
+
+def matching(pattern: str, serial: int, length: int) -> str | None:
+    """Spells `serial` in the pattern's free characters, and repeats to reach `length`. None if it is beyond us."""
+    try:
+        # The standard library has a parser for patterns, but not a public one.
+        parsed = importlib.import_module("re._parser").parse(pattern.replace("(?<", "(?P<"))
+        text = _Speller(serial, 0).spell(parsed)
+        return _Speller(serial, length - len(text)).spell(parsed).ljust(length, "_")
+    except (re.error, ImportError, LookupError, ArithmeticError, RecursionError):
+        return None
+
+
+class _Speller:
+    def __init__(self, serial: int, missing: int) -> None:
+        self._serial = serial
+        self._missing = max(missing, 0)
+        self._steps = 100_000
+
+    def spell(self, parts: Any) -> str:
+        return "".join(self._part(str(operator), operand) for operator, operand in parts)
+
+    def _part(self, operator: str, operand: Any) -> str:
+        self._steps -= 1
+        if self._steps < 0:
+            raise OverflowError
+        match operator:
+            case "LITERAL":
+                return chr(operand)
+            case "ANY":
+                return self._pick(_ALPHABET[:36])
+            case "NOT_LITERAL":
+                return self._pick(_ALPHABET[:36].replace(chr(operand), ""))
+            case "IN":
+                return self._pick(_members(operand))
+            case "BRANCH":
+                return self.spell(operand[1][0])
+            case "SUBPATTERN":
+                return self.spell(operand[-1])
+            case "MAX_REPEAT" | "MIN_REPEAT":
+                least, most, body = operand
+                count, made = 0, ""
+                while count < least or (count < most and count < 64 and self._serial):
+                    count, before = count + 1, self._serial
+                    made += self.spell(body)
+                    if count >= least and before == self._serial:
+                        break
+                while count < most and self._missing > 0 and (more := self.spell(body)):
+                    count, made, self._missing = count + 1, made + more, self._missing - len(more)
+                return made
+            case "AT":
+                return ""
+        raise LookupError(operator)
+
+    def _pick(self, options: str) -> str:
+        self._serial, index = divmod(self._serial, len(options))
+        return options[index]
+
+
+def _members(items: Any) -> str:
+    negated, members = False, ""
+    for operator, operand in items:
+        match str(operator):
+            case "NEGATE":
+                negated = True
+            case "LITERAL":
+                members += chr(operand)
+            case "RANGE":
+                members += "".join(map(chr, range(operand[0], min(operand[1], operand[0] + 127) + 1)))
+            case _:
+                members += "".join(re.findall(_CATEGORIES[str(operand).removeprefix("CATEGORY_")], _ALPHABET))
+    return "".join(c for c in _ALPHABET if c not in members) if negated else members

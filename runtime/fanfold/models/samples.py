@@ -1,0 +1,138 @@
+"""Values made from a schema, which stand in for answers in a dry run."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from fanfold.models.patterns import matching
+
+_ITEMS = 2
+_FORMATS = {
+    "date-time": lambda n: f"{2000 + n % 8000}-01-01T00:00:00Z",
+    "date": lambda n: f"{2000 + n % 8000}-01-01",
+    "time": lambda n: f"{n // 3600 % 24:02}:{n // 60 % 60:02}:{n % 60:02}Z",
+    "duration": lambda n: f"P{n}D",
+    "email": lambda n: f"sample{n}@example.com",
+    "hostname": lambda n: f"sample{n}.example.com",
+    "ipv4": lambda n: f"192.0.2.{n % 256}",
+    "ipv6": lambda n: f"2001:db8::{n % 65536:x}",
+    "uri": lambda n: f"https://example.com/{n}",
+    "url": lambda n: f"https://example.com/{n}",
+    "uuid": lambda n: f"00000000-0000-4000-8000-{n:012}",
+}
+
+
+class _Endless(Exception):
+    """This branch of a recursive type never bottoms out."""
+
+
+class Samples:
+    """Makes the values for one ask. `ask` goes into each string, so that no two in a run are alike."""
+
+    def __init__(self, ask: int, schema: dict[str, Any] | None) -> None:
+        self._ask = ask
+        self._root = schema or {"type": "string"}
+        self._made = 0
+
+    def value(self) -> Any:
+        try:
+            return self._of(self._root, "reply", ())
+        except _Endless:
+            return None
+
+    def _of(self, schema: Any, label: str, within: tuple[str, ...]) -> Any:
+        if schema is False:
+            raise _Endless
+        if schema is True:
+            schema = {}
+        if reference := schema.get("$ref"):
+            if within.count(reference) > 1:
+                raise _Endless
+            target = self._root
+            for step in reference.split("/")[1:]:
+                target = target[step.replace("~1", "/").replace("~0", "~")]
+            rest = {key: value for key, value in schema.items() if key != "$ref"}
+            return self._of({**target, **rest}, label, (*within, reference))
+        if "const" in schema:
+            return schema["const"]
+        if "enum" in schema:
+            return next((option for option in schema["enum"] if option is not None), None)
+        if options := self._options(schema):
+            for option in sorted(options, key=lambda option: option.get("type") == "null"):
+                try:
+                    return self._of(option, label, within)
+                except _Endless:
+                    continue
+            raise _Endless
+        match schema.get("type"):
+            case "object":
+                return self._object(schema, within)
+            case "array":
+                return self._array(schema, label, within)
+            case "number" | "integer":
+                return _number(schema)
+            case "boolean":
+                return True  # Loops that wait for approval then end, and checks that gate work let it be tried.
+            case "null":
+                return None
+        return self._string(schema, label)
+
+    @staticmethod
+    def _options(schema: dict[str, Any]) -> list[dict[str, Any]]:
+        if isinstance(schema.get("type"), list):
+            return [{**schema, "type": name} for name in schema["type"]]
+        shared = {key: value for key, value in schema.items() if key != "anyOf"}
+        return [{**shared, **option} for option in schema.get("anyOf", ())]
+
+    def _object(self, schema: dict[str, Any], within: tuple[str, ...]) -> dict[str, Any]:
+        made = {}
+        fields = dict(schema.get("properties", {}))
+        if not fields and isinstance(values := schema.get("additionalProperties"), dict):
+            fields = {self._string(schema.get("propertyNames", {}), "key"): values for _ in range(_ITEMS)}
+        for name, field in fields.items():
+            required = name in schema.get("required", ())
+            try:
+                if required or self._made < 1000:
+                    made[name] = self._of(field, name, within)
+            except _Endless:
+                if required:
+                    raise
+        return made
+
+    def _array(self, schema: dict[str, Any], label: str, within: tuple[str, ...]) -> list[Any]:
+        fixed, least = schema.get("prefixItems", []), schema.get("minItems", 0)
+        wanted = len(fixed) or (_ITEMS if self._made < 1000 else 0)
+        made: list[Any] = []
+        try:
+            for index in range(min(max(wanted, least), schema.get("maxItems", 10_000), 10_000)):
+                made.append(self._of(fixed[index] if index < len(fixed) else schema.get("items", {}), label, within))
+                self._made += 1
+        except _Endless:
+            if len(made) < least:
+                raise
+        return made
+
+    def _string(self, schema: dict[str, Any], label: str) -> str:
+        self._made += 1
+        serial = (self._ask + self._made) * (self._ask + self._made + 1) // 2 + self._made  # One for each pair.
+        least, most = min(schema.get("minLength", 0), 1_000_000), schema.get("maxLength")
+        if make := _FORMATS.get(schema.get("format", "")):
+            return make(serial)
+        if "pattern" in schema and (text := matching(schema["pattern"], serial, least)) is not None:
+            return text
+        text = f"{re.sub(r'[^A-Za-z0-9]', '', label)[:20] or 'text'}-{self._ask}-{self._made}"
+        if most is not None and len(text) > most:
+            text = f"{serial:x}"[-most:] if most else ""
+        return text.ljust(least, "_")
+
+
+def _number(schema: dict[str, Any]) -> float:
+    low = max(schema.get("minimum", -math.inf), schema.get("exclusiveMinimum", -math.inf))
+    high = min(schema.get("maximum", math.inf), schema.get("exclusiveMaximum", math.inf))
+    ends = [math.floor(low) + 1] if low > -math.inf else []
+    ends += [math.ceil(high) - 1] if high < math.inf else []
+    excluded = (schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum"))
+    whole: list[float] = [n for n in (1, *ends) if low <= n <= high and n not in excluded]
+    return whole[0] if whole else float(low + high) / 2

@@ -1,0 +1,1 @@
+"""Given a chain's history and a call: reuse it or run it, and why. Nothing here does I/O."""

@@ -1,0 +1,95 @@
+"""The freshness rules: whether a matched call may be reused over what has changed, and the reason."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fanfold.contract.changes import ANY_FILE, Version, is_file, spoken
+from fanfold.replay.history import Offer, succeeded
+from fanfold.replay.sight import Paths, saw, searched
+
+_IGNORE_RULES = ".gitignore"
+
+
+@dataclass
+class Drift:
+    """How one place differs from the way that a source left it."""
+
+    root: str
+    edited: dict[str, Version] = field(default_factory=dict)
+    """Paths that differed when this run started, with the version then."""
+    by_runs: set[str] = field(default_factory=set)
+    """Those of them that a later run wrote, as against someone outside any run."""
+    new_work: dict[str, str] = field(default_factory=dict)
+    """Paths that new work has written, with the name of the call that did."""
+    changed: Paths = field(default_factory=Paths)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Literal["reuse", "run", "search"]
+    reason: str = ""
+    unchecked: bool = False
+    paths: frozenset[str] = frozenset()
+    """For `search`: the paths to search again."""
+
+
+def judge(offer: Offer, drift: Drift) -> Verdict:
+    call, trace = offer.recorded.call, offer.trace
+    command, blind = call.kind == "run", ANY_FILE in drift.changed.all
+    if (check := call.args.get("check")) and offer.source.last_attempt.get(check["name"]) == check["attempt"]:
+        return Verdict("run", "the last check of a verification always runs")
+    if not drift.changed.all:
+        return Verdict("reuse", unchecked=offer.recorded.unchecked)
+
+    seen = saw(call, trace, drift.changed, drift.root)
+    if searched(call):
+        rules = [path for path in drift.changed.all if path.rpartition("/")[2] == _IGNORE_RULES]
+        if blind or rules:  # Files may have come into view, or left it, without changing.
+            return Verdict("run", _changed(min(rules, default=ANY_FILE), drift))
+        if seen:
+            return Verdict("search", f"searched again where {_changed(min(seen), drift)}", paths=frozenset(seen))
+
+    exempt = {path for path in seen if _is_exempt(path, offer, drift)}
+    if stale := seen - exempt:
+        return Verdict("run", f"it saw {_changed(_first(stale), drift, 'which ')}")
+
+    only_looked = call.kind == "ask" and trace.used_shell and not trace.used_file_tools
+    if drift.new_work and (command or only_looked or call.kind == "askUser"):
+        path = _first(set(drift.new_work))
+        return Verdict("run", f"it follows new work: {drift.new_work[path]} wrote {spoken(path)}")
+
+    if command and not (_is_history(offer) or _is_setup(offer)):
+        return Verdict("run", _changed(_first(drift.changed.all), drift))
+
+    could_have_seen = command or trace.used_shell or (blind and bool(trace.globs))
+    return Verdict("reuse", unchecked=offer.recorded.unchecked or bool(exempt) or could_have_seen)
+
+
+def _is_exempt(path: str, offer: Offer, drift: Drift) -> bool:
+    """A hand edit on top of a call's work does not undo that work, unless it puts the file back as it was."""
+    if path not in offer.trace.wrote or path in drift.new_work or path in drift.by_runs:
+        return False
+    own = offer.source.record.files[offer.recorded.call.place].own
+    earlier = [offer.trace.wrote[path][0], *own.get(path, ())[:1]]
+    return drift.edited[path] not in earlier
+
+
+def _is_history(offer: Offer) -> bool:
+    return offer.source.last_ask_write.get(offer.recorded.call.place, 0) > offer.recorded.settled
+
+
+def _is_setup(offer: Offer) -> bool:
+    return succeeded(offer.recorded) and offer.source.first_ask > offer.recorded.settled
+
+
+def _first(paths: set[str]) -> str:
+    return min(paths, key=lambda path: (not is_file(path), path))
+
+
+def _changed(path: str, drift: Drift, link: str = "") -> str:
+    name = f"{spoken(path)}, {link}" if link else f"{spoken(path)} "
+    if path in drift.new_work:
+        return f"{name}was written by {drift.new_work[path]}"
+    return f"{name}{'may have' if path == ANY_FILE else 'has'} changed"

@@ -1,0 +1,38 @@
+"""Finds reused results that describe files as they were before work that the edited script no longer does.
+
+Amend never rolls files back. If an edit drops a call that wrote, its writes stay, and whatever was recorded before
+them is no longer true of the files. That can be known only at the end, when the call has not come.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+
+from fanfold.contract.changes import is_file
+from fanfold.replay.history import History, Offer
+from fanfold.replay.sight import Paths, saw
+
+
+def outdated(history: History, reused: Mapping[int, Offer], rewritten: Set[tuple[str, str]]) -> dict[int, str]:
+    """Reused calls by number, each with a path. `rewritten` has the place and path of all that live calls wrote."""
+    kept = {offer.origin for offer in reused.values()}
+    found = {}
+    for source in history.sources.values():
+        mine = sorted(((o.recorded.settled, n, o) for n, o in reused.items() if o.source is source), reverse=True)
+        dropped = [
+            (recorded.last_write or recorded.settled, recorded.call.place, offer.trace.wrote.keys())
+            for recorded in (source.record.calls.values() if mine else ())
+            if (offer := history.offer(source, recorded)).trace.wrote and offer.origin not in kept
+        ]
+        dropped.sort(key=lambda write: write[0])
+        later: dict[str, Paths] = {}
+        for position, n, offer in mine:
+            while dropped and dropped[-1][0] > position:
+                _, place, paths = dropped.pop()
+                later.setdefault(place, Paths()).add({p for p in paths if is_file(p) and (place, p) not in rewritten})
+            call = offer.recorded.call
+            if (left := later.get(call.place)) and left.all:
+                blind = call.kind == "run" or offer.trace.used_shell
+                if seen := left.all if blind else saw(call, offer.trace, left, source.record.header["workspace"]):
+                    found[n] = min(seen)
+    return found

@@ -1,0 +1,45 @@
+"""For unit-testing workflows: scripted agents, real files and commands, and no network."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+import anyio
+
+from fanfold.contract.approval import allow_all
+from fanfold.contract.events import QuestionAsked
+from fanfold.contract.summary import Summary
+from fanfold.frontends.library import Runtime
+from fanfold.host.scripts import Arguments, Script
+from fanfold.models.scripted import ScriptedAgents, submit, tool
+
+__all__ = ["ScriptedAgents", "run_workflow", "submit", "tool"]
+
+
+def run_workflow(
+    script: Script,
+    workspace: str | os.PathLike[str],
+    agents: ScriptedAgents | None = None,
+    *,
+    args: Arguments | None = None,
+    answers: Mapping[str, Any] | None = None,
+) -> Summary:
+    """Runs a script to its end, approved, with its journal in a temporary folder. Raises Refused if it cannot start.
+
+    A question gets the value of the first key of `answers` that it contains. With none, the run is stopped.
+    """
+
+    async def main(home: str) -> Summary:
+        async with Runtime(workspace, approve=allow_all, client=agents or ScriptedAgents(), home=home) as runtime:
+            run = await runtime.create(script, args=args)
+            async for event in run.events():
+                if isinstance(event, QuestionAsked):
+                    fitting = [answer for text, answer in (answers or {}).items() if text in event.question]
+                    await (run.answer(event.id, fitting[0]) if fitting else run.stop())
+            return await run.wait()
+
+    with tempfile.TemporaryDirectory(prefix="fanfold-") as home:
+        return anyio.run(main, home)

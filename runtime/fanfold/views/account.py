@@ -1,0 +1,120 @@
+"""A summary in plain text: what went wrong, what was reused, what the run made and what it cost."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from fanfold.contract.usage import money
+from fanfold.contract.values import plural, printable, shorten
+
+Json: TypeAlias = dict[str, Any]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, hours = int(seconds // 60 % 60), int(seconds // 3600)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {int(seconds % 60)} s"
+
+
+def label(kind: str, name: str) -> str:
+    return kind if name == kind else f"{kind} {shorten(name, 100)}"
+
+
+def headline(summary: Json) -> str:
+    status = summary["status"]
+    if status == "planned":
+        return f"Plan for amending run {summary['amendedFrom']}. Nothing was run or stored."
+    subject = f"{'Dry run' if summary['dryRun'] else 'Run'} {summary['runId']}" if summary["runId"] else "The script"
+    if status == "running":
+        return f"{subject} is running."
+    took = f" after {duration(summary['endedAt'] - summary['startedAt'])}" if summary["endedAt"] else ""
+    if status == "stopped":
+        return printable(f"{subject} stopped ({summary['stopReason']}){took}. {shorten(summary['message'], 4000)}")
+    if status == "completed":
+        return f"{subject} completed{took}."
+    error = summary["error"]
+    where = f" at line {error['line']}" if error["line"] else ""
+    return printable(
+        f"{subject} errored{took}.\n{error['code']}{where}: {shorten(error['message'], 4000)}\n{error['excerpt']}"
+    ).rstrip()
+
+
+def sections(summary: Json, most: int | None, rest: str) -> list[str]:
+    """Each list is cut to `most` lines, and then `rest` says where to find the others."""
+    calls, planned = summary["calls"], summary["status"] == "planned"
+
+    def listed(title: str, lines: Sequence[str]) -> str:
+        shown = [f"  {shorten(printable(line, one_line=True), 400)}" for line in lines[:most]]
+        if len(lines) > len(shown):
+            shown.append(f"  …and {len(lines) - len(shown):,} more: {rest}")
+        return "\n".join([f"{title}:", *shown]) if lines else ""
+
+    failed = [f"{_call(c)}: {c['error']['code']}: {c['error']['message']}" for c in calls if c["state"] == "failed"]
+    unfinished = [_call(c) for c in calls if c["state"] == "cancelled" and not c["error"]]
+    unchecked = [_call(c) for c in calls if c["unchecked"]]
+    live = [
+        f"{_call(c)}: {c['reason']}"
+        for c in calls
+        if c["reason"] and c["state"] != "cancelled" and not c["kind"].startswith("artifact.")
+    ]
+    verifications = sorted(summary["verifications"], key=lambda verification: verification["passed"])
+    parts = [
+        listed("Questions waiting for an answer", [f"[{q['id']}] {q['question']}" for q in summary["questions"]]),
+        listed(plural(len(failed), "failed call"), failed),
+        listed(
+            "Verifications",
+            [f"{'passed' if v['passed'] else 'NOT PASSED'}  {v['name']}: {v['summary']}" for v in verifications],
+        ),
+        listed("Unfinished when it ended", unfinished),
+        _reuse(summary),
+        listed("Would run live" if planned else "Not reused", live),
+        listed(f"{len(unchecked):,} unchecked (reused over a change that it could have seen)", unchecked),
+        listed("Worktrees kept", [f"{tree['name']}: {tree['path']}" for tree in summary["worktrees"]]),
+        listed("Notices", summary["notices"]),
+    ]
+    if planned:
+        return [
+            *filter(None, parts),
+            "What follows those cannot be foreseen." if live else "Nothing would be paid for.",
+        ]
+    artifacts = sorted(summary["artifacts"], key=lambda artifact: not artifact["primary"])
+    parts.append(
+        listed("Artifacts", [f"{a['id']} ({a['kind']}{', primary' * a['primary']}): {a['title']}" for a in artifacts])
+    )
+    return [*filter(None, parts), _totals(summary)]
+
+
+def _call(call: Json) -> str:
+    return f"[{call['id']}] {label(call['kind'], call['name'])}"
+
+
+def _counted(calls: Sequence[Json]) -> str:
+    kinds = Counter({"ask": "ask", "run": "command"}.get(call["kind"], "other call") for call in calls)
+    return (
+        ", ".join(plural(kinds[noun], noun) for noun in ("ask", "command", "other call") if kinds[noun]) or "no calls"
+    )
+
+
+def _reuse(summary: Json) -> str:
+    if not summary["amendedFrom"]:
+        return ""
+    verb, saved = "Would reuse" if summary["status"] == "planned" else "Reused", summary["savedUsd"]
+    return f"{verb} {_counted([call for call in summary['calls'] if call['reused']])}" + (
+        f", saving {money(saved)}." if saved != 0 else "."
+    )
+
+
+def _totals(summary: Json) -> str:
+    used, made = summary["usage"], _counted([call for call in summary["calls"] if not call["reused"]])
+    if summary["dryRun"]:
+        return f"Made {made}. Answers were made up from their types, commands were not run, and nothing was changed."
+    if not (used["outputTokens"] or used["inputTokens"]):
+        return f"Made {made}."
+    tokens = (
+        f"{used['inputTokens'] + used['cacheWriteTokens']:,} in, {used['cacheReadTokens']:,} cached, "
+        f"{used['outputTokens']:,} out"
+    )
+    return f"Made {made}, for {money(used['costUsd'])} (tokens: {tokens})."

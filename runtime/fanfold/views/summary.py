@@ -1,0 +1,118 @@
+"""The JSON object that sums up a run, a check or a refusal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from fanfold.contract.errors import FanfoldError, Refused
+from fanfold.contract.program import Checked, Diagnostic
+from fanfold.contract.usage import Spend
+from fanfold.views.dashboards import DASHBOARDS, ArtifactView
+from fanfold.views.excerpts import excerpt, illustrated
+from fanfold.views.run import CallView, RunView
+
+
+def usage(spend: Spend) -> dict[str, Any]:
+    return {
+        "inputTokens": spend.input,
+        "outputTokens": spend.output,
+        "cacheReadTokens": spend.cache_read,
+        "cacheWriteTokens": spend.cache_write,
+        "costUsd": spend.dollars,
+    }
+
+
+def outline(view: RunView) -> dict[str, Any]:
+    header, ending = view.header, view.ending
+    return {
+        "runId": header.get("runId"),
+        "name": header.get("name"),
+        "workspace": header.get("workspace"),
+        "amendedFrom": header.get("amendedFrom"),
+        "dryRun": header.get("dryRun", False),
+        "status": ending["status"],
+        "stopReason": ending.get("stopReason"),
+        "message": ending.get("message"),
+        "error": _error(ending["error"], view.source) if ending.get("error") else None,
+        "startedAt": view.started_at,
+        "endedAt": view.ended_at,
+        "usage": usage(view.spend),
+    }
+
+
+def summarise(view: RunView) -> dict[str, Any]:
+    return {
+        "version": 1,
+        **outline(view),
+        "result": view.ending.get("result"),
+        "args": view.header.get("args", {}),
+        "diagnostics": illustrated(view.header.get("diagnostics", []), view.source),
+        "commands": view.header.get("commands", []),
+        "logs": [message for _, message in view.logs],
+        "notices": view.notices,
+        "reports": view.reports,
+        "phases": [
+            {"name": phase.name, "rounds": phase.rounds, "calls": len(phase.calls)} for phase in view.phases.values()
+        ],
+        "artifacts": [_artifact(artifact) for artifact in view.artifacts.values()],
+        "calls": [describe_call(view, call) for call in view.calls.values()],
+        "verifications": [
+            {key: v[key] for key in ("name", "passed", "stopReason", "summary")} for v in view.verifications.values()
+        ],
+        "questions": [{"id": q["id"], "question": q["question"], "answerSchema": q["schema"]} for q in view.questions],
+        "worktrees": [{"name": name, "path": path} for name, path in view.worktrees.items()],
+        "savedUsd": None if view.saved is None else round(view.saved, 8),
+    }
+
+
+def describe_call(view: RunView, call: CallView) -> dict[str, Any]:
+    return {
+        "id": call.id,
+        "kind": call.kind,
+        "name": call.name,
+        "state": view.state(call),
+        "reused": call.reused,
+        "unchecked": call.unchecked,
+        "reason": call.reason,
+        "phase": call.phase,
+        "line": call.line,
+        "error": call.error,
+        "usage": usage(call.spend),
+    }
+
+
+def _artifact(artifact: ArtifactView) -> dict[str, Any]:
+    fields = {"id": artifact.id, "kind": artifact.kind, "title": artifact.title, "primary": artifact.primary}
+    if artifact.kind in DASHBOARDS:
+        return {**fields, "version": 1, "items": artifact.items}
+    return {**fields, "version": len(artifact.versions)}
+
+
+def _error(error: dict[str, Any], source: str) -> dict[str, Any]:
+    line, column = error.get("line"), error.get("column")
+    return {**error, "line": line, "column": column, "excerpt": excerpt(source, line, column)}
+
+
+def _without_run(status: str, diagnostics: Sequence[Diagnostic], source: str) -> dict[str, Any]:
+    problems = illustrated(list(map(asdict, diagnostics)), source)
+    return summarise(RunView()) | {"status": status, "stopReason": None, "message": None, "diagnostics": problems}
+
+
+def refusal(error: FanfoldError) -> dict[str, Any]:
+    diagnostics, source = (error.diagnostics, error.script) if isinstance(error, Refused) else ([], "")
+    where = next(({"line": p.line, "column": p.column} for p in diagnostics if p.severity == "error"), {})
+    return _without_run("refused", diagnostics, source) | {
+        "error": _error({"code": error.code, "message": error.message, **where}, source)
+    }
+
+
+def of_check(checked: Checked) -> dict[str, Any]:
+    if checked.program is None:
+        return refusal(checked.refusal())
+    phases = [{"name": name, "rounds": 0, "calls": 0} for name in checked.program.phases]
+    return _without_run("ok", checked.diagnostics, checked.source) | {
+        "commands": checked.program.needs.commands,
+        "phases": phases,
+    }

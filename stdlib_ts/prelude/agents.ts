@@ -1,0 +1,57 @@
+// Agents as a script sees them: a persona, and asks that go to the host.
+
+import type { Where, Wire } from "./wire.ts";
+
+export class NamedModel {
+  constructor(readonly id: string) {}
+}
+
+/** An agent whose asks are stamped by the caller. `schema` stands in for a site's, in asks that the prelude makes. */
+export interface Conversation {
+  index: number;
+  ask<T>(text: string, where: Where, more?: { timeoutMs?: number | undefined; schema?: object }): Promise<T>;
+  cancel(where: Where): void;
+}
+
+export type Converse = (name: string | undefined, persona: string | AgentPersona | undefined, where: Where) => Conversation;
+
+export function conversations(wire: Wire): Converse {
+  let started = 0;
+  return (name, given, where) => {
+    const persona: AgentPersona = typeof given === "string" ? { system: given } : (given ?? {});
+    const index = started++;
+    const asked: number[] = [];
+    wire.note("agent", {
+      name,
+      system: persona.system,
+      tools: persona.tools,
+      model: persona.model instanceof NamedModel ? persona.model.id : persona.model,
+      webSearch: persona.budget?.webSearch,
+      worktree: persona.worktree?.name,
+    }, where);
+    return {
+      index,
+      ask<T>(text: string, at: Where, more = {}) {
+        const answer = wire.call<T>("ask", { agent: index, text, ...more }, at);
+        asked.push(wire.made);
+        return answer;
+      },
+      cancel(at) {
+        wire.note("cancel", { agent: index }, at);
+        // Rejecting here, not on the host's word, makes the outcome independent of timing.
+        const error = { code: "Cancelled", message: `The script cancelled agent "${name ?? "(unnamed)"}".` };
+        for (const n of asked.splice(0)) wire.settle({ n, error });
+      },
+    };
+  };
+}
+
+export function agentApi(wire: Wire, converse: Converse): typeof agent {
+  return (name, persona) => {
+    const conversation = converse(name, persona, wire.here());
+    return {
+      ask: (text, opts) => conversation.ask(text, wire.here(), { timeoutMs: opts?.timeoutMs }),
+      cancel: () => conversation.cancel(wire.here()),
+    };
+  };
+}

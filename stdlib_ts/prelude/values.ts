@@ -1,0 +1,44 @@
+// Copying and describing a script's values.
+
+import { plain } from "./wire.ts";
+
+export function clone<T>(value: T, copies = new Map<unknown, unknown>()): T {
+  if (typeof value === "function" || typeof value === "symbol") {
+    throw new TypeError(`structuredClone cannot copy a ${typeof value}.`);
+  }
+  if (typeof value !== "object" || value === null) return value;
+  if (copies.has(value)) return copies.get(value) as T;
+  const keep = <C>(copy: C): C & T => (copies.set(value, copy), copy as C & T);
+
+  if (value instanceof Date) return keep(new Date(value.getTime()));
+  if (value instanceof RegExp) return keep(new RegExp(value));
+  if (value instanceof ArrayBuffer) return keep(value.slice(0));
+  if (value instanceof DataView) return keep(new DataView(clone(value.buffer, copies), value.byteOffset, value.byteLength));
+  if (ArrayBuffer.isView(value)) return keep((value as unknown as Uint8Array).slice());
+  if (value instanceof Map) {
+    const map = keep(new Map());
+    for (const [key, item] of value) map.set(clone(key, copies), clone(item, copies));
+    return map;
+  }
+  if (value instanceof Set) {
+    const set = keep(new Set());
+    for (const item of value) set.add(clone(item, copies));
+    return set;
+  }
+  const copy = keep(Array.isArray(value) ? new Array(value.length) : value instanceof Error ? new Error(value.message) : {});
+  for (const [key, item] of Object.entries(value)) {
+    // Plain assignment would treat a key named __proto__ as the prototype.
+    Object.defineProperty(copy, key, { value: clone(item, copies), writable: true, enumerable: true, configurable: true });
+  }
+  return copy;
+}
+
+/** Any value as text, for a log line or an error message. */
+export function describe(value: unknown): string {
+  try {
+    if (typeof value !== "object" || value === null || value instanceof Error) return String(value);
+    return JSON.stringify(value, plain);
+  } catch {
+    return Object.prototype.toString.call(value);
+  }
+}

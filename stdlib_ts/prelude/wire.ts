@@ -1,0 +1,81 @@
+// The only door out of the sandbox: messages leave as JSON text, and outcomes come back to settle calls.
+
+/** Hands one line of JSON to the host. `urgent` lines are sent at once, so that they survive a runaway script. */
+export type Emit = (line: string, urgent: boolean) => void;
+
+/** Where a call was made: an index into the program's sites, and the title of its phase. */
+export interface Where { site: number | null; phase: string | null }
+
+export interface Failure { code: string; message: string; draft?: unknown }
+export interface Outcome { n: number; at: number; value?: unknown; error?: Failure }
+
+// Taken now, because a script may replace what it can reach.
+const stringify = JSON.stringify;
+
+export class CallError extends Error {
+  override name = "WorkflowError";
+  code = "ScriptError";
+  declare draft?: unknown;
+}
+
+/** Stack traces omit async callers, so each failure remembers the site of its call. */
+export const failedAt = new WeakMap<object, Where>();
+
+export function failure({ code, message, draft }: Failure, where: Where): CallError {
+  const error = new CallError(message);
+  error.code = code;
+  if (draft !== undefined) error.draft = draft;
+  failedAt.set(error, where);
+  return error;
+}
+
+/** Gives the containers that JSON would silently empty their nearest JSON form. */
+export function plain(_key: string, value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (value instanceof Set) return [...value];
+  if (value instanceof Map) return Object.fromEntries(value);
+  return value instanceof Error ? { ...value, name: value.name, message: value.message } : value;
+}
+
+interface Pending { resolve(value: never): void; reject(error: unknown): void; where: Where }
+
+export class Wire {
+  private readonly pending = new Map<number, Pending>();
+  private stamp: Where | null = null;
+  /** How many calls have been made, which is also the number of the latest. */
+  made = 0;
+  latestPhase: string | null = null;
+
+  constructor(private readonly emit: Emit) {}
+
+  /** Compiled scripts spread this as the last argument of each API call, so it runs just before the call does. */
+  at(site: number, phase?: string): never[] {
+    this.stamp = { site, phase: phase ?? this.latestPhase };
+    return [];
+  }
+
+  here(): Where {
+    const where = this.stamp ?? { site: null, phase: this.latestPhase };
+    this.stamp = null;
+    return where;
+  }
+
+  /** Tells the host something that has no answer. */
+  note(type: string, body: object, where: Where): void {
+    this.emit(stringify([type, body, where.site], plain), true);
+  }
+
+  call<T>(kind: string, args: object, where: Where = this.here()): Promise<T> {
+    this.emit(stringify(["call", args, where.site, kind, where.phase]), false);
+    const n = ++this.made;
+    return new Promise<T>((resolve, reject) => this.pending.set(n, { resolve, reject, where }));
+  }
+
+  settle({ n, value, error }: Omit<Outcome, "at">): void {
+    const call = this.pending.get(n);
+    if (!call) return; // The script cancelled it first.
+    this.pending.delete(n);
+    if (error) call.reject(failure(error, call.where));
+    else call.resolve(value as never);
+  }
+}
