@@ -39,7 +39,7 @@ def run_workflow(
                 if isinstance(event, QuestionAsked):
                     fitting = [answer for text, answer in (answers or {}).items() if text in event.question]
                     await (run.answer(event.id, fitting[0]) if fitting else run.stop())
-            return await run.wait()
+        return await run.summary()
 
     with tempfile.TemporaryDirectory(prefix="fanfold-") as home:
         return anyio.run(main, home)

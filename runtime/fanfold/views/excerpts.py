@@ -40,7 +40,8 @@ def illustrated(problems: Sequence[dict[str, Any]], source: str) -> list[dict[st
 
 def as_text(problems: Sequence[dict[str, Any]], name: str) -> str:
     blocks = [
-        f"{name}:{p['line']}:{p['column']}: {p['severity']} {p['code']}: {shorten(p['message'], 1200)}\n{p['excerpt']}".rstrip()
+        f"{name}:{p['line']}:{p['column']}: {p['severity']} {p['code']}: "
+        + f"{shorten(p['message'], 1200)}\n{p['excerpt']}".rstrip()
         for p in problems[:_SHOWN]
     ]
     if problems[_SHOWN:]:
