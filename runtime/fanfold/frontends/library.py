@@ -1,9 +1,29 @@
-"""`fanfold.Runtime`."""
+"""`fanfold.Runtime`: the host, and the tools that let a model use it."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
+from fanfold.contract.approval import Approver
 from fanfold.host.runtime import Host
+from fanfold.host.saved import Shelf
+
+if TYPE_CHECKING:
+    from anthropic.types import ToolParam
 
 
 class Runtime(Host):
     """Checks, runs, resumes and amends workflows in one workspace. Use it as `async with Runtime(...) as runtime`."""
+
+    def tools(self) -> list[ToolParam]:
+        """The tools for a main agent, in the form that `messages.create` takes."""
+        from fanfold.frontends.tools import TOOLS
+
+        return [{"name": tool.name, "description": tool.description, "input_schema": tool.schema()} for tool in TOOLS]
+
+    async def call_tool(self, name: str, input: object = None, *, approve: Approver | None = None) -> dict[str, Any]:
+        """Returns `ok`, a `response` to give the model, and the tool's own fields. Bad input never raises."""
+        from fanfold.frontends import tools
+
+        shelf = Shelf(self.workspace, self._compiler, self._settings.limits)
+        return await tools.call(tools.Context(self, self._archive, shelf, approve), name, input)

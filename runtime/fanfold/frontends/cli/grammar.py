@@ -12,6 +12,7 @@ _EPILOG = """\
 RUN is a run's id, a unique prefix of it, or `last`.
 Progress goes to stderr and the result to stdout.
 Exit status: 0 completed, 1 errored, 2 refused before starting, 3 stopped."""
+_SCRIPT = "a file, the name of a saved workflow, or - for standard input"
 
 
 class _Parser(ArgumentParser):
@@ -43,6 +44,7 @@ def parse(words: list[str]) -> Namespace:
 
     _script_verbs(verb)
     _run_verbs(verb)
+    _other_verbs(verb)
     options = parser.parse_args(words or ["--help"])
     if options.handler is None:
         parser.error("give a verb")
@@ -51,7 +53,7 @@ def parse(words: list[str]) -> Namespace:
 
 def _script_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub = verb("check", "scripts:check", "check a script, and show what a run of it would be allowed to do")
-    sub.add_argument("script", metavar="FILE", help="a file, or - for standard input")
+    sub.add_argument("script", metavar="FILE", help=_SCRIPT)
 
     sub = verb(
         "eval",
@@ -66,7 +68,7 @@ def _script_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub = verb(
         "run", "running:run", "check a script, ask for approval, and run it", _arguments, _approval, _settings, _dry_run
     )
-    sub.add_argument("script", metavar="FILE", help="a file, or - for standard input")
+    sub.add_argument("script", metavar="FILE", help=_SCRIPT)
 
     verb("resume", "running:resume", "continue a stopped run", _run, _rulings, _approval, _settings)
 
@@ -77,8 +79,6 @@ def _script_verbs(verb: Callable[..., ArgumentParser]) -> None:
         "--keep", action="append", default=[], metavar="CALL", help="reuse these calls, even over a change"
     )
     sub.add_argument("--plan", action="store_true", help="only say what would be reused, and what would run and why")
-
-    verb("types", "scripts:types", "print the script API, as a TypeScript declaration file")
 
 
 def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
@@ -101,6 +101,25 @@ def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
     verb("diff", "managing:diff", "show what a run changed in the files", _run)
     verb("undo", "managing:undo", "put back what a run changed: all of it, or on a conflict nothing", _run, _yes)
     verb("rm", "managing:remove", "remove a run, keeping what later runs of its chain need", _run, _yes)
+
+
+def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
+    sub = verb("save", "shelving:save", "check a script, and save it to be run by name")
+    sub.add_argument("script", metavar="FILE", help="a file, or - for standard input")
+    sub.add_argument("name", nargs="?", metavar="NAME", help="default: the file's name")
+    sub.add_argument("--description", metavar="TEXT", help="default: the one in its header")
+    sub.add_argument("--when-to-use", metavar="TEXT")
+    sub.add_argument(
+        "--scope", choices=("project", "global"), default="project", help="this workspace (default), or all"
+    )
+
+    verb("saved", "shelving:saved", "list the saved workflows")
+    verb("types", "scripts:types", "print the script API, as a TypeScript declaration file")
+
+    sub = verb("guide", "shelving:guide", "print the guide to writing workflows")
+    sub.add_argument("topic", nargs="?", metavar="TOPIC", help="one section, such as agents or reuse")
+
+    verb("mcp", "serving:mcp", "serve the workflow tools over MCP, on standard input and output", _approval, _settings)
 
 
 def _everywhere(parser: ArgumentParser) -> None:

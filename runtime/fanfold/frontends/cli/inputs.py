@@ -2,22 +2,47 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from fanfold.compiler import decode
+from fanfold.compiler import Compiler, decode
 from fanfold.contract.errors import Refused
+from fanfold.frontends.cli import output
+from fanfold.host import config
+from fanfold.host.saved import Shelf
 from fanfold.host.scripts import Script, TypedIn, as_object
 
 
 def script(options: Namespace) -> Script:
-    """A file is looked for in the current folder, then in the workspace."""
+    """A file in the current folder, then one in the workspace, then a saved workflow."""
     if options.script == "-":
         return sys.stdin.buffer.read()
     here, there = Path(options.script).absolute(), Path(options.workspace, options.script).absolute()
-    return there if there.is_file() and not here.exists() else here
+    for path in (here, there):
+        if os.path.exists(path) and not os.path.isdir(path):
+            return path
+    with shelf(options) as saved:
+        found = saved.find(options.script)
+    if found:
+        output.note(found[1])
+        return found[0]
+    if "/" in options.script or options.script.endswith(".ts"):
+        return here
+    advice = "Check the path, or list the names with `fanfold saved`."
+    raise Refused("NotFound", f"{options.script!r} is neither a file nor a saved workflow. {advice}")
+
+
+@contextmanager
+def shelf(options: Namespace) -> Iterator[Shelf]:
+    workspace = config.workspace_folder(options.workspace)
+    limits = config.load(workspace).limits
+    with closing(Compiler(limits)) as compiler:
+        yield Shelf(workspace, compiler, limits)
 
 
 def label(options: Namespace) -> str:

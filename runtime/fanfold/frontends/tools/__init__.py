@@ -1,0 +1,59 @@
+"""The tools that a main agent calls. The library and the MCP server both serve these definitions."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from pydantic import ValidationError
+
+from fanfold.contract.errors import FanfoldError, Refused
+from fanfold.contract.values import shorten, well_formed
+from fanfold.frontends.tools import following, replies, shelving, starting
+from fanfold.frontends.tools.definition import Context, Reply, Tool
+
+__all__ = ["TOOLS", "Context", "call"]
+
+TOOLS: tuple[Tool, ...] = (
+    starting.CREATE,
+    starting.AMEND,
+    starting.EVAL,
+    following.GET,
+    starting.RESUME,
+    following.STOP,
+    following.LIST,
+    following.RESOLVE,
+    following.ARTIFACT,
+    shelving.SAVE,
+    shelving.CATALOGUE,
+    shelving.GUIDE,
+)
+
+
+async def call(context: Context, name: str, given: Any) -> Reply:
+    try:
+        tool = next((tool for tool in TOOLS if tool.name == name), None)
+        if tool is None:
+            raise Refused(
+                "NotFound", f"There is no tool {shorten(name, 80)!r}. Use one of: {', '.join(t.name for t in TOOLS)}."
+            )
+        reply = await tool.handle(context, _parsed(tool, given))
+    except FanfoldError as error:
+        reply = replies.refused(error)
+    except OSError as error:
+        reply = replies.refused(
+            FanfoldError("SystemError", f"{error}. Tell your user, who may be able to put it right.")
+        )
+    # A lone surrogate from a script would make the caller's next request, or the MCP frame, impossible to encode.
+    return dict(json.loads(well_formed(json.dumps(reply, ensure_ascii=False))))
+
+
+def _parsed(tool: Tool, given: Any) -> Any:
+    try:
+        return tool.input.model_validate({} if given is None else given)
+    except ValidationError as error:
+        problems = [f"{shorten('.'.join(map(str, e['loc'])), 80) or 'input'}: {e['msg']}" for e in error.errors()[:10]]
+        fields = ", ".join(tool.schema()["properties"])
+        raise Refused(
+            "InvalidArgument", f"The input does not fit. {'; '.join(problems)}. {tool.name} takes: {fields}."
+        ) from None

@@ -1,0 +1,209 @@
+"""The tools that follow, answer and stop runs."""
+
+from __future__ import annotations
+
+import base64
+from itertools import islice
+from typing import Any, Literal
+
+import anyio
+from anyio.to_thread import run_sync
+from pydantic import Field
+
+from fanfold.contract.errors import Refused
+from fanfold.contract.usage import money
+from fanfold.contract.values import shorten
+from fanfold.frontends.tools import replies
+from fanfold.frontends.tools.definition import Context, Input, Reply, RunId, Tool
+from fanfold.host.reader import Reader
+from fanfold.views import account, transcripts
+from fanfold.views.dashboards import DASHBOARDS, aligned
+from fanfold.views.summary import summarise
+
+_LONGEST_WAIT = 3600
+_MOST_RUNS = 100
+_POLL_SECONDS = 0.05
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_IMAGE_BYTES = 750_000
+
+
+class _Run(Input):
+    run_id: RunId
+
+
+class _Get(_Run):
+    wait_seconds: float = Field(0, ge=0)
+    """Wait this long for it to end or to ask a question. Keep it under your client's tool timeout, often 60."""
+    section: Literal["result", "account", "calls", "logs", "reports", "questions", "script"] | None = None
+    """Read one part in full, a page at a time."""
+    call: str | None = None
+    """Read one call's transcript or output, by its id or its agent's name."""
+    offset: int = Field(0, ge=0)
+    """Where the page of `section` or `call` starts."""
+
+
+class _List(Input):
+    limit: int = Field(20, ge=1)
+    statuses: list[Literal["running", "completed", "errored", "stopped"]] = Field(default_factory=list)
+
+
+class _Resolve(Input):
+    question_id: str
+    """From GetWorkflowRun."""
+    answer: Any
+    """Text; or for a typed question, JSON that fits its schema."""
+
+
+class _Artifact(_Run):
+    id: str
+    version: int | None = None
+    """Default: the latest."""
+    offset: int = Field(0, ge=0)
+    """Where the page starts."""
+
+
+async def _get(context: Context, given: _Get) -> Reply:
+    give_up = anyio.current_time() + min(given.wait_seconds, _LONGEST_WAIT)
+    with Reader(context.archive.find(given.run_id)) as reader:
+        while True:
+            view = await run_sync(reader.refresh)
+            # An ended run is still owned for a moment, in which a resume or an undo would be refused.
+            settled = not view.alive or (view.status == "running" and view.questions)
+            if settled or anyio.current_time() >= give_up:
+                return await run_sync(_read, reader, given)
+            await anyio.sleep(_POLL_SECONDS)
+
+
+def _read(reader: Reader, given: _Get) -> Reply:
+    if given.call:
+        text = transcripts.as_text(reader.detail(reader.find_call(given.call)))
+    elif given.section == "script":
+        text = reader.view.source
+    elif given.section:
+        text = _section(summarise(reader.view), given.section)
+    else:
+        return replies.of_run(summarise(reader.view))
+    return replies.page(text, given.offset, "GetWorkflowRun") | {
+        "runId": reader.stored.id,
+        "status": reader.view.status,
+    }
+
+
+def _section(summary: dict[str, Any], name: str) -> str:
+    if name == "result":
+        return replies.as_text(summary["result"])
+    if name == "account":
+        return "\n".join([account.headline(summary), *account.sections(summary, None, "")])
+    if name == "calls":
+        return "\n".join(
+            f"[{call['id']}] {account.label(call['kind'], call['name'])}: {call['state']}"
+            + ", reused" * call["reused"]
+            + ", unchecked" * call["unchecked"]
+            for call in summary["calls"]
+        )
+    return "\n".join(map(replies.as_text, summary[name]))
+
+
+async def _stop(context: Context, given: _Run) -> Reply:
+    run = context.host.get(given.run_id)
+    await run.stop()
+    summary = (await run.summary()).model_dump()
+    then = "ResumeWorkflowRun continues it." if summary["status"] == "stopped" else "It had already ended."
+    return {
+        "ok": True,
+        "response": f"{account.headline(summary)}\n{then}",
+        **{key: summary[key] for key in ("runId", "status", "stopReason")},
+    }
+
+
+async def _list(context: Context, given: _List) -> Reply:
+    limit = min(given.limit, _MOST_RUNS)
+    wanted = (run for run in context.archive.outlines() if not given.statuses or run["status"] in given.statuses)
+    found = await run_sync(lambda: list(islice(wanted, limit + 1)))
+    runs: list[dict[str, Any]] = [
+        {key: run[key] for key in ("runId", "status", "stopReason", "amendedFrom", "dryRun", "startedAt")}
+        | {"name": shorten(run["name"] or "", 80), "costUsd": run["usage"]["costUsd"]}
+        for run in found[:limit]
+    ]
+    rows = [
+        [
+            run["runId"],
+            run["status"] + (f" ({run['stopReason']})" if run["stopReason"] else ""),
+            "dry run" if run["dryRun"] else money(run["costUsd"]),
+            run["name"],
+        ]
+        for run in runs
+    ]
+    more = f"There are older runs. Filter by `statuses`, or raise `limit` (to {_MOST_RUNS} at most)." * (
+        len(found) > limit
+    )
+    return {
+        "ok": True,
+        "response": replies.joined(aligned(rows) or "There are no such runs in this workspace.", more),
+        "runs": runs,
+    }
+
+
+async def _resolve(context: Context, given: _Resolve) -> Reply:
+    run_id, dot, _ = given.question_id.partition(".")
+    if not dot:
+        raise Refused(
+            "NotFound", f"{shorten(given.question_id, 80)!r} is not a question's id. Copy it whole from GetWorkflowRun."
+        )
+    run = context.host.get(run_id)
+    await run.answer(given.question_id, given.answer)
+    going = context.archive.find(run.id).is_owned()
+    then = "Follow it with GetWorkflowRun." if going else "If it is stopped, ResumeWorkflowRun continues it."
+    return {"ok": True, "response": f"Run {run.id} has the answer. {then}", "runId": run.id}
+
+
+async def _artifact(context: Context, given: _Artifact) -> Reply:
+    def read() -> Reply:
+        with Reader(context.archive.find(given.run_id)) as reader:
+            reader.refresh()
+            artifact = reader.artifact(given.id)
+            about: Reply = {"id": artifact.id, "kind": artifact.kind, "title": shorten(artifact.title, 200)}
+            if artifact.kind in DASHBOARDS:
+                return about | _content(artifact.as_text(), given.offset)
+            document, data = reader.document(artifact, given.version)
+            about |= {"version": document["version"], "contentType": document["contentType"], "bytes": len(data)}
+            if b"\0" not in data and document["contentType"] not in _IMAGE_TYPES:
+                return about | _content(data.decode("utf-8", "replace"), given.offset)
+            text = (
+                f"It is {len(data):,} bytes of {document['contentType']}. `fanfold artifact {reader.stored.id} "
+                f"{artifact.id} > FILE` saves it."
+            )
+            if document["contentType"] in _IMAGE_TYPES and len(data) <= _IMAGE_BYTES:
+                about["imageBase64"] = base64.b64encode(data).decode()
+            return about | {"ok": True, "response": text}
+
+    return await run_sync(read)
+
+
+def _content(text: str, offset: int) -> Reply:
+    return replies.page(text, offset, "GetWorkflowArtifact") | {"content": text[offset : offset + replies.PAGE]}
+
+
+GET = Tool(
+    "GetWorkflowRun",
+    "Gives a run's result or progress, its failures, questions, reuse and cost, and the next step. Pass wait_seconds "
+    "rather than polling: it returns early when the run ends or asks a question.",
+    _Get,
+    _get,
+    read_only=True,
+)
+STOP = Tool("StopWorkflowRun", "Stops a run. Its finished work is kept, and it can be resumed or amended.", _Run, _stop)
+LIST = Tool("ListWorkflowRuns", "Lists the workspace's runs, newest first.", _List, _list, read_only=True)
+RESOLVE = Tool(
+    "ResolveWorkflowQuestion",
+    "Answers a question that a run's script or one of its agents has asked.",
+    _Resolve,
+    _resolve,
+)
+ARTIFACT = Tool(
+    "GetWorkflowArtifact",
+    "Reads a run's document or dashboard, a page at a time.",
+    _Artifact,
+    _artifact,
+    read_only=True,
+)

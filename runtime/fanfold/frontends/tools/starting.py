@@ -1,0 +1,246 @@
+"""The tools that run something."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+from anyio.to_thread import run_sync
+from pydantic import Field, model_validator
+
+from fanfold.contract.errors import Refused
+from fanfold.contract.values import shorten
+from fanfold.frontends.tools import replies
+from fanfold.frontends.tools.definition import Context, Input, Reply, RunId, Tool
+from fanfold.host.reader import Reader
+from fanfold.host.run import Run
+from fanfold.host.scripts import Script, as_object
+from fanfold.host.starts import RunSettings
+from fanfold.views import account, excerpts
+
+_LOG_LINES = 100
+
+
+class _Budgets(Input):
+    max_concurrency: int | None = Field(None, ge=1)
+    """Asks at once. Default 16."""
+    subagent_model: str | None = None
+    """For agents whose persona names no model."""
+    max_cost_usd: float | None = Field(None, ge=0)
+    """The run stops, resumably, when it has spent this. Default 50."""
+    max_asks: int | None = Field(None, ge=0)
+    """Likewise for live asks. Default 1000."""
+    max_tokens: int | None = Field(None, ge=0)
+
+    def settings(self) -> RunSettings:
+        return {
+            "model": self.subagent_model,
+            "concurrency": self.max_concurrency,
+            "max_asks": self.max_asks,
+            "max_tokens": self.max_tokens,
+            "max_cost_usd": self.max_cost_usd,
+        }
+
+
+class _Script(Input):
+    script: str | None = None
+    """The TypeScript source."""
+    path: str | None = None
+    """In place of `script`: a file, relative to the workspace."""
+    name: str | None = None
+    """A short title for lists of runs."""
+    args: dict[str, Any] | str | None = None
+    """The script's `args`."""
+    dry_run: bool = False
+    """Rehearse at no cost: answers are made up from their types, and commands and writes are skipped."""
+
+
+class _Saved(Input):
+    name: str
+    args: dict[str, Any] | str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) and not given.lstrip().startswith("{") else given
+
+
+class _Create(_Budgets, _Script):
+    saved: _Saved | None = None
+    """In place of `script`: a workflow from ListSavedWorkflows."""
+
+
+class _Target(Input):
+    run_id: RunId
+    redo: list[str] = Field(default_factory=list)
+    """Calls to run again: ids, or globs over agent names, command lines and paths."""
+    assume_done: list[str] = Field(default_factory=list)
+    """Interrupted `once` commands that you have confirmed did take effect."""
+
+
+class _Amend(_Budgets, _Script, _Target):
+    keep: list[str] = Field(default_factory=list)
+    """Calls to reuse even though files that they saw have changed."""
+    plan: bool = False
+    """Only say what would be reused, and what would run and why."""
+
+
+class _Resume(_Budgets, _Target):
+    pass
+
+
+class _Eval(Input):
+    code: str | None = None
+    """TypeScript. A lone expression is returned; otherwise use `return`."""
+    path: str | None = None
+    """In place of `code`: a file, relative to the workspace."""
+    timeout_ms: float | None = Field(None, alias="timeoutMs", gt=0)
+    """Default 60000."""
+
+
+def source(**forms: Any) -> Script:
+    """The one of a script's forms that was given. Those with `path` in their name are files."""
+    given = [name for name, value in forms.items() if value]
+    if len(given) != 1:
+        raise Refused(
+            "InvalidArgument", f"Give exactly one of {', '.join(forms)}; you gave {' and '.join(given) or 'none'}."
+        )
+    return Path(forms[given[0]]) if "path" in given[0] else str(forms[given[0]])
+
+
+async def _create(context: Context, given: _Create) -> Reply:
+    script, args, warning = source(script=given.script, path=given.path, saved=given.saved), as_object(given.args), ""
+    if given.saved:
+        if (found := await run_sync(context.shelf.find, given.saved.name)) is None:
+            raise Refused(
+                "NotFound", f"No workflow is saved as {shorten(given.saved.name, 100)!r}. See ListSavedWorkflows."
+            )
+        (script, warning), args = found, as_object(given.saved.args) | args
+    run = await context.host.create(
+        script, args=args, name=given.name, dry_run=given.dry_run, approve=context.approve, **given.settings()
+    )
+    return _started(context, run, "has started", warning)
+
+
+async def _amend(context: Context, given: _Amend) -> Reply:
+    script = source(script=given.script, path=given.path) if given.script or given.path else None
+    shared: dict[str, Any] = {"args": given.args, "redo": given.redo, "keep": given.keep, **given.settings()}
+    if given.plan:
+        summary = (await context.host.plan(given.run_id, script, **shared)).model_dump()
+        return replies.of_run(summary) | {
+            "ok": summary["status"] == "planned",
+            "diagnostics": replies.diagnostics(summary),
+        }
+    run = await context.host.amend(
+        given.run_id,
+        script,
+        name=given.name,
+        assume_done=given.assume_done,
+        dry_run=given.dry_run,
+        approve=context.approve,
+        **shared,
+    )
+    return _started(context, run, "has started, and reuses the chain's finished work where it is still fresh")
+
+
+async def _resume(context: Context, given: _Resume) -> Reply:
+    run = await context.host.resume(
+        given.run_id, redo=given.redo, assume_done=given.assume_done, approve=context.approve, **given.settings()
+    )
+    return _started(context, run, "has resumed")
+
+
+def _started(context: Context, run: Run, what: str, warning: str = "") -> Reply:
+    with Reader(context.archive.find(run.id)) as reader:
+        header = reader.header()
+        warnings = excerpts.illustrated(header["diagnostics"], reader.script()[0]) if header["diagnostics"] else []
+    text = replies.joined(
+        f"{'Dry run' if header['dryRun'] else 'Run'} {run.id} {what}. It goes on in the background.",
+        warning,
+        shorten(excerpts.as_text(warnings, "script"), replies.PAGE),
+        f'Next: call GetWorkflowRun with run_id "{run.id}" and wait_seconds.',
+    )
+    return {
+        "ok": True,
+        "response": text,
+        "runId": run.id,
+        "diagnostics": replies.diagnostics({"diagnostics": warnings}),
+    }
+
+
+async def _eval(context: Context, given: _Eval) -> Reply:
+    began, timeout = time.monotonic(), given.timeout_ms and given.timeout_ms / 1000
+    summary = (
+        await context.host.eval(source(code=given.code, path=given.path), timeout=timeout, approve=context.approve)
+    ).model_dump()
+    completed, result = summary["status"] == "completed", replies.as_text(summary["result"])
+    logs = [shorten(message, 1000) for message in summary["logs"][-_LOG_LINES:]]
+    while sum(map(len, logs)) > replies.PAGE // 2:
+        del logs[0]
+    cut = f"\n[Cut at {replies.PAGE:,} of {len(result):,} characters. Return a smaller part.]" * (
+        len(result) > replies.PAGE
+    )
+    title = (
+        "Log:"
+        if len(logs) == len(summary["logs"])
+        else f"Log (the last {len(logs)} of {len(summary['logs']):,} lines; log less to see others):"
+    )
+    text = replies.joined(
+        f"Result: {result[: replies.PAGE]}{cut}" if completed else account.headline(summary),
+        "\n".join([title, *logs]) if logs else "",
+    )
+    return {
+        "ok": completed,
+        "response": text,
+        "result": summary["result"],
+        "error": replies.error_of(summary),
+        "logs": logs,
+        "diagnostics": replies.diagnostics(summary),
+        "durationMs": round((time.monotonic() - began) * 1000),
+    }
+
+
+_CREATE = """\
+Runs a TypeScript script that orchestrates coding agents in the workspace. It is type-checked first, and returns a \
+runId at once: follow it with GetWorkflowRun. To change or retry a run use AmendWorkflow, which reuses finished work.
+
+The script is an async function body: top-level await and return; no import, Node or DOM.
+- agent(uniqueName, persona?).ask<T>(text): Promise<T>. An agent reads, edits and runs things, remembers its earlier \
+asks, and sees nothing else. T is a JSON type whose doc comments it reads; without T you get its reply. A name may be \
+created once: in loops use `fix-${path}`. persona: a string, or {system, tools: "full"|"readonly"|"none", model}.
+- world.run("literalCommand", args?, {timeoutMs, cwd, once}): {exitCode, stdout, stderr}. No shell; nonzero is a result.
+- files.glob(p), grep(re, glob?): {path, line, text}[], read, exists, write; git.changedFiles(base?), diff, status, log.
+- verify.loop(name, {task, check: verify.command("npm", ["test"]), maxAttempts}): {passed, summary}; \
+verify.require(outcome); worktree(name): a private copy to merge().
+- phase(title), log(text), report(item, dashboardId?), artifact.markdown(id, text), \
+artifact.table/board/chart/metrics, askUser<T>(question), sleep(ms), args. Run things at once with Promise.all. \
+A failed call throws a catchable WorkflowError.
+
+interface V { /** False unless you reproduced it. */ real: boolean; why: string }
+const paths = await git.changedFiles();
+return Promise.all(paths.map((p) => agent(`review-${p}`, { tools: "readonly" }).ask<V>(`Is there a bug in ${p}?`)));
+
+An agent's "done" is a claim: gate on a command. Read GetWorkflowGuide before your first real script."""
+
+_AMEND = """\
+Starts a new run from an earlier one, with an edited script or the same, and reuses its finished work. An ask is \
+reused when its agent's name and persona, its text and its type are unchanged and no file that it saw has changed; \
+failed calls run again. Send the whole script, not a patch. Arguments and settings are inherited unless given. A run \
+that is still going is stopped first. Files are never rolled back. `plan` shows what would run, for free."""
+
+_EVAL = """\
+Runs a few lines of workflow TypeScript now, and returns the result: `files`, `git`, `world.run` and `log`, with no \
+agents, and nothing stored. Use it to try a search or see a command's real output before you write a workflow around \
+it. Example: (await files.grep("TODO", "src/**")).length"""
+
+CREATE = Tool("CreateWorkflow", _CREATE, _Create, _create)
+AMEND = Tool("AmendWorkflow", _AMEND, _Amend, _amend)
+EVAL = Tool("EvalWorkflowSnippet", _EVAL, _Eval, _eval)
+RESUME = Tool(
+    "ResumeWorkflowRun",
+    "Continues a stopped run with the same script, repeating nothing that finished. After a budget stop, give a higher "
+    "budget: it counts from the run's start. For an errored or completed run use AmendWorkflow.",
+    _Resume,
+    _resume,
+)
