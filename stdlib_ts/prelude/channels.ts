@@ -2,14 +2,33 @@
 
 import { failure, type Wire } from "./wire.ts";
 
+/** An array's `shift` moves every item, which would make a long queue take quadratic time. */
+class Queue<T> {
+  private back: T[] = [];
+  private front: T[] = [];
+
+  get length(): number {
+    return this.back.length + this.front.length;
+  }
+
+  push(item: T): void {
+    this.back.push(item);
+  }
+
+  shift(): T | undefined {
+    if (!this.front.length) [this.front, this.back] = [this.back.reverse(), this.front];
+    return this.front.pop();
+  }
+}
+
 export function channels(wire: Wire): { channel: typeof channel; awaited(): string[] } {
   const blocked = new Set<{ name: string }>();
 
   function open<T>(name?: string): Channel<T> {
     wire.here();
     const label = { name: name === undefined ? "(unnamed)" : String(name) };
-    const items: T[] = [];
-    const receivers: ((next: IteratorResult<T>) => void)[] = [];
+    const items = new Queue<T>();
+    const receivers = new Queue<(next: IteratorResult<T>) => void>();
     let closed = false;
 
     const next = (): Promise<IteratorResult<T>> => {
@@ -35,7 +54,7 @@ export function channels(wire: Wire): { channel: typeof channel; awaited(): stri
         wire.here();
         closed = true;
         blocked.delete(label);
-        for (const receiver of receivers.splice(0)) receiver({ done: true, value: undefined });
+        while (receivers.length) receivers.shift()?.({ done: true, value: undefined });
       },
       [Symbol.asyncIterator]: () => ({ next }),
     };

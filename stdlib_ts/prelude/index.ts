@@ -26,7 +26,7 @@ function fail(wire: Wire, error: unknown): void {
   const where = failedAt.get(error as object);
   try {
     const { code, message, stack } = Object(error) as CallError;
-    wire.note("throw", where ? { code, message } : { code: "ScriptError", message: describe(error), stack }, where ?? NOWHERE);
+    wire.note("throw", where ? { code, message, stack: where.site === null ? stack : "" } : { code: "ScriptError", message: describe(error), stack }, where ?? NOWHERE);
   } catch {
     wire.note("throw", { code: "ScriptError", message: "The script threw a value that cannot be described." }, NOWHERE);
   }

@@ -25,7 +25,10 @@ export function clone<T>(value: T, copies = new Map<unknown, unknown>()): T {
     for (const item of value) set.add(clone(item, copies));
     return set;
   }
-  const copy = keep(Array.isArray(value) ? new Array(value.length) : value instanceof Error ? new Error(value.message) : {});
+  const copy = keep(Array.isArray(value) ? new Array(value.length) : value instanceof Error ? blankError(value) : {});
+  if (value instanceof Error && "cause" in value) {
+    Object.defineProperty(copy, "cause", { value: clone(value.cause, copies), writable: true, configurable: true });
+  }
   for (const [key, item] of Object.entries(value)) {
     // Plain assignment would treat a key named __proto__ as the prototype.
     Object.defineProperty(copy, key, { value: clone(item, copies), writable: true, enumerable: true, configurable: true });
@@ -33,11 +36,16 @@ export function clone<T>(value: T, copies = new Map<unknown, unknown>()): T {
   return copy;
 }
 
+function blankError(like: Error): Error {
+  const kinds = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
+  return new (kinds.find((kind) => like instanceof kind) ?? Error)(like.message);
+}
+
 /** Any value as text, for a log line or an error message. */
 export function describe(value: unknown): string {
   try {
     if (typeof value !== "object" || value === null || value instanceof Error) return String(value);
-    return JSON.stringify(value, plain);
+    return JSON.stringify(value, (key, part) => (typeof part === "bigint" ? `${part}n` : plain(key, part)));
   } catch {
     return Object.prototype.toString.call(value);
   }

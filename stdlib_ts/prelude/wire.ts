@@ -11,6 +11,7 @@ export interface Outcome { n: number; at: number; value?: unknown; error?: Failu
 
 // Taken now, because a script may replace what it can reach.
 const stringify = JSON.stringify;
+const A_CENTURY_MS = 100 * 365 * 86_400_000;
 
 export class CallError extends Error {
   override name = "WorkflowError";
@@ -35,6 +36,17 @@ export function plain(_key: string, value: unknown): unknown {
   if (value instanceof Set) return [...value];
   if (value instanceof Map) return Object.fromEntries(value);
   return value instanceof Error ? { ...value, name: value.name, message: value.message } : value;
+}
+
+/** JSON would turn these numbers into null, which reads as "use the default". */
+function spellNumbers(args: object): object {
+  const spelled: Record<string, unknown> = { ...args };
+  for (const name in spelled) {
+    const value = spelled[name];
+    if (typeof value !== "number" || Number.isFinite(value)) continue;
+    spelled[name] = name === "timeoutMs" && value > 0 ? A_CENTURY_MS : String(value);
+  }
+  return spelled;
 }
 
 interface Pending { resolve(value: never): void; reject(error: unknown): void; where: Where }
@@ -66,7 +78,7 @@ export class Wire {
   }
 
   call<T>(kind: string, args: object, where: Where = this.here()): Promise<T> {
-    this.emit(stringify(["call", args, where.site, kind, where.phase]), false);
+    this.emit(stringify(["call", spellNumbers(args), where.site, kind, where.phase]), kind.startsWith("artifact."));
     const n = ++this.made;
     return new Promise<T>((resolve, reject) => this.pending.set(n, { resolve, reject, where }));
   }
