@@ -1,7 +1,7 @@
 """A conversation, folded from its events. Live turns and stored ones go through the same `apply`.
 
 Thinking blocks are signed over everything before them, so the system prompt and tools are stored with the
-conversation, and messages are only ever added.
+conversation, and nothing before a thinking block ever changes.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from fanfold.contract.entries import EntryType
 from fanfold.models.protocol import Block
 
 _IMAGE_TOKENS = 5000
+_THINKING = ("thinking", "redacted_thinking")
 
 
 @dataclass
@@ -43,6 +44,8 @@ class Conversation:
         """Tool calls that still need a result."""
         self.tokens = 0
         """The size of the next request: measured up to the latest turn, and estimated after it."""
+        self.left_off = False
+        """Whether the latest task has had no answer."""
         self.ask = Progress()
 
     def apply(self, type: EntryType, data: dict[str, Any]) -> None:
@@ -53,6 +56,8 @@ class Conversation:
                     self.apply("said", {"why": "task", "texts": data["texts"]})
                     self.ask.just_compacted = True
             case "said":
+                self._drop_waiting_searches()
+                self.left_off = True
                 self._add("user", [{"type": "text", "text": text} for text in data["texts"]])
                 self.ask.prompted |= data["why"] == "task"
                 self.ask.reminders += data["why"] == "reminder"
@@ -68,15 +73,18 @@ class Conversation:
         ask = self.ask
         ask.turns += 1
         ask.stop_reason, ask.just_compacted = data["stop"], False
+        self.left_off = data["stop"] not in ("end_turn", "stop_sequence")
         ask.searches += sum(block["type"] == "server_tool_use" for block in data["content"])
         blocks = [] if data["stop"] == "refusal" else [block for block in data["content"] if _sendable(block)]
         for block in data["content"]:
             if block["type"] == "text":
                 ask.reply += block["text"]
-            elif block["type"] in ("tool_use", "server_tool_use") and data["stop"] != "refusal":
+            elif block["type"] == "server_tool_use":
                 ask.reply = ""  # What came before was commentary, not the answer.
         self.unanswered = [block for block in blocks if block["type"] == "tool_use"]
-        if any(block["type"] not in ("thinking", "redacted_thinking") for block in blocks):
+        if self.unanswered:
+            ask.reply = ""
+        if any(block["type"] not in _THINKING for block in blocks):
             self._add("assistant", blocks)
         self.tokens = data["tokens"] or self.tokens
 
@@ -86,11 +94,32 @@ class Conversation:
         self._add("user", [{**result, "is_error": True} if data.get("error") else result])
         if "accepted" in data:
             self.ask.accepted.append(data["accepted"])
+            self.left_off = False
         if "rejected" in data:
             self.ask.rejections += 1
             self.ask.draft, self.ask.complaint = data["rejected"], data["problems"]
         if not self.unanswered and self.ask.stop_reason == "tool_use":
             self.ask.stop_reason = None
+
+    def waiting_searches(self) -> list[Block]:
+        """Searches that the API will run if the turn goes on. It refuses any new text while there is one."""
+        replies = [message for message in self.messages[-2:] if message["role"] == "assistant"]
+        blocks = replies[0]["content"] if replies else []
+        done = {block.get("tool_use_id") for block in blocks}
+        return [block for block in blocks if block["type"] == "server_tool_use" and block["id"] not in done]
+
+    def _drop_waiting_searches(self) -> None:
+        if not (waiting := self.waiting_searches()):
+            return
+        results = self.messages.pop()["content"] if self.messages[-1]["role"] == "user" else []
+        blocks = self.messages.pop()["content"]
+        first = blocks.index(waiting[0])
+        # Later thinking was signed over the search, so it goes too.
+        kept = blocks[:first] + [b for b in blocks[first:] if b not in waiting and b["type"] not in _THINKING]
+        if any(block["type"] not in _THINKING for block in kept):
+            self.messages.append({"role": "assistant", "content": kept})
+        if results:
+            self.messages.append({"role": "user", "content": results})
 
     def _add(self, role: str, blocks: list[Block]) -> None:
         self.tokens += sum(map(_estimate, blocks))

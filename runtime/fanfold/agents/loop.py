@@ -80,7 +80,8 @@ class Ask:
             self._add("opened", {"system": self.system, "tools": self.tools})
         elif _names(talk.tools) != _names(self.tools) or self._is_full():
             return await self._compact(fits=True)  # Tools cannot change within a conversation.
-        return self._say("task", *prompts.task(self.text, self.schema))
+        withdrawn = [prompts.LEFT_OFF] if talk.left_off else []
+        return self._say("task", *withdrawn, *prompts.task(self.text, self.schema))
 
     async def _nudge(self) -> None:
         """Acts on a turn that ended with neither a tool call nor an answer."""
@@ -105,7 +106,8 @@ class Ask:
             raise self._failure(
                 "TurnLimit", f"took {self.limits.ask_turns} turns (ask_turns). Split the task into smaller asks."
             )
-        if self._is_full() and len(talk.messages) > 1 and talk.ask.stop_reason is None:
+        outgrown = self._is_full() or _names(talk.tools) != _names(self._offered())
+        if outgrown and len(talk.messages) > 1 and talk.ask.stop_reason is None:
             await self._compact(fits=True)
         tokens = 0
 
@@ -118,9 +120,10 @@ class Ask:
         try:
             turn = await self.gateway.reply(self._request(talk.tools, talk.messages), replace(self.meter, spent=spent))
         except Overflow as overflow:
-            if len(talk.messages) == 1 and (talk.ask.just_compacted or len(talk.messages[0]["content"]) <= 2):
+            only_the_task = len(talk.messages[0]["content"]) == len(prompts.task(self.text, self.schema))
+            if len(talk.messages) == 1 and (talk.ask.just_compacted or only_the_task):
                 raise self._too_long(overflow) from None
-            return await self._compact(fits=False)
+            return await self._compact(fits=False, refusal=str(overflow))
         return self._add("turn", {"content": turn.content, "stop": turn.stop_reason, "tokens": tokens})
 
     async def _use(self, use: Block) -> None:
@@ -178,7 +181,7 @@ class Ask:
         )
         return self._result(use, told, error=True, rejected=value, problems="; ".join(problems))
 
-    async def _compact(self, *, fits: bool) -> None:
+    async def _compact(self, *, fits: bool, refusal: str = "") -> None:
         """Starts a new conversation from the agent's own account of this one."""
         talk = self.conversation
         ask = {"type": "text", "text": prompts.SUMMARISE}
@@ -187,7 +190,8 @@ class Ask:
             self._request([], [{"role": "user", "content": [{"type": "text", "text": talk.as_text(length)}, ask]}])
             for length in (room, room // 8)
         ]
-        if fits:  # Asking within the conversation reads it from the cache, at a fraction of the price.
+        # Asking within the conversation reads it from the cache, at a fraction of the price.
+        if fits and not talk.waiting_searches():
             requests.insert(0, self._request(talk.tools, [*talk.messages, {"role": "user", "content": [ask]}]))
         for request in requests:
             try:
@@ -195,12 +199,18 @@ class Ask:
             except Overflow:
                 continue
             account = "".join(block["text"] for block in turn.content if block["type"] == "text").strip()
-            break
+            if account and turn.stop_reason in ("end_turn", "max_tokens"):  # Not a tool call, nor a refusal.
+                break
         else:
             account = ""
-        recap = prompts.recap(account or talk.as_text(room // 16), unfinished=talk.ask.prompted)
+        recap = prompts.recap(account or talk.as_text(room // 16), talk.ask.prompted, refusal)
         texts = [well_formed(text) for text in (recap, *prompts.task(self.text, self.schema))]
-        self._add("opened", {"system": self.system, "tools": self.tools, "texts": texts})
+        self._add("opened", {"system": self.system, "tools": self._offered(), "texts": texts})
+
+    def _offered(self) -> list[Block]:
+        """The API counts searches by request, not by ask, so an agent that goes over its allowance loses the tool."""
+        searches = self.conversation.ask.searches
+        return [tool for tool in self.tools if searches <= tool.get("max_uses", searches)]
 
     def _is_full(self) -> bool:
         return self.conversation.tokens > _COMPACT_AT * self.gateway.prices.context_tokens(self.model)

@@ -32,6 +32,7 @@ UNKNOWN = (
     "The run was interrupted while this call was in flight, so its outcome is unknown: it may have done all, "
     "part or none of its work. Check before you repeat it."
 )
+LEFT_OFF = "The task above ended with no result. Your next task follows; go back to that one only if it says so."
 SEARCHES_SPENT = "You have used all the web searches allowed for this task. Go on without searching."
 SUMMARISE = (
     "This conversation is about to be replaced by your own account of it. Write that account now, as plain text and "
@@ -51,7 +52,8 @@ def task(text: str, schema: dict[str, Any] | None) -> list[str]:
     return [text, f"When you are done, call `submit_result` with a `result` that fits this JSON Schema:\n{shape}"]
 
 
-def recap(account: str, unfinished: bool) -> str:
+def recap(account: str, unfinished: bool, refusal: str) -> str:
+    account += f"\n\nIt could not go on because the API refused it: {refusal}" if refusal else ""
     then = "Your current task follows; part of it is done already." if unfinished else "Your next task follows."
     return f"The earlier part of this conversation was replaced by this account of it:\n\n{account}\n\n{then}"
 

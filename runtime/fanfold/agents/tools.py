@@ -60,7 +60,10 @@ class Toolbox:
                 self.saw({"globs": [[pattern, True]]})
                 found = await search.grep(self.place.root, given["pattern"], pattern, self.limits)
                 return self._fit([f"{hit['path']}:{hit['line']}:{shorten(hit['text'], 500)}" for hit in found])
-        return await self._bash(given["command"], given.get("timeout_seconds", _SHELL_SECONDS))
+        try:
+            return await self._bash(given["command"], given.get("timeout_seconds", _SHELL_SECONDS))
+        except CallFailed as error:  # Its advice is worded for scripts.
+            raise CallFailed(error.code, error.message.replace("timeoutMs", "timeout_seconds", 1)) from None
 
     def _bytes(self, path: str) -> bytes:
         relative = files.resolve(self.place.root, path)[1]
@@ -94,8 +97,11 @@ class Toolbox:
     def _edited(self, path: str, old: str, new: str) -> bytes:
         text, encoding = _decode(path, self._bytes(path))
         old, new = well_formed(old), well_formed(new)
-        if "\r\n" in text and (old not in text or "\n" not in old):  # `read` shows no carriage returns.
-            old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+        # `read` shows no carriage returns, so both endings are tried, the file's usual one first.
+        spellings = [(old, new), (_crlf(old), _crlf(new))]
+        if 2 * text.count("\r\n") > text.count("\n"):
+            spellings.reverse()
+        old, new = next((pair for pair in spellings if pair[0] in text), (old, new))
         if not old or (count := text.count(old)) == 0:
             raise CallFailed(
                 "InvalidArgument", f"`old` does not occur in {path}. Read the file, and copy the text exactly."
@@ -134,6 +140,10 @@ class Toolbox:
             if (room := room - len(utf8(line)) - 1) < 0:
                 return "\n".join([*lines[:count], f"[{len(lines) - count:,} more are left out. Narrow the search.]"])
         return "\n".join(lines) or "(nothing found)"
+
+
+def _crlf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", "\r\n")
 
 
 def _image_type(content: bytes) -> str | None:

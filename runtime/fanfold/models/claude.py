@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ import anyio.to_thread
 
 from fanfold.contract.errors import Halt
 from fanfold.contract.usage import Spend
-from fanfold.contract.values import parse_json, shorten
+from fanfold.contract.values import parse_json, shorten, well_formed
 from fanfold.models.protocol import Block, Overflow, PassingFault, Request, Turn
 
 MAX_OUTPUT_TOKENS = 32_000
@@ -22,6 +23,9 @@ NO_CREDENTIALS = (
 )
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _PASSING_TYPES = ("api_error", "timeout_error", "overloaded_error", "rate_limit_error")
+_SPEND_LIMITS = ("enforced_spend_limit_reached", "contract_spend_limit_reached")
+_UNSENDABLE_CODES = ("image_dimensions_too_large", "request_json_values_limit_exceeded")
+_UNSENDABLE_WORDS = re.compile(r"(prompt|input) is too long|context limit|\bimages?\b", re.IGNORECASE)  # No code yet.
 
 
 class Claude:
@@ -66,6 +70,8 @@ class Claude:
                 with anyio.CancelScope(shield=True):
                     await stream.close()
         except Exception as error:
+            if "content filtering" in (getattr(error, "api_message", None) or ""):  # A resume would only meet it again.
+                return Turn([], "refusal")
             raise _classify(error, request.model) from error
         finally:
             if message.tokens:
@@ -76,15 +82,17 @@ class Claude:
 
 
 def _parameters(request: Request) -> dict[str, Any]:
-    *earlier, last = request.messages
-    if last["role"] == "user":
-        last = {**last, "content": [*last["content"][:-1], {**last["content"][-1], **_CACHE}]}
+    messages = list(request.messages)
+    # The API looks only 20 blocks back from a mark, so the previous request's end is marked too.
+    for index in [index for index, message in enumerate(messages) if message["role"] == "user"][-2:]:
+        *earlier, last = messages[index]["content"]
+        messages[index] = {"role": "user", "content": [*earlier, {**last, **_CACHE}]}
     return {
         "model": request.model,
         "max_tokens": MAX_OUTPUT_TOKENS,
         "stream": True,
         "system": [{"type": "text", "text": request.system, **_CACHE}],
-        "messages": [*earlier, last],
+        "messages": messages,
         **({"tools": request.tools} if request.tools else {}),
     }
 
@@ -135,12 +143,14 @@ class _Message:
         for (index, field), fragments in self._fragments.items():
             block, text = self._blocks[index], "".join(fragments)
             if field != "partial_json":
-                block[field] = block.get(field, "") + text
+                block[field] = well_formed(block.get(field, "") + text)
                 continue
             try:
-                block["input"] = parse_json(text or "{}")
+                # An escaped lone surrogate parses, but could never be sent back.
+                given = json.loads(well_formed(json.dumps(parse_json(text), ensure_ascii=False)))
             except ValueError:
-                block["input"] = {}  # The tool then says what it needed.
+                given = None
+            block["input"] = given if isinstance(given, dict) else {}  # The tool then says what it needed.
         return list(self._blocks.values())
 
 
@@ -150,9 +160,9 @@ def _classify(error: Exception, model: str) -> Exception:
 
     if isinstance(error, anthropic.APIStatusError):
         status, said = error.status_code, shorten(error.api_message or error.message, 500)
-        if status == 413 or (status == 400 and ("prompt is too long" in said or "context limit" in said)):
+        if status == 413 or error.error_code in _UNSENDABLE_CODES or (status == 400 and _UNSENDABLE_WORDS.search(said)):
             return Overflow(said)
-        final = error.error_code == "enforced_spend_limit_reached"
+        final = error.error_code in _SPEND_LIMITS or error.response.headers.get("x-should-retry") == "false"
         # An error in mid-stream has status 200, so only its type tells.
         if not final and (status in (408, 409, 429) or status >= 500 or error.type in _PASSING_TYPES):
             crowded = status in (429, 529) or error.type in ("overloaded_error", "rate_limit_error")

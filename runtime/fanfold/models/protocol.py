@@ -41,7 +41,7 @@ class PassingFault(Exception):
 
 
 class Overflow(Exception):
-    """The conversation does not fit the model's context."""
+    """The conversation cannot be sent as it is: it is too long, or holds an image that the model refuses."""
 
 
 class Model(Protocol):

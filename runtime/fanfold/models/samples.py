@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import math
 import re
+from datetime import datetime, timedelta
 from typing import Any
 
 from fanfold.models.patterns import matching
 
 _ITEMS = 2
+_START = datetime(2000, 1, 1)
 _FORMATS = {
-    "date-time": lambda n: f"{2000 + n % 8000}-01-01T00:00:00Z",
-    "date": lambda n: f"{2000 + n % 8000}-01-01",
-    "time": lambda n: f"{n // 3600 % 24:02}:{n // 60 % 60:02}:{n % 60:02}Z",
+    "date-time": lambda n: f"{_START + timedelta(seconds=n):%Y-%m-%dT%H:%M:%S}Z",
+    "date": lambda n: f"{_START + timedelta(days=n % 2_900_000):%Y-%m-%d}",
+    "time": lambda n: f"{_START + timedelta(seconds=n):%H:%M:%S}.{n // 86_400}Z",
     "duration": lambda n: f"P{n}D",
     "email": lambda n: f"sample{n}@example.com",
     "hostname": lambda n: f"sample{n}.example.com",
-    "ipv4": lambda n: f"192.0.2.{n % 256}",
-    "ipv6": lambda n: f"2001:db8::{n % 65536:x}",
+    "idn-email": lambda n: f"sample{n}@example.com",
+    "ipv4": lambda n: f"10.{n >> 16 & 255}.{n >> 8 & 255}.{n & 255}",
+    "ipv6": lambda n: f"2001:db8::{n >> 16 & 65535:x}:{n & 65535:x}",
+    "iri": lambda n: f"https://example.com/{n}",
+    "json-pointer": lambda n: f"/sample/{n}",
+    "relative-json-pointer": lambda n: f"0/sample/{n}",
     "uri": lambda n: f"https://example.com/{n}",
     "url": lambda n: f"https://example.com/{n}",
     "uuid": lambda n: f"00000000-0000-4000-8000-{n:012}",
@@ -50,17 +56,17 @@ class Samples:
         if reference := schema.get("$ref"):
             if within.count(reference) > 1:
                 raise _Endless
-            target = self._root
-            for step in reference.split("/")[1:]:
-                target = target[step.replace("~1", "/").replace("~0", "~")]
+            self._made += 1
             rest = {key: value for key, value in schema.items() if key != "$ref"}
-            return self._of({**target, **rest}, label, (*within, reference))
+            return self._of({**self._target(reference), **rest}, label, (*within, reference))
         if "const" in schema:
             return schema["const"]
         if "enum" in schema:
             return next((option for option in schema["enum"] if option is not None), None)
         if options := self._options(schema):
-            for option in sorted(options, key=lambda option: option.get("type") == "null"):
+            # Deep in a recursive type the shortest option comes first, or the value would double at each level.
+            deep = len(within) > 2
+            for option in sorted(options, key=lambda o: self._references(o) if deep else o.get("type") == "null"):
                 try:
                     return self._of(option, label, within)
                 except _Endless:
@@ -79,6 +85,17 @@ class Samples:
                 return None
         return self._string(schema, label)
 
+    def _target(self, reference: str) -> dict[str, Any]:
+        target = self._root
+        for step in reference.split("/")[1:]:
+            target = target[step.replace("~1", "/").replace("~0", "~")]
+        return target
+
+    def _references(self, schema: dict[str, Any]) -> int:
+        """How many of its required fields lead back into the recursion."""
+        schema = self._target(schema["$ref"]) if "$ref" in schema else schema
+        return sum("$ref" in str(schema.get("properties", {}).get(name)) for name in schema.get("required", ()))
+
     @staticmethod
     def _options(schema: dict[str, Any]) -> list[dict[str, Any]]:
         if isinstance(schema.get("type"), list):
@@ -91,6 +108,9 @@ class Samples:
         fields = dict(schema.get("properties", {}))
         if not fields and isinstance(values := schema.get("additionalProperties"), dict):
             fields = {self._string(schema.get("propertyNames", {}), "key"): values for _ in range(_ITEMS)}
+        for pattern, values in schema.get("patternProperties", {}).items():
+            if isinstance(values, dict):
+                fields |= {self._string({"pattern": pattern}, "key"): values for _ in range(_ITEMS)}
         for name, field in fields.items():
             required = name in schema.get("required", ())
             try:
@@ -120,11 +140,11 @@ class Samples:
         least, most = min(schema.get("minLength", 0), 1_000_000), schema.get("maxLength")
         if make := _FORMATS.get(schema.get("format", "")):
             return make(serial)
-        if "pattern" in schema and (text := matching(schema["pattern"], serial, least)) is not None:
+        if "pattern" in schema and (text := matching(schema["pattern"], serial, least, most)) is not None:
             return text
         text = f"{re.sub(r'[^A-Za-z0-9]', '', label)[:20] or 'text'}-{self._ask}-{self._made}"
         if most is not None and len(text) > most:
-            text = f"{serial:x}"[-most:] if most else ""
+            text = matching("^[a-z0-9]*$", serial, least, most) or ""
         return text.ljust(least, "_")
 
 
