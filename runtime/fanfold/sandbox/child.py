@@ -67,6 +67,9 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
     context = _quickjs.Context()
     outbox = Outbox(Memory(setup["memory"]))
+    # From here on it needs no new file, socket or process, so a fault in QuickJS should not find one.
+    for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC):
+        resource.setrlimit(limit, (0, 0))
     context.set_memory_limit(setup["memory"] * 3 // 2 + (32 << 20))
     context.set_max_stack_size(STACK_BYTES)
     context.add_callable("__ffEmit", outbox.emit)
