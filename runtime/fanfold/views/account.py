@@ -30,7 +30,8 @@ def headline(summary: Json) -> str:
     subject = f"{'Dry run' if summary['dryRun'] else 'Run'} {summary['runId']}" if summary["runId"] else "The script"
     if status == "running":
         return f"{subject} is running."
-    took = f" after {duration(summary['endedAt'] - summary['startedAt'])}" if summary["endedAt"] else ""
+    timed = summary["runId"] and summary["endedAt"]
+    took = f" after {duration(summary['endedAt'] - summary['startedAt'])}" if timed else ""
     if status == "stopped":
         return printable(f"{subject} stopped ({summary['stopReason']}){took}. {shorten(summary['message'], 4000)}")
     if status == "completed":
@@ -53,7 +54,11 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
         return "\n".join([f"{title}:", *shown]) if lines else ""
 
     failed = [f"{_call(c)}: {c['error']['code']}: {c['error']['message']}" for c in calls if c["state"] == "failed"]
-    unfinished = [_call(c) for c in calls if c["state"] == "cancelled" and not c["error"]]
+    unfinished = [
+        _call(c)
+        for c in calls
+        if c["state"] == "cancelled" and not c["error"] and not (c["kind"] == "askUser" and summary["questions"])
+    ]
     unchecked = [_call(c) for c in calls if c["unchecked"]]
     live = [
         f"{_call(c)}: {c['reason']}"
@@ -93,9 +98,9 @@ def _call(call: Json) -> str:
 
 def _counted(calls: Sequence[Json]) -> str:
     kinds = Counter({"ask": "ask", "run": "command"}.get(call["kind"], "other call") for call in calls)
-    return (
-        ", ".join(plural(kinds[noun], noun) for noun in ("ask", "command", "other call") if kinds[noun]) or "no calls"
-    )
+    if not (kinds["ask"] or kinds["command"]):
+        return plural(len(calls), "call") if calls else "no calls"
+    return ", ".join(plural(kinds[noun], noun) for noun in ("ask", "command", "other call") if kinds[noun])
 
 
 def _reuse(summary: Json) -> str:
@@ -107,8 +112,14 @@ def _reuse(summary: Json) -> str:
     )
 
 
+def _was_made(call: Json) -> bool:
+    """An ask that ended before its first request, as at a spent budget, was never put to a model."""
+    held_back = call["kind"] == "ask" and call["state"] == "cancelled" and not any(call["usage"].values())
+    return not (call["reused"] or held_back)
+
+
 def _totals(summary: Json) -> str:
-    used, made = summary["usage"], _counted([call for call in summary["calls"] if not call["reused"]])
+    used, made = summary["usage"], _counted(list(filter(_was_made, summary["calls"])))
     if summary["dryRun"]:
         return f"Made {made}. Answers were made up from their types, commands were not run, and nothing was changed."
     if not (used["outputTokens"] or used["inputTokens"]):

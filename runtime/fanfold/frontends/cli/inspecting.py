@@ -7,6 +7,7 @@ import time
 from argparse import Namespace
 from typing import Any
 
+from fanfold.contract.errors import Refused
 from fanfold.contract.usage import money
 from fanfold.contract.values import shorten
 from fanfold.frontends.cli import output
@@ -58,10 +59,8 @@ def show(options: Namespace) -> int:
             if shown["logs"]
             else ""
         )
-        output.say("\n\n".join(filter(None, [_calls(view), logs, output.closing(shown, None)])))
-        if shown["result"] is not None:
-            output.say("\nResult:")
-            output.result(shown["result"])
+        result = "" if shown["result"] is None else f"Result:\n{output.as_text(shown['result'])}"
+        output.say("\n\n".join(filter(None, [_calls(view), logs, result, output.closing(shown, None)])))
     return 0
 
 
@@ -88,6 +87,8 @@ def artifact(options: Namespace) -> int:
         found = reader.artifact(options.id)
         about = {"id": found.id, "kind": found.kind, "title": found.title}
         if found.kind in DASHBOARDS:
+            if options.version not in (None, 1):
+                raise Refused("NotFound", f'"{found.id}" is a {found.kind}, which has no versions. Drop --version.')
             if options.json:
                 output.emit({**about, "spec": found.spec, "items": found.items})
             else:

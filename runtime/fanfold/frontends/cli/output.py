@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 import sys
 from contextlib import suppress
 from typing import Any
@@ -49,10 +50,15 @@ def content(data: bytes) -> None:
         say(data.decode("utf-8", "replace").removesuffix("\n"))
 
 
+def as_text(value: Any) -> str:
+    return value.removesuffix("\n") if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
 def result(value: Any) -> None:
-    if value is not None:
-        text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-        content(utf8(text.removesuffix("\n") + "\n"))
+    if value is not None and sys.stdout.isatty():
+        say(as_text(value))
+    elif value is not None:
+        content(utf8(as_text(value) + "\n"))
 
 
 def refuse(error: FanfoldError, *, as_json: bool, name: str = "script") -> int:
@@ -77,7 +83,7 @@ def next_steps(summary: dict[str, Any]) -> list[str]:
         f"fanfold answer {run} {question['id'].partition('.')[2]} ANSWER" for question in summary["questions"][:3]
     ]
     if summary["status"] == "stopped" and summary["stopReason"] != "superseded":
-        steps.append(f"fanfold resume {run}" + " --max-… N" * (summary["stopReason"] == "budget"))
+        steps += _ways_to_resume(run, summary["stopReason"], summary["message"] or "")
     elif summary["status"] == "errored":
         steps.append(f"fanfold amend {run} FILE    (with the script fixed; finished work is reused)")
     elif shown := sorted(summary["artifacts"], key=lambda a: (not a["primary"], a["kind"] != "markdown")):
@@ -85,11 +91,20 @@ def next_steps(summary: dict[str, Any]) -> list[str]:
     return [f"Next: {step}" for step in steps]
 
 
+def _ways_to_resume(run: str, reason: str, message: str) -> list[str]:
+    """Where a plain resume would only stop again, the stop's message names the flags that get past it."""
+    if reason == "budget":
+        flags = re.findall(r"--max-[a-z]+", message)
+        return [f"fanfold resume {run} {flag} {'USD' if flag == '--max-cost' else 'N'}" for flag in flags]
+    rulings = re.findall(r"--(?:redo|assume-done) [0-9a-f.]*[0-9a-f]", message) if reason == "needs-answer" else []
+    return ["  or  ".join(f"fanfold resume {run} {ruling}" for ruling in rulings) or f"fanfold resume {run}"]
+
+
 def finish(summary: dict[str, Any], *, as_json: bool) -> int:
     if summary["status"] == "planned" and not as_json:
         say(closing(summary, None))
     elif summary["runId"]:
-        note("\n" + closing(summary))
+        note("\n" + closing(summary) + "\n" * (as_json or summary["result"] is not None))
     elif summary["status"] not in ("completed", "planned"):
         note(account.headline(summary))
     if as_json:

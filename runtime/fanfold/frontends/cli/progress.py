@@ -44,7 +44,12 @@ async def follow(run: Run) -> None:
     with asked, waiting:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_put_questions, run, waiting)
+            phase = None
             async for event in run.events():
+                if isinstance(event, events.PhaseEntered):
+                    if event.name == phase:  # Each branch of a fan-out enters it.
+                        continue
+                    phase = event.name
                 output.note(line(event))
                 if isinstance(event, events.QuestionAsked) and terminal.is_present():
                     asked.send_nowait(event)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from argparse import Namespace
 from contextlib import closing
 
 from fanfold import assets
 from fanfold.compiler import Compiler
-from fanfold.contract.program import Needs
+from fanfold.contract.program import Argument, Needs
+from fanfold.contract.values import shorten
 from fanfold.frontends.cli import inputs, output
 from fanfold.host import config, permission, scripts
 from fanfold.views import excerpts
+from fanfold.views.dashboards import aligned
 from fanfold.views.summary import of_check
 
 
@@ -30,16 +33,16 @@ def check(options: Namespace) -> int:
     wanted = permission.request(name, checked.source, checked.program, workspace, settings, Needs())
     verdict = "A run of it needs approval." if permission.asks_for_more(wanted) else "A run of it needs no approval."
     output.say("\n".join([f"{name} passes its check. {verdict}", *str(wanted).split("\n")[1:]]))
-    for key, argument in (checked.program.header.args or {}).items():
-        need = (
-            "required"
-            if argument.required and argument.default is None
-            else "optional"
-            if argument.default is None
-            else f"default {argument.default!r}"
-        )
-        output.say(f"  --arg {key}=…  {argument.type}, {need}. {argument.description.strip()}".rstrip())
+    if arguments := checked.program.header.args:
+        rows = [["  " + key, given.type, _need(given), given.description.strip()] for key, given in arguments.items()]
+        output.say(f"Arguments, given as --arg KEY=VALUE:\n{aligned(rows)}")
     return 0
+
+
+def _need(argument: Argument) -> str:
+    if argument.default is not None:
+        return f"default {shorten(json.dumps(argument.default, ensure_ascii=False), 40)}"
+    return "required" if argument.required else "optional"
 
 
 def types(options: Namespace) -> int:

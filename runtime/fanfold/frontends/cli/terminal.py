@@ -7,6 +7,7 @@ import os
 import shlex
 import sys
 from argparse import Namespace
+from typing import Any
 
 import anyio
 
@@ -33,6 +34,8 @@ async def read_line(prompt: str) -> str | None:
         line = os.read(0, 65536)
     except OSError:
         return None
+    if not line.endswith(b"\n"):  # Ctrl-D leaves the cursor after the prompt.
+        print(file=sys.stderr)
     return line.decode(sys.stdin.encoding, "replace").rstrip("\r\n") if line else None
 
 
@@ -66,9 +69,7 @@ def flags_for(request: ApprovalRequest) -> str:
 
 async def put(run: Run, question: QuestionAsked) -> None:
     """Asks until there is an answer that fits, or the question is no longer waiting."""
-    shape = (
-        f"\nAnswer with JSON that fits: {json.dumps(question.schema, ensure_ascii=False)}" if question.schema else ""
-    )
+    shape = f"\nAnswer with {_wanted(question.schema)}" if question.schema else ""
     output.note(f"\nQuestion: {question.question}{shape}")
     while (answer := await read_line("> ")) is not None:
         if answer.strip():
@@ -78,4 +79,13 @@ async def put(run: Run, question: QuestionAsked) -> None:
                 output.note(refused.message)
                 if refused.code == "NotFound":
                     return None
-    return output.note(f"\nAnswer it from another terminal: fanfold answer {run.id} {question.id} ANSWER")
+    number = question.id.partition(".")[2]
+    return output.note(f"Stop the run with Ctrl-C, or from another terminal: fanfold answer {run.id} {number} ANSWER")
+
+
+def _wanted(schema: dict[str, Any]) -> str:
+    if "enum" in schema and schema.keys() <= {"enum", "type"}:
+        return "one of: " + ", ".join(json.dumps(option, ensure_ascii=False) for option in schema["enum"])
+    if schema in ({"type": "number"}, {"type": "boolean"}):
+        return "a number." if schema["type"] == "number" else "true or false."
+    return f"JSON that fits: {json.dumps(schema, ensure_ascii=False)}"
