@@ -45,17 +45,6 @@ async function orGap(what: string, work: () => Promise<unknown>): Promise<void> 
   }
 }
 
-async function confirm(card: Card): Promise<void> {
-  phase("Confirm");
-  // It gets the claim without the reviewer's reasoning, so it has to find the evidence itself.
-  const ruling = await agent(`confirm ${card.id}`, { tools: "readonly" }).ask<Ruling>(
-    `Someone claims this of ${card.path}, line ${card.line}: ${card.claim}\n` +
-      "Try to prove it wrong. Read the code, its callers and its tests.",
-  );
-  Object.assign(card, { status: ruling.holds ? "confirmed" : "dismissed", evidence: ruling.evidence });
-  report(card, "findings");
-}
-
 async function review(path: string): Promise<void> {
   phase("Review");
   const diff = await git.diff(args.base ?? "HEAD", path);
@@ -71,6 +60,17 @@ async function review(path: string): Promise<void> {
       return orGap(`${path}:${card.line}: ${card.claim}`, () => confirm(card));
     }),
   );
+}
+
+async function confirm(card: Card): Promise<void> {
+  phase("Confirm");
+  // It gets the claim without the reviewer's reasoning, so it has to find the evidence itself.
+  const ruling = await agent(`confirm ${card.id}`, { tools: "readonly" }).ask<Ruling>(
+    `Someone claims this of ${card.path}, line ${card.line}: ${card.claim}\n` +
+      "Try to prove it wrong. Read the code, its callers and its tests.",
+  );
+  Object.assign(card, { status: ruling.holds ? "confirmed" : "dismissed", evidence: ruling.evidence });
+  report(card, "findings");
 }
 
 await Promise.all(changed.map((path) => orGap(path, () => review(path))));

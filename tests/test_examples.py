@@ -7,6 +7,7 @@ import pytest
 from fanfold.testing import submit, tool
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+NOTE = "TODO: name it"
 RENAME = {"pattern": r"old\(", "change": "Call new() in its place."}
 REQUIRED = {"fix-until-green.ts": {"command": "false"}, "migrate.ts": RENAME}
 
@@ -28,7 +29,7 @@ def test_it_passes_its_check_and_a_dry_run(project, path):
 def test_survey_needs_no_repository_key_or_approval(project):
     project.write(
         {
-            "src/a.py": "x = 1\r\n# TODO: name it\r\ny = 'a TODO in a string'\r\n",
+            "src/a.py": f"x = 1\r\n# {NOTE}\r\ny = 'a TODO in a string'\r\n",
             "src/b.py": "pass",
             "Makefile": "all:\n\ttrue\n",
             "node_modules/x/index.js": "skipped\n",
@@ -42,7 +43,7 @@ def test_survey_needs_no_repository_key_or_approval(project):
         "types": [{"type": ".py", "files": 2, "lines": 4}, {"type": "(none)", "files": 1, "lines": 2}],
     }
     assert done["result"].startswith("6 lines in 3 text files, with 1 note.")
-    assert "src/a.py:2  TODO: name it" in done["result"]
+    assert f"src/a.py:2  {NOTE}" in done["result"]
     assert done["result"].endswith("Not counted\n  data.bin (NotText)")
 
 
