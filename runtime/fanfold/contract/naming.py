@@ -12,7 +12,7 @@ _ANY_WORD = re.compile(r"""[^\s"'`<>|;,:=()\[\]{}]+""")
 
 def candidates(text: str, root: str, cwd: str = "") -> set[str]:
     """The words of `text` that could be paths, made relative to the folder `root`."""
-    found = set()
+    found = candidates(text, root) if cwd and f"{root}/" in text else set()
     for word in {*_WORD.findall(text := text.replace(f"{root}/", "./")), *_ANY_WORD.findall(text), text[:300]}:
         for form in {word, word.rstrip(".").lstrip("@")}:
             if form and not form.startswith("/"):

@@ -128,7 +128,8 @@ class Asks:
     def _conversation(self, call: Call) -> Conversation:
         """The conversation as this ask left it, or as it finds it."""
         job, own = self._job, Ref(self._job.id, call.n)
-        if call.after in self._recent and not call.continues:
+        resumed = call.n in job.record.calls and job.record.calls[call.n].began
+        if call.after in self._recent and not call.continues and not resumed:
             conversation = self._recent.pop(call.after)
             conversation.ask = Progress()
             return conversation
@@ -150,14 +151,14 @@ class Asks:
             if ref in self._links:
                 after, continues = self._links[ref]
             else:
-                record = self._job.record if ref.run == self._job.id else self._job.history.records.get(ref.run)
-                if record is None:
+                job = self._job
+                if (recorded := job.record.calls[ref.n] if ref.run == job.id else job.history.find(ref)) is None:
                     message = (
                         f"An agent's conversation was in run {ref.run}, which cannot be read. Amend this run to do "
                         "that work again."
                     )
                     raise FanfoldError("JournalDamaged", message)
-                after, continues = record.calls[ref.n].call.after, record.calls[ref.n].call.continues
+                after, continues = recorded.call.after, recorded.call.continues
             steps.append((ref, continues is None))
             ref = continues or after
         return steps[::-1]

@@ -80,6 +80,25 @@ class Dispatch:
         while self._instant and len(self.ready) < most:
             self._serve_at_once(self._instant.popleft())
 
+    @property
+    def next_artifact(self) -> Call | None:
+        return next((call for call in self._instant if call.kind.startswith("artifact.")), None)
+
+    def serve_through(self, last: Call) -> list[tuple[Call, Outcome]]:
+        """Serves an instant call out of turn, and gives its outcome. An artifact's versions stay in order."""
+        is_artifact, due = last.kind.startswith("artifact."), []
+        for call in self._instant:
+            if call.n > last.n:
+                return []
+            if call is last or (is_artifact and call.kind.startswith("artifact.")):
+                due.append(call)
+            if call is last:
+                for taken in due:
+                    self._instant.remove(taken)
+                    self._serve_at_once(taken)
+                return [self.ready.pop() for _ in due][::-1]
+        return []
+
     def publish_rest(self) -> None:
         """At the end of a run: artifacts that the script did not wait for are still kept."""
         while self._instant:

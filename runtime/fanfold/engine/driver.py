@@ -105,10 +105,17 @@ class Driver:
         """Reused outcomes come first, and no live call starts while there are any: the script may not need it."""
         dispatch = self._dispatch
         while self._reuse.pending:
-            if not (dispatch.has_slow_calls and (sleep := self._reuse.release_sleep())):
+            if turn := self._reuse.release_instant():
+                if served := dispatch.serve_through(turn[0]):
+                    return [(call, {**outcome, "at": turn[1]}) for call, outcome in served]
+            elif dispatch.has_slow_calls and (sleep := self._reuse.release_sleep()):
+                dispatch.add(sleep)
+            else:
                 return await self._reuse.next_outcomes(_BATCH)
-            dispatch.add(sleep)
         if self._job.mode == "plan":
+            # A plan's artifacts go nowhere, and left unanswered they would hide all that follows.
+            if (artifact := dispatch.next_artifact) and (served := dispatch.serve_through(artifact)):
+                return served
             raise endings.Ended("planned")
         if self._uses_files and WORKSPACE not in self._places:
             await self._places.open(WORKSPACE, self._job.workspace)

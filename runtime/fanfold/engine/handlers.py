@@ -40,6 +40,8 @@ class Handlers:
         self._processes = Commands()
         self._commands = CommandCalls(job, self._processes, check_halt)
         self._searches = anyio.Semaphore(self._limits.commands_at_once, fast_acquire=True)
+        # A sleep may be the timeout of a call that a resume starts again, so then it starts again too.
+        self._restarts_work = any(not r.outcome and r.call.kind != "sleep" for r in job.record.calls.values())
         self.asks = Asks(job, self._budget, questions, self._processes, check_halt)
 
     def is_instant(self, call: Call) -> bool:
@@ -50,7 +52,10 @@ class Handlers:
         if "invalid" in call.args:
             raise CallFailed("InvalidArgument", call.args["invalid"])
         if call.kind in ("read", "exists"):
-            return reads.at_once(call, self._places[call.place], self._limits)
+            value = reads.at_once(call, place := self._places[call.place], self._limits)
+            if value is not False and (real := files.resolve(place.root, call.args["path"])[1]) != call.args["path"]:
+                self._job.journal.append("saw", {"paths": [real]}, call.n)  # The far end of a link.
+            return value
         if call.kind.startswith("artifact."):
             return self._artifacts.publish(call, self._job.workspace)
         return self._pretend(call)
@@ -76,7 +81,7 @@ class Handlers:
                 content, cap = utf8(args["content"]), self._limits.file_bytes
                 return await self._places[call.place].write(call.n, args["path"], lambda: content, cap)
             case "sleep":
-                earlier = self._job.record.calls.get(call.n)
+                earlier = None if self._restarts_work else self._job.record.calls.get(call.n)
                 return await anyio.sleep(max(0, args["ms"] / 1000 - (time.time() - earlier.time if earlier else 0)))
         async with self._searches:
             return await reads.look(call, self._places[call.place].root, self._limits)

@@ -45,6 +45,9 @@ class Job:
     written_since: Callable[[str], set[str]] = lambda _: set()
     """The workspace's paths that other runs have written since the run with this id began."""
 
+    last_active: Callable[[str], float] = lambda _: 0
+    """When the run of this chain with this id was last known to be alive."""
+
     @property
     def id(self) -> str:
         return self.record.id

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
@@ -13,12 +12,11 @@ from fanfold.contract.calls import WORKSPACE
 from fanfold.contract.changes import ANY_FILE, GIT_STATE, Changes, Version, is_file
 from fanfold.contract.entries import EntryType
 from fanfold.contract.errors import FanfoldError
+from fanfold.engine.deaths import last_writes
 from fanfold.engine.job import Job
 from fanfold.replay.record import Files
 from fanfold.workspace.place import Place, TrackedPlace
 from fanfold.workspace.snapshots import Scanner, Store
-
-_HEARTBEAT_SLACK = 1.0
 
 
 class Places:
@@ -61,6 +59,12 @@ class Places:
             await self.close(name)
 
     def _record(self, name: str, type: EntryType, data: dict[str, Any]) -> None:
+        script = self._job.record.header["scriptFile"]
+        if type == "wrote" and name == WORKSPACE and not data.get("tool") and script in data["changes"]:
+            # Its author edits the script while commands run. They are not to blame, and `undo` must leave it.
+            data = {**data, "changes": {path: change for path, change in data["changes"].items() if path != script}}
+            if not data["changes"]:
+                return
         self._job.journal.append(type, {**data, "place": name} if name else data)
         if type == "wrote":
             for n in data["calls"]:
@@ -69,23 +73,11 @@ class Places:
     async def _catch_up(self, name: str, place: TrackedPlace) -> None:
         """What changed before the last owner died is blamed on the calls that it had in flight."""
         record, ownership = self._job.record, self._job.ownership
-        states = await compare(place, record.files[name])
-        changes: Changes = {path: (known[-1], now) for path, (known, now) in states.items() if known[-1] != now}
-        changes.pop(ANY_FILE, None)
-        suspects = [
-            n
-            for n, recorded in record.calls.items()
-            if recorded.outcome is None
-            and recorded.call.place == name
-            and (recorded.began or recorded.call.kind == "write")
-        ]
-        theirs = {}
-        if suspects and ownership and record.ended is None:
-            died = ownership.last_beat + _HEARTBEAT_SLACK
-            theirs = {path: change for path, change in changes.items() if _changed_at(place.root / path) <= died}
-        if theirs:
-            self._record(name, "wrote", {"calls": suspects, "changes": theirs})
-            for path, change in theirs.items():
+        changes, theirs = differences(await compare(place, record.files[name])), set[str]()
+        for data in last_writes(self._job, record, name, place.root, changes, ownership.last_beat if ownership else 0):
+            self._record(name, "wrote", data)
+            theirs.update(data["changes"])
+            for path, change in data["changes"].items():
                 record.files[name].own.setdefault(path, change)
         if others := {path: now for path, (_, now) in changes.items() if path not in theirs}:
             self._record(name, "seen", {"versions": others})
@@ -111,9 +103,6 @@ async def compare(place: TrackedPlace, files: Files) -> dict[str, tuple[list[Ver
     return states
 
 
-def _changed_at(path: Path) -> float:
-    """When a path last changed. For one that is gone, its nearest folder tells."""
-    for candidate in (path, *path.parents):
-        with suppress(OSError):
-            return os.lstat(candidate).st_ctime
-    return 0
+def differences(states: dict[str, tuple[list[Version], Version]]) -> Changes:
+    """What has changed since a record's last word on each path."""
+    return {path: (known[-1], now) for path, (known, now) in states.items() if known[-1] != now and path != ANY_FILE}

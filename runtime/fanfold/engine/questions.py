@@ -9,7 +9,6 @@ import anyio
 
 from fanfold.contract.calls import Call
 from fanfold.engine.job import Job
-from fanfold.replay.record import Record
 
 
 class Questions:
@@ -21,14 +20,16 @@ class Questions:
             entry.data["id"]: entry.data["value"] for entry in reversed(job.record.others) if entry.type == "answer"
         }
         self._inherited = {
-            key: value for record in job.history.records.values() for key, value in _unused(record).items()
+            question.data["key"]: answer.data["value"]
+            for record in job.history.records.values()
+            for question, answer in record.unused_answers()
         }
         self.waiting: dict[str, anyio.Event] = {}
 
     async def put(self, call: Call, text: str, schema: dict[str, Any] | None = None, tool_use: str = "") -> Any:
         key = f"{call.id}/{tool_use}"
         if key not in self._ids:
-            if key in self._inherited:
+            if call.continues and key in self._inherited:
                 return self._inherited[key]
             self._ids[key] = f"{self._job.id}.q{len(self._ids) + 1}"
             question = {"id": self._ids[key], "key": key, "question": text, "schema": schema}
@@ -46,17 +47,3 @@ class Questions:
         self._answers.setdefault(answer["id"], answer["value"])
         if waiter := self.waiting.pop(answer["id"], None):
             waiter.set()
-
-
-def _unused(record: Record) -> dict[str, Any]:
-    """Answers given to a stopped run that was then amended, not resumed."""
-    keys = {
-        e.data["id"]: e.data["key"]
-        for e in record.others
-        if e.type == "question" and not record.calls[e.call or 0].outcome
-    }
-    return {
-        keys[e.data["id"]]: e.data["value"]
-        for e in reversed(record.others)
-        if e.type == "answer" and e.data["id"] in keys
-    }

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import heapq
+from bisect import insort
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from fanfold.contract.calls import WORKSPACE, Call, Outcome, Ref, failed
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.values import plural
 from fanfold.engine import reads
+from fanfold.engine.deaths import last_writes
 from fanfold.engine.job import Job
-from fanfold.engine.places import Places, compare
+from fanfold.engine.places import Places, compare, differences
 from fanfold.replay.decide import decide
-from fanfold.replay.freshness import Drift
+from fanfold.replay.freshness import Drift, Verdict
 from fanfold.replay.history import Offer
 from fanfold.replay.leftovers import outdated
 from fanfold.replay.record import Recorded
@@ -26,6 +29,7 @@ class _Waiting(NamedTuple):
     call: Call
     offer: Offer
     plan: dict[str, Any]
+    """Empty for a live call that only keeps its turn."""
 
 
 class _Writer(NamedTuple):
@@ -33,6 +37,11 @@ class _Writer(NamedTuple):
     place: str
     name: str
     paths: set[str]
+
+
+def _plan(offer: Offer, verdict: Verdict) -> dict[str, Any]:
+    plan = {"run": offer.source.record.id, "n": offer.recorded.call.n, "unchecked": verdict.unchecked}
+    return {**plan, "search": sorted(verdict.paths)} if verdict.paths else plan
 
 
 class Reuse:
@@ -46,18 +55,24 @@ class Reuse:
         self._writers: list[_Writer] = []
         self._writers_counted: dict[tuple[str, str], int] = {}
         self._live_writes: set[tuple[str, str]] = set()
+        self._made: set[str] = set()
         self.active = bool(job.history.records)
 
     async def survey(self, name: str) -> None:
         """Finds how a place differs from the way that each source left it."""
         job, place = self._job, self._places[name]
         scripts = {record.header.get("scriptFile") for record in (job.record, *job.history.records.values())}
-        for run, source in job.history.sources.items():
-            drift = self._drifts[run, name] = Drift(str(place.root))
+        for run in list(job.history.sources):
+            source, drift = job.history.sources[run], Drift(str(place.root))
+            self._drifts[run, name] = drift
             if not isinstance(place, TrackedPlace) or not source.record.files[name].snapshot:
                 continue
             own = job.record.files[name].own
-            for path, (known, now) in (await compare(place, source.record.files[name])).items():
+            states = await compare(place, source.record.files[name])
+            if writes := last_writes(job, source.record, name, place.root, differences(states), job.last_active(run)):
+                job.history.add_writes(run, writes)
+                states = await compare(place, source.record.files[name])
+            for path, (known, now) in states.items():
                 at_start = own[path][0] if path in own else now  # What this run wrote before a resume is new work.
                 if path not in scripts and any(version != at_start for version in known):
                     drift.edited[path] = at_start
@@ -79,30 +94,54 @@ class Reuse:
                 decision["reason"] = verdict.reason
             if offer and verdict.action == "run":
                 call.continues, offer = offer.origin, None
+                decision |= {"unchecked": True} if verdict.unchecked else {}
             elif offer:
-                plan = {"run": offer.source.record.id, "n": offer.recorded.call.n, "unchecked": verdict.unchecked}
-                decision["reuse"] = {**plan, "search": sorted(verdict.paths)} if verdict.paths else plan
+                decision["reuse"] = _plan(offer, verdict)
                 self._queue(call, offer, decision["reuse"])
+        if offer is None:
+            self._keep_turn(call)
         self._note_origin(call, offer)
         return decision
 
     def restore(self, recorded: Recorded) -> bool:
         """Takes up a decision made before a resume. True if the call is taken care of."""
         call, plan, offer = recorded.call, recorded.planned, None
-        if plan and not recorded.began and (source := self._job.history.sources.get(plan["run"])):
-            offer = self._job.history.offer(source, source.record.calls[plan["n"]])
+        history = self._job.history
+        if recorded.origin and not plan:
+            plan = {"run": recorded.origin.run, "n": recorded.origin.n}
+        elif "agent" in call.args and not plan and not recorded.outcome:
+            plan = self._finished_since(recorded)
+        is_live = recorded.began and call.kind == "sleep"
+        if plan and not is_live and (past := history.find(Ref(plan["run"], plan["n"]))) and past.outcome:
+            offer = history.offer(history.sources[plan["run"]], past)
             if recorded.outcome is None:
                 self._queue(call, offer, plan)
             elif recorded.origin:
                 self._reused[call.n] = offer
+        elif recorded.outcome is None:
+            self._keep_turn(call)
         self._note_origin(call, offer)
         return offer is not None or recorded.outcome is not None
+
+    def _finished_since(self, ask: Recorded) -> dict[str, Any] | None:
+        """A plan to reuse an unfinished ask, if an amend did it while this run was stopped."""
+        ask.call.after = self._last_ask.get(ask.call.args["agent"]["index"])
+        verdict, offer = decide(ask.call, self._job.history, self._job.overrides, self._drift)
+        if offer and verdict.action == "reuse" and offer.recorded.time > ask.time:
+            return _plan(offer, verdict)
+        return None
 
     def _queue(self, call: Call, offer: Offer, plan: dict[str, Any]) -> None:
         self._reused[call.n] = offer
         heapq.heappush(self._waiting, _Waiting(offer.source.rank, offer.recorded.order, call.n, call, offer, plan))
 
+    def _keep_turn(self, call: Call) -> None:
+        """Were an artifact or a missing file to wait for all reused outcomes, a pool would deal its work anew."""
+        if offer := self._job.history.turns.get((call.key, call.nth)):
+            heapq.heappush(self._waiting, _Waiting(offer.source.rank, offer.recorded.order, call.n, call, offer, {}))
+
     def _note_origin(self, call: Call, offer: Offer | None) -> None:
+        self._made.add(call.id)
         if "agent" in call.args:
             self._last_ask[call.args["agent"]["index"]] = offer.origin if offer else Ref(self._job.id, call.n)
 
@@ -119,7 +158,11 @@ class Reuse:
         key = offer.source.record.id, offer.recorded.call.place
         drift = self._drifts[key]
         for writer in self._writers[self._writers_counted.get(key, 0) :]:
-            if writer.place == key[1] and writer.origin not in offer.source.origins:
+            if writer.place != key[1]:
+                continue
+            if recorded := offer.source.origins.get(writer.origin):
+                insort(drift.received, (recorded.made, writer.name, writer.paths), key=itemgetter(0))
+            else:
                 drift.new_work |= dict.fromkeys(writer.paths, writer.name)
                 drift.changed.add(writer.paths)
         self._writers_counted[key] = len(self._writers)
@@ -128,6 +171,13 @@ class Reuse:
     @property
     def pending(self) -> bool:
         return bool(self._waiting)
+
+    def release_instant(self) -> tuple[Call, int] | None:
+        """If a live call's turn has come, gives it up, with the time that its outcome had before."""
+        if self._waiting[0].plan:
+            return None
+        waiting = heapq.heappop(self._waiting)
+        return waiting.call, waiting.offer.recorded.at
 
     def release_sleep(self) -> Call | None:
         """If a sleep's turn has come, gives it up to run live: beside a live call it may be that call's timeout."""
@@ -143,7 +193,7 @@ class Reuse:
         taken = [heapq.heappop(self._waiting)]
         while self._waiting and len(taken) < most:
             ahead, last = self._waiting[0], taken[-1]
-            if (ahead.rank, ahead.order) != (last.rank, last.order + 1) or ahead.call.kind == "sleep":
+            if (ahead.rank, ahead.order) != (last.rank, last.order + 1) or ahead.call.kind == "sleep" or not ahead.plan:
                 break
             taken.append(heapq.heappop(self._waiting))
         return [(waiting.call, await self._outcome(waiting)) for waiting in taken]
@@ -162,7 +212,7 @@ class Reuse:
         return {"value": offer.value, "at": offer.recorded.at, "reused": reused}
 
     def mark_leftovers(self) -> None:
-        if found := outdated(self._job.history, self._reused, self._live_writes):
+        if found := outdated(self._job.history, self._reused, self._made, self._live_writes):
             for n in found:
                 self._job.journal.append("unchecked", {}, n)
             message = (

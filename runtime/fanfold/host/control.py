@@ -130,16 +130,17 @@ def remove(stored: StoredRun) -> bool:
     # A run can rely on any that began before it was last active.
     horizon = max((max(run.last_active(), run.started) for run in chain if not run.removed), default=0)
     for run in chain:
-        if run.removed and (run.started > horizon or _is_damaged(run)):
+        if run.removed and not (horizon and _is_needed(run, horizon)):
             run.delete()
     if not stored.neighbours():
         shutil.rmtree(stored.snapshots, ignore_errors=True)
     return stored.path.exists()
 
 
-def _is_damaged(stored: StoredRun) -> bool:
+def _is_needed(stored: StoredRun, horizon: float) -> bool:
     try:
-        read_record(stored)
+        calls = read_record(stored).calls.values()
     except FanfoldError as error:
-        return error.code == "JournalDamaged"
-    return False
+        return error.code != "JournalDamaged" and stored.started <= horizon
+    # Without the record of a `once` command, an amend of any other run in the chain would repeat it.
+    return stored.started <= horizon or any(recorded.began and "once" in recorded.call.args for recorded in calls)

@@ -146,6 +146,7 @@ class Supervisor:
             home=self.state.home,
             conversation=chain.conversation,
             written_since=partial(chain.written_since, but=record.id),
+            last_active=lambda run: chain.runs[run].last_active(),
             **more,
         )
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from fanfold.contract.calls import Call
 from fanfold.replay.freshness import Drift, Verdict, judge
-from fanfold.replay.history import NEVER_REUSED, History, Offer, succeeded
+from fanfold.replay.history import NEVER_REUSED, History, Offer, in_doubt, succeeded
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,13 @@ def decide(
     call: Call, history: History, overrides: Overrides, drift: Callable[[Offer], Drift]
 ) -> tuple[Verdict, Offer | None]:
     """The offer comes back unless the call runs from its beginning."""
-    if call.kind == "run" and (once := history.once.get(call.args.get("once") or "")) and succeeded(once.recorded):
-        return Verdict("reuse", unchecked=once.recorded.unchecked), once
     offer = history.match(call)
+    if call.kind == "run" and (once := history.once.get(call.args.get("once") or "")):
+        if succeeded(once.recorded):
+            once = offer if offer and succeeded(offer.recorded) else once
+            return Verdict("reuse", unchecked=once.recorded.unchecked or bool(drift(once).changed.all)), once
+        if in_doubt(once.recorded):
+            return Verdict("run", "it is a once command that was cut short, which needs --redo or --assume-done"), None
     if overrides.redo and selects(overrides.redo, call):
         return Verdict("run", "you asked to redo it"), None
     if offer is None:
@@ -45,7 +49,8 @@ def decide(
     if verdict.action == "run":
         return verdict, None
     if offer.recorded.outcome is None:
-        return Verdict("run", f"it goes on from where run {offer.origin.run} was interrupted"), offer
+        reason = f"it goes on from where run {offer.origin.run} was interrupted"
+        return Verdict("run", reason, verdict.unchecked), offer
     return verdict, offer
 
 

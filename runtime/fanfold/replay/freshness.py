@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Literal
 
 from fanfold.contract.changes import ANY_FILE, Version, is_file, spoken
@@ -24,6 +26,9 @@ class Drift:
     new_work: dict[str, str] = field(default_factory=dict)
     """Paths that new work has written, with the name of the call that did."""
     changed: Paths = field(default_factory=Paths)
+    received: list[tuple[int, str, set[str]]] = field(default_factory=list)
+    """The source's writers that the script has received, sorted: where the source made each, its name, its paths.
+    """
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,23 @@ class Verdict:
 
 
 def judge(offer: Offer, drift: Drift) -> Verdict:
+    verdict = _judge_changes(offer, drift)
+    if verdict.action == "run" or not offer.recorded.settled:
+        return verdict
+    # An edit can move a call from before a writer to after it. No path differs, yet the call never saw that work.
+    later = drift.received[bisect_right(drift.received, offer.recorded.settled, key=itemgetter(0)) :]
+    if not later:
+        return verdict
+    call, writers, paths = offer.recorded.call, {path: name for _, name, wrote in later for path in wrote}, Paths()
+    paths.add(writers.keys())
+    seen = set(writers) if call.kind == "run" else saw(call, offer.trace, paths, drift.root)
+    if seen:
+        path = _first(seen)
+        return Verdict("run", f"it ran before {writers[path]} wrote {spoken(path)}, and now comes after")
+    return replace(verdict, unchecked=verdict.unchecked or offer.trace.used_shell)
+
+
+def _judge_changes(offer: Offer, drift: Drift) -> Verdict:
     call, trace = offer.recorded.call, offer.trace
     command, blind = call.kind == "run", ANY_FILE in drift.changed.all
     if (check := call.args.get("check")) and offer.source.last_attempt.get(check["name"]) == check["attempt"]:

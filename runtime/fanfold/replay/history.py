@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.contract.calls import Call, Ref
+from fanfold.contract.changes import is_file
+from fanfold.contract.entries import Entry
 from fanfold.contract.usage import NOTHING, Spend
 from fanfold.replay.record import Record, Recorded, Trace
 
 NEVER_REUSED = ("artifact.markdown", "artifact.file")
 CUT_SHORT = ("Timeout", "WorldReadCapExceeded")
 """The failures that end a command part of the way through."""
+_INSTANT = ("read", "exists")
 _UNTOUCHED = Trace()
 
 
@@ -23,7 +26,8 @@ class Source:
     record: Record
     rank: int
     """Orders deliveries: the latest run's come first."""
-    origins: set[Ref] = field(default_factory=set)
+    origins: dict[Ref, Recorded] = field(default_factory=dict)
+    """Its calls, by where each ran."""
     first_ask: int = 0
     last_ask_write: dict[str, int] = field(default_factory=dict)
     """By place: the position at which an ask last wrote there."""
@@ -50,6 +54,14 @@ class History:
     def __init__(self, records: Sequence[Record]) -> None:
         """`records` are the chain's other runs, oldest first."""
         self.records = {record.id: record for record in records}
+        for record in records:
+            for question, answer in record.unused_answers():  # Each is on offer, and as open to doubt as any outcome.
+                if record.calls[question.call or 0].call.kind == "askUser":
+                    outcome = {"value": answer.data["value"], "at": int(answer.time * 1000)}
+                    record.apply(Entry(record.cursor + 1, answer.time, "outcome", question.call, outcome))
+        self._index()
+
+    def _index(self) -> None:
         self.sources: dict[str, Source] = {}
         self.agents: set[str] = set()
         self.made: set[tuple[str, int]] = set()
@@ -57,9 +69,19 @@ class History:
         self._offers: dict[tuple[str, int, Ref | None], Offer] = {}
         self.once: dict[str, Offer] = {}
         """By name: the `once` command that exited 0, or else the latest that began."""
-        for age, record in enumerate(records):
+        self.turns: dict[tuple[str, int], Offer] = {}
+        """Calls that are made afresh but take no time, and so can keep their turn among the reused."""
+        for age, record in enumerate(self.records.values()):
             if not record.header["dryRun"]:
                 self._add(Source(record, -age))
+
+    def add_writes(self, run: str, writes: Sequence[dict[str, Any]]) -> None:
+        """Takes in the `wrote` events that a run died before storing."""
+        record = self.records[run]
+        for data in writes:
+            record.apply(Entry(record.cursor + 1, 0, "wrote", None, data))
+        if writes:
+            self._index()
 
     def match(self, call: Call) -> Offer | None:
         return self._offers.get((call.key, call.nth, call.after))
@@ -70,38 +92,47 @@ class History:
 
     def work(self, origin: Ref | None) -> tuple[Trace, Spend]:
         """What a call did and cost where it ran, with the interrupted asks that it took up."""
-        if origin is None or origin.run not in self.records:
+        if (ran := self.find(origin)) is None:
             return _UNTOUCHED, NOTHING
-        ran = self.records[origin.run].calls[origin.n]
         if ran.call.continues is None:
             return ran.trace or _UNTOUCHED, ran.spend
         trace, spend = self.work(ran.call.continues)
         return trace.then(ran.trace or _UNTOUCHED), spend + ran.spend
 
+    def find(self, ref: Ref | None) -> Recorded | None:
+        """None if its journal is damaged, or was cut short or restored from a backup."""
+        return self.records[ref.run].calls.get(ref.n) if ref and ref.run in self.records else None
+
     def _is_whole(self, origin: Ref | None) -> bool:
         """False if a journal that holds part of the work is lost, and with it what the work saw."""
-        while origin and origin.run in self.records:
-            origin = self.records[origin.run].calls[origin.n].call.continues
+        while ran := self.find(origin):
+            origin = ran.call.continues
         return origin is None
+
+    def _has_ended(self, origin: Ref) -> bool:
+        return bool((ran := self.find(origin)) and ran.outcome)
 
     def _add(self, source: Source) -> None:
         self.sources[source.record.id] = source
         for recorded in source.record.calls.values():
             call, offer = recorded.call, self.offer(source, recorded)
-            source.origins.add(offer.origin)
+            source.origins[offer.origin] = recorded
             self.made.add((call.key, call.nth))
             if call.continues:
-                source.origins.add(call.continues)
+                source.origins[call.continues] = recorded
             if call.kind == "ask":
                 self._add_ask(source, offer)
             elif call.kind == "run":
                 self._add_command(source, offer)
+            if recorded.outcome and (call.kind in (*NEVER_REUSED, *_INSTANT) or "invalid" in call.args):
+                self.turns[call.key, call.nth] = offer
             if recorded.outcome and "error" in recorded.outcome:
                 self.failures[call.key, call.nth] = recorded.outcome["error"]["code"]
             elif (
                 (recorded.outcome or recorded.prompted)
                 and call.kind not in NEVER_REUSED
                 and self._is_whole(offer.origin)
+                and (recorded.origin is None or self._has_ended(recorded.origin))
             ):
                 self._offers[call.key, call.nth, call.after] = offer
 
@@ -109,8 +140,8 @@ class History:
         recorded, place = offer.recorded, offer.recorded.call.place
         self.agents.add(recorded.call.name)
         source.first_ask = source.first_ask or recorded.made
-        if offer.trace.wrote:
-            position = recorded.last_write or recorded.settled
+        if any(map(is_file, offer.trace.wrote)):
+            position = recorded.last_write or recorded.made
             source.last_ask_write[place] = max(source.last_ask_write.get(place, 0), position)
 
     def _add_command(self, source: Source, offer: Offer) -> None:

@@ -13,23 +13,40 @@ from fanfold.replay.history import History, Offer
 from fanfold.replay.sight import Paths, saw
 
 
-def outdated(history: History, reused: Mapping[int, Offer], rewritten: Set[tuple[str, str]]) -> dict[int, str]:
-    """Reused calls by number, each with a path. `rewritten` has the place and path of all that live calls wrote."""
+def outdated(
+    history: History, reused: Mapping[int, Offer], made: Set[str], rewritten: Set[tuple[str, str]]
+) -> dict[int, str]:
+    """Reused calls by number, each with a path.
+
+    `made` has the ids of the run's calls, and `rewritten` the place and path of all that live calls wrote.
+    """
     kept = {offer.origin for offer in reused.values()}
     found = {}
+    # Not only each match's source: a run that ended early holds the results but never reached the writer.
     for source in history.sources.values():
-        mine = sorted(((o.recorded.settled, n, o) for n, o in reused.items() if o.source is source), reverse=True)
+        mine = sorted(
+            ((source.origins[o.origin].settled, n, o) for n, o in reused.items() if o.origin in source.origins),
+            reverse=True,
+        )
+        newer = {
+            (offer.recorded.call.place, path)
+            for offer in reused.values()
+            if offer.origin not in source.origins
+            for path in offer.trace.wrote
+        }.union(rewritten)
         dropped = [
             (recorded.last_write or recorded.settled, recorded.call.place, offer.trace.wrote.keys())
             for recorded in (source.record.calls.values() if mine else ())
-            if (offer := history.offer(source, recorded)).trace.wrote and offer.origin not in kept
+            if (offer := history.offer(source, recorded)).trace.wrote
+            and offer.origin not in kept
+            and recorded.call.id not in made
         ]
         dropped.sort(key=lambda write: write[0])
         later: dict[str, Paths] = {}
         for position, n, offer in mine:
             while dropped and dropped[-1][0] > position:
                 _, place, paths = dropped.pop()
-                later.setdefault(place, Paths()).add({p for p in paths if is_file(p) and (place, p) not in rewritten})
+                later.setdefault(place, Paths()).add({p for p in paths if is_file(p) and (place, p) not in newer})
             call = offer.recorded.call
             if (left := later.get(call.place)) and left.all:
                 blind = call.kind == "run" or offer.trace.used_shell

@@ -95,19 +95,32 @@ class Record:
         self.others: list[Entry] = []
         """Artifacts, questions, answers and worktrees, which their own handlers restore."""
         for entry in entries:
-            self._apply(entry)
+            self.apply(entry)
+        for call in (recorded.call for recorded in self.calls.values()):
+            if call.after and call.after.run == self.id:  # A resume may since have reused that ask.
+                call.after = self.calls[call.after.n].origin or call.after
 
     @property
     def id(self) -> str:
         return str(self.header["runId"])
 
-    def _apply(self, entry: Entry) -> None:
+    def unused_answers(self) -> list[tuple[Entry, Entry]]:
+        """Questions that were answered after the run had stopped, each with its answer."""
+        answers = {entry.data["id"]: entry for entry in reversed(self.others) if entry.type == "answer"}
+        return [
+            (entry, answers[entry.data["id"]])
+            for entry in self.others
+            if entry.type == "question" and entry.data["id"] in answers and not self.calls[entry.call or 0].outcome
+        ]
+
+    def apply(self, entry: Entry) -> None:
         data, self.cursor = entry.data, entry.seq
         if entry.type in NOTES:
             self.notes += 1
         elif entry.type == "call" and entry.call:
             call = Call.from_json(entry.call, data)
             self.calls[call.n] = Recorded(call, entry.seq, entry.time, data.get("reason"), data.get("reuse"))
+            self.calls[call.n].unchecked = data.get("unchecked", False)
         elif entry.type in ("artifact", "question", "answer", "worktree"):
             self.others.append(entry)
         elif entry.type in ("snapshot", "seen", "wrote"):
@@ -124,6 +137,7 @@ class Record:
         match entry.type:
             case "began":
                 recorded.began = True
+                recorded.prompted |= recorded.call.continues is not None
             case "said":
                 recorded.prompted = True
             case "outcome":

@@ -187,6 +187,7 @@ class RunView:
             data.get("place", ""),
             data.get("reason"),
         )
+        call.unchecked = data.get("unchecked", False)
         if "reuse" in data and call.reason is None:
             call.reason = "the run ended before its reused outcome was needed"
         if call.phase is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
@@ -23,6 +24,7 @@ from fanfold.workspace.snapshots import Scanner, Store
 _JUST_SCANNED = 0.05
 _SETTLED_NS = 2_000_000_000  # A file this old cannot change again without its timestamps showing it.
 _MOST_NAMED = 2000
+_FILE_NAME = re.compile(r"(?:[\w.@-]+/)*[\w.-]*\.[A-Za-z]\w*")
 
 
 class Place:
@@ -69,6 +71,7 @@ class TrackedPlace(Place):
         self._unsettled: set[str] = set()
         self._running: Counter[int] = Counter()
         self._lock = anyio.Lock(fast_acquire=True)
+        self._absent = 0
         self._scans = 0
         self._scanned_at = 0.0
 
@@ -103,7 +106,12 @@ class TrackedPlace(Place):
 
     def observe_named(self, text: str, cwd: str = "") -> None:
         for path in islice(candidates(text, str(self.root), cwd), _MOST_NAMED):
-            if not path.startswith(("../", ".git/")) and os.path.isfile(f"{self.root}/{path}"):
+            if path.startswith(("../", ".git/")):
+                continue
+            if os.path.isfile(f"{self.root}/{path}"):
+                self.observe(path)
+            elif path not in self._watched and self._absent < _MOST_NAMED and _FILE_NAME.fullmatch(path[:300]):
+                self._absent += 1  # If git ignores it, no scan would notice it appear.
                 self.observe(path)
 
     async def write(self, call: int, path: str, change: Callable[[], bytes], cap: int) -> None:
