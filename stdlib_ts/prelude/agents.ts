@@ -1,15 +1,16 @@
 // Agents as a script sees them: a persona, and asks that go to the host.
 
 import type { Where, Wire } from "./wire.ts";
+import { placeOf } from "./worktrees.ts";
 
 export class NamedModel {
   constructor(readonly id: string) {}
 }
 
-/** An agent whose asks are stamped by the caller. `schema` stands in for a site's, in asks that the prelude makes. */
+/** An agent whose asks are stamped by the caller. `more` is added to the arguments of the call. */
 export interface Conversation {
   index: number;
-  ask<T>(text: string, where: Where, more?: { timeoutMs?: number | undefined; schema?: object }): Promise<T>;
+  ask<T>(text: string, where: Where, more?: object): Promise<T>;
   cancel(where: Where): void;
 }
 
@@ -27,7 +28,7 @@ export function conversations(wire: Wire): Converse {
       tools: persona.tools,
       model: persona.model instanceof NamedModel ? persona.model.id : persona.model,
       webSearch: persona.budget?.webSearch,
-      worktree: persona.worktree?.name,
+      worktree: placeOf(persona.worktree),
     }, where);
     return {
       index,

@@ -2,10 +2,11 @@
 
 import { describe } from "./values.ts";
 import type { Wire } from "./wire.ts";
+import { placeOf } from "./worktrees.ts";
 
 export function commandArgs(cmd: string, argv: readonly string[] | undefined, opts: WorldRunOptions | undefined): object {
-  const { timeoutMs, output, cwd, env, stdin, once } = opts ?? {};
-  return { cmd, args: argv ?? [], timeoutMs, output, cwd, env, stdin, once };
+  const { timeoutMs, output, cwd, env, stdin, once, worktree } = opts ?? {};
+  return { cmd, args: argv ?? [], timeoutMs, output, cwd, env, stdin, once, worktree: placeOf(worktree) };
 }
 
 export function hostCalls(wire: Wire) {

@@ -5,9 +5,11 @@ import { hostCalls } from "./calls.ts";
 import { channels } from "./channels.ts";
 import { installClock, installRandom } from "./determinism.ts";
 import { clone, describe } from "./values.ts";
+import { verifyApi } from "./verify.ts";
 import { CallError, type Emit, failedAt, type Outcome, Wire } from "./wire.ts";
+import { worktreeApi } from "./worktrees.ts";
 
-interface Setup { args: object; run: typeof run; epoch: number; seed: string }
+interface Setup { args: object; run: typeof run; epoch: number; seed: string; dryRun: boolean }
 type Script = (stamps: Pick<Wire, "at">) => Promise<unknown>;
 
 const parse = JSON.parse;
@@ -47,6 +49,8 @@ function boot(emit: Emit, setupText: string, script: Script): (outcome: string) 
     ModelRef: NamedModel,
     model: (id: string) => (wire.here(), new NamedModel(id)),
     agent: agentApi(wire, converse),
+    worktree: worktreeApi(wire),
+    verify: verifyApi(wire, converse, setup.dryRun),
     args: Object.freeze(setup.args),
     run: Object.freeze(setup.run),
     structuredClone: (value: unknown) => (wire.here(), clone(value)),

@@ -7,7 +7,7 @@ export type Emit = (line: string, urgent: boolean) => void;
 export interface Where { site: number | null; phase: string | null }
 
 export interface Failure { code: string; message: string; draft?: unknown }
-export interface Outcome { n: number; at: number; value?: unknown; error?: Failure }
+export interface Outcome { n: number; at: number; value?: unknown; error?: Failure; reused?: unknown }
 
 // Taken now, because a script may replace what it can reach.
 const stringify = JSON.stringify;
@@ -49,7 +49,7 @@ function spellNumbers(args: object): object {
   return spelled;
 }
 
-interface Pending { resolve(value: never): void; reject(error: unknown): void; where: Where }
+interface Pending { resolve(value: never): void; reject(error: unknown): void; where: Where; ifReused?: () => void }
 
 export class Wire {
   private readonly pending = new Map<number, Pending>();
@@ -77,16 +77,17 @@ export class Wire {
     this.emit(stringify([type, body, where.site], plain), true);
   }
 
-  call<T>(kind: string, args: object, where: Where = this.here()): Promise<T> {
+  call<T>(kind: string, args: object, where: Where = this.here(), ifReused?: () => void): Promise<T> {
     this.emit(stringify(["call", spellNumbers(args), where.site, kind, where.phase]), kind.startsWith("artifact."));
     const n = ++this.made;
-    return new Promise<T>((resolve, reject) => this.pending.set(n, { resolve, reject, where }));
+    return new Promise<T>((resolve, reject) => this.pending.set(n, { resolve, reject, where, ifReused }));
   }
 
-  settle({ n, value, error }: Omit<Outcome, "at">): void {
+  settle({ n, value, error, reused }: Omit<Outcome, "at">): void {
     const call = this.pending.get(n);
     if (!call) return; // The script cancelled it first.
     this.pending.delete(n);
+    if (reused) call.ifReused?.();
     if (error) call.reject(failure(error, call.where));
     else call.resolve(value as never);
   }

@@ -73,5 +73,5 @@ Outcome: TypeAlias = dict[str, Any]
 
 
 def failed(error: CallFailed) -> Outcome:
-    draft = {} if error.draft is None else {"draft": error.draft}
+    draft = {} if error.draft is None and error.code != "ValidationFailed" else {"draft": error.draft}
     return {"error": {"code": error.code, "message": error.message, **draft}}

@@ -159,7 +159,7 @@ class StateFolder:
             raise Refused("NotFound", f"Several runs begin with {reference!r}: {ids}. Give more of the id.")
         if not found:
             what = f"run in {workspace} yet" if reference == "last" else f"run {shorten(reference, 80)!r}"
-            raise Refused("NotFound", f"There is no {what}. List runs with `fanfold runs` or ListWorkflowRuns.")
+            raise Refused("NotFound", f"There is no {what}. List runs with `fanfold runs`.")
         return found[0]
 
 

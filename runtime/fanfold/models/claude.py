@@ -19,7 +19,7 @@ from fanfold.models.protocol import Block, Overflow, PassingFault, Request, Turn
 MAX_OUTPUT_TOKENS = 32_000
 NO_CREDENTIALS = (
     "No Claude credentials were found. Set ANTHROPIC_API_KEY (or use an Anthropic profile), "
-    "or try the script without a model: add --dry-run (dry_run in the library and the tools)."
+    "or try the script without a model: add --dry-run."
 )
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _PASSING_TYPES = ("api_error", "timeout_error", "overloaded_error", "rate_limit_error")

@@ -41,7 +41,7 @@ class Sandbox:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env={"TZ": "UTC"},
+                env={"TZ": "UTC0"},
                 cwd="/",
                 start_new_session=True,
             )

@@ -4,6 +4,7 @@ Standard input is a socket to the host. In come a line of setup, then batches: a
 to a line. Out go the script's messages, one JSON array to a line, and an empty line each time it comes to rest.
 """
 
+import importlib
 import json
 import os
 import resource
@@ -58,8 +59,10 @@ class Outbox:
 
 def main() -> None:
     inbox = open(0, "rb", closefd=False)  # noqa: SIM115
-    sys.path.append(sys.argv[1])
+    sys.path += [sys.argv[1], os.path.dirname(__file__)]
     import _quickjs
+
+    lock_down = importlib.import_module("lockdown").lock_down
 
     setup = json.loads(inbox.readline())
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -68,8 +71,7 @@ def main() -> None:
     context = _quickjs.Context()
     outbox = Outbox(Memory(setup["memory"]))
     # From here on it needs no new file, socket or process, so a fault in QuickJS should not find one.
-    for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC):
-        resource.setrlimit(limit, (0, 0))
+    lock_down()
     context.set_memory_limit(setup["memory"] * 3 // 2 + (32 << 20))
     context.set_max_stack_size(STACK_BYTES)
     context.add_callable("__ffEmit", outbox.emit)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from fanfold.contract.errors import Refused
 
@@ -45,6 +45,10 @@ def parse(words: list[str]) -> Namespace:
     _script_verbs(verb)
     _run_verbs(verb)
     _other_verbs(verb)
+    if words and words[0] in verbs.choices:  # Only a verb's own parser can take flags between its positionals.
+        return cast("Namespace", verbs.choices[words[0]].parse_intermixed_args(words[1:]))
+    if any(word in verbs.choices for word in words) and words[0].startswith("-") and words[0] not in ("-h", "--help"):
+        parser.error("flags go after the verb")
     options = parser.parse_args(words or ["--help"])
     if options.handler is None:
         parser.error("give a verb")
@@ -113,6 +117,7 @@ def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
         "--scope", choices=("project", "global"), default="project", help="this workspace (default), or all"
     )
 
+    verb("verify", "verifying:verify", "hold your own work, or your agent's, to an approved check", _verify, _approval)
     verb("saved", "shelving:saved", "list the saved workflows")
     verb("types", "scripts:types", "print the script API, as a TypeScript declaration file")
 
@@ -120,6 +125,26 @@ def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub.add_argument("topic", nargs="?", metavar="TOPIC", help="one section, such as agents or reuse")
 
     verb("mcp", "serving:mcp", "serve the workflow tools over MCP, on standard input and output", _approval, _settings)
+
+
+def _verify(parser: ArgumentParser) -> None:
+    parser.add_argument("action", choices=("declare", "accept", "run", "status", "close"))
+    parser.epilog = "`run` and `status` exit 1 while an active task has no pass for its artifact as it is now."
+    spec = parser.add_argument_group("declare")
+    spec.add_argument("--artifact", metavar="PATH", help="the file or folder that is being produced")
+    spec.add_argument("--cmd", metavar="LINE", help="the shell command that judges it")
+    spec.add_argument("--pass-on", metavar="RULE", help="exit-zero (default), regex:PATTERN or jq:FILTER")
+    spec.add_argument("--timeout-ms", type=float, metavar="N", help="for each run of the command (default 300000)")
+    spec.add_argument("--rubric", metavar="TEXT", help="in place of --cmd: what a critic judges it by")
+    spec.add_argument("--model", dest="model_override", metavar="MODEL", help="the critic's model")
+    spec.add_argument("--kind", choices=("bash", "critic"), help="default: by --cmd or --rubric")
+    spec.add_argument("--task", metavar="NAME", help="a name for the task")
+    spec.add_argument("--max-iter", type=int, metavar="N", help="default 5")
+    spec.add_argument("--max-cost", dest="max_cost_usd", type=dollars, metavar="USD")
+    spec.add_argument("--max-ms", type=float, metavar="N", help="time allowed, from accepting")
+    closing = parser.add_argument_group("close")
+    closing.add_argument("--reason", help="passed, budget-iter, budget-cost, wall-clock, fixpoint or user-closed")
+    closing.add_argument("--restore-best", action="store_true", help="put the artifact back as it was at its best")
 
 
 def _everywhere(parser: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -52,18 +53,24 @@ def label(options: Namespace) -> str:
 
 
 def arguments(options: Namespace) -> dict[str, Any]:
-    text = options.args or "{}"
-    if text.startswith("@"):
-        try:
-            text = decode(Path(text[1:]).expanduser().read_bytes())
-        except (OSError, ValueError) as error:
-            raise Refused(
-                "InvalidArgument", f"The arguments file {text[1:]} cannot be read: {error}. Check it."
-            ) from error
-    values = as_object(text)
+    values = _from_file(options.args[1:]) if (options.args or "").startswith("@") else as_object(options.args)
     for pair in options.arg:
         name, equals, value = pair.partition("=")
         if not name or not equals:
             raise Refused("InvalidArgument", f"--arg {pair!r} has no name or no value. Write it as --arg KEY=VALUE.")
         values[name] = TypedIn(value)
     return values
+
+
+def _from_file(name: str) -> dict[str, Any]:
+    try:
+        text = decode(Path(name).expanduser().read_bytes()).strip()
+        if text:
+            fenced = re.fullmatch(r"```\w*\s*\n(.*)\n```", text, re.DOTALL)
+            return as_object(fenced[1] if fenced else text)
+        problem = "It is empty. Put a JSON object in it."
+    except OSError as error:
+        problem = f"{error.strerror}. Check the path."
+    except Refused as error:
+        problem = error.message
+    raise Refused("InvalidArgument", f"The arguments file {name} cannot be used. {problem}")

@@ -30,8 +30,8 @@ def restore(objects: Objects, root: Path, versions: Mapping[str, Version]) -> No
     for path, version in wanted.items():
         if objects.contents(version) is None:
             raise not_kept(repr(path))
-        if obstacle := _obstacle(root, path, removed):
-            message = f"Cannot restore {path!r}: {obstacle!r} is in its way. Move that aside, and try again."
+        if blocker := obstacle(root, path, removed):
+            message = f"Cannot restore {path!r}: {blocker!r} is in its way. Move that aside, and try again."
             raise FanfoldError("RestoreFailed", message)
     try:
         real = files.RealFolders(root)
@@ -45,7 +45,7 @@ def restore(objects: Objects, root: Path, versions: Mapping[str, Version]) -> No
         raise FanfoldError("RestoreFailed", message) from None
 
 
-def _obstacle(root: Path, path: str, removed: set[str]) -> str | None:
+def obstacle(root: Path, path: str, removed: set[str]) -> str | None:
     """A file that is to stay, where `path` needs a folder or inside a folder that is where `path` must be."""
     names = path.split("/")
     for depth in range(1, len(names) + 1):
@@ -76,8 +76,8 @@ def _remove(root: Path, path: str) -> None:
 def _write(root: Path, path: str, mode: str, data: bytes) -> None:
     target = root / path
     # A link that this same restore made may stand where a folder is needed.
-    if obstacle := _obstacle(root, path, set()):
-        raise OSError(0, f"{obstacle!r} is in its way")
+    if blocker := obstacle(root, path, set()):
+        raise OSError(0, f"{blocker!r} is in its way")
     target.parent.mkdir(parents=True, exist_ok=True)
     if _is_folder(target):
         for folder, _, _ in os.walk(target, topdown=False):
