@@ -137,6 +137,8 @@ class Reuse:
 
     def _keep_turn(self, call: Call) -> None:
         """Were an artifact or a missing file to wait for all reused outcomes, a pool would deal its work anew."""
+        if self._job.mode == "plan" and not call.kind.startswith("artifact."):
+            return
         if offer := self._job.history.turns.get((call.key, call.nth)):
             heapq.heappush(self._waiting, _Waiting(offer.source.rank, offer.recorded.order, call.n, call, offer, {}))
 

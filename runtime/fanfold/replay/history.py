@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fanfold.contract.calls import Call, Ref
+from fanfold.contract.calls import Call, Outcome, Ref
 from fanfold.contract.changes import is_file
 from fanfold.contract.entries import Entry
 from fanfold.contract.usage import NOTHING, Spend
@@ -124,8 +124,10 @@ class History:
                 self._add_ask(source, offer)
             elif call.kind == "run":
                 self._add_command(source, offer)
-            if recorded.outcome and (call.kind in (*NEVER_REUSED, *_INSTANT) or "invalid" in call.args):
+            if recorded.outcome and _is_instant_and_never_reused(call, recorded.outcome):
                 self.turns[call.key, call.nth] = offer
+            elif recorded.outcome:
+                self.turns.pop((call.key, call.nth), None)
             if recorded.outcome and "error" in recorded.outcome:
                 self.failures[call.key, call.nth] = recorded.outcome["error"]["code"]
             elif (
@@ -152,6 +154,10 @@ class History:
             earlier = self.once.get(args["once"])
             if not (earlier and succeeded(earlier.recorded)) or succeeded(recorded):
                 self.once[args["once"]] = offer
+
+
+def _is_instant_and_never_reused(call: Call, outcome: Outcome) -> bool:
+    return call.kind in NEVER_REUSED or ("error" in outcome and (call.kind in _INSTANT or "invalid" in call.args))
 
 
 def succeeded(command: Recorded) -> bool:
