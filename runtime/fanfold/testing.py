@@ -10,6 +10,7 @@ from typing import Any
 import anyio
 
 from fanfold.contract.approval import allow_all
+from fanfold.contract.errors import Refused
 from fanfold.contract.events import QuestionAsked
 from fanfold.contract.summary import Summary
 from fanfold.frontends.library import Runtime
@@ -38,7 +39,11 @@ def run_workflow(
             async for event in run.events():
                 if isinstance(event, QuestionAsked):
                     fitting = [answer for text, answer in (answers or {}).items() if text in event.question]
-                    await (run.answer(event.id, fitting[0]) if fitting else run.stop())
+                    try:
+                        await (run.answer(event.id, fitting[0]) if fitting else run.stop())
+                    except Refused as error:
+                        if error.code != "NotFound":  # The script may have gone on without the answer.
+                            raise
         return await run.summary()
 
     with tempfile.TemporaryDirectory(prefix="fanfold-") as home:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from fanfold.contract.program import Tools
 from fanfold.contract.usage import money
-from fanfold.contract.values import printable, shorten
+from fanfold.contract.values import plural, printable, shorten
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +39,8 @@ class ApprovalRequest:
     def __str__(self) -> str:
         budget = [
             money(self.max_cost_usd),
-            f"{self.max_asks:,} asks",
-            *([f"{self.max_tokens:,} tokens"] if self.max_tokens else []),
+            plural(self.max_asks, "ask"),
+            *([f"{self.max_tokens:,} tokens"] if self.max_tokens is not None else []),
         ]
         rows = {
             "Phases": _listed(self.phases, " → "),
@@ -50,7 +50,7 @@ class ApprovalRequest:
             "Also": ", ".join(["writes files"] * self.writes + ["makes and merges worktrees"] * self.worktrees),
             "Budget": self.agents and f"{', '.join(budget)}, on {self.model}",
         }
-        more = " needs more than was approved before" if self.already_approved else ""
+        more = ", needs more than was approved before" if self.already_approved else ""
         lines = [
             f"{self.name}, in {self.workspace}{more}",
             *(f"  {label:<11}{text}" for label, text in rows.items() if text),

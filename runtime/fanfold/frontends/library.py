@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fanfold.contract.approval import Approver
+from fanfold.host import permission
 from fanfold.host.runtime import Host
 from fanfold.host.saved import Shelf
 
@@ -26,4 +27,6 @@ class Runtime(Host):
         from fanfold.frontends import tools
 
         shelf = Shelf(self.workspace, self._compiler, self._settings.limits)
-        return await tools.call(tools.Context(self, self._archive, shelf, approve), name, input)
+        # A program may raise its own run's budget unasked. A model may not, so there is always someone to refuse.
+        approver = approve or self._approve or permission.nobody
+        return await tools.call(tools.Context(self, self._archive, shelf, approver), name, input)

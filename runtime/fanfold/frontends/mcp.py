@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import secrets
 import signal
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import anyio
-from anyio.abc import TaskStatus
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
@@ -138,17 +137,20 @@ def build(runtime: Runtime, allowed: Callable[[ApprovalRequest], bool]) -> Serve
 
 async def serve(runtime: Runtime, allowed: Callable[[ApprovalRequest], bool]) -> None:
     """Runs belong to the server, not to the call that started them, and stop resumably when it ends."""
+    signalled = anyio.Event()
 
-    async def hold_open(task_status: TaskStatus[None]) -> None:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-            async with runtime:
-                task_status.started()
-                await anext(signals)
-            os._exit(0)  # The SDK reads stdin in a thread that nothing can interrupt.
+    async def end_on_signal(signals: AsyncIterator[int], serving: anyio.CancelScope) -> None:
+        await anext(signals)
+        signalled.set()
+        serving.cancel()
 
-    async with anyio.create_task_group() as tasks:
-        await tasks.start(hold_open)
-        server = build(runtime, allowed)
+    server = build(runtime, allowed)
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         async with stdio_server() as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
-        tasks.cancel_scope.cancel()
+            # The calls end before the Runtime does, so that none starts a run late or leaves a snippet's command.
+            async with runtime, anyio.create_task_group() as tasks:
+                tasks.start_soon(end_on_signal, signals, tasks.cancel_scope)
+                await server.run(incoming, outgoing, server.create_initialization_options())
+                tasks.cancel_scope.cancel()
+            if signalled.is_set():
+                os._exit(0)  # The SDK reads stdin in a thread that nothing can interrupt.

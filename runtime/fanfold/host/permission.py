@@ -12,6 +12,8 @@ from fanfold.contract.approval import ApprovalRequest, Approver
 from fanfold.contract.errors import Refused
 from fanfold.contract.program import TOOL_LEVELS, Needs, Program
 from fanfold.contract.settings import BUDGETS, Settings
+from fanfold.host.reader import Reader
+from fanfold.journal import StoredRun
 from fanfold.workspace.confinement import can_confine
 
 
@@ -49,16 +51,35 @@ async def obtain(wanted: ApprovalRequest, approve: Approver | None, earlier: Map
         approve and wanted.already_approved and earlier and _raises_budget(wanted, earlier)
     ):
         return
-    if approve is None:
-        advice = "Give the Runtime an `approve` callback, such as fanfold.allow_all, or try it with dry_run."
-        raise Refused("NotApproved", f"This needs approval, and there is nobody to give it. {advice}\n{wanted}")
-    verdict = approve(wanted)
+    verdict = (approve or nobody)(wanted)
     if not (await verdict if inspect.isawaitable(verdict) else verdict):
         raise Refused("NotApproved", f"It was not approved, so nothing was run.\n{wanted}")
 
 
+def nobody(wanted: ApprovalRequest) -> bool:
+    """The approver of a Runtime that was given none."""
+    advice = "Give the Runtime an `approve` callback, such as fanfold.allow_all, or try it with dry_run."
+    raise Refused("NotApproved", f"This needs approval, and there is nobody to give it. {advice}\n{wanted}")
+
+
+def approved_settings(stored: StoredRun) -> Mapping[str, Any] | None:
+    """Those of this run or, since nobody approves a dry run's, of the real run nearest before it."""
+    members = {member.id: member for member in stored.chain()}
+    member: StoredRun | None = stored
+    while member:
+        with Reader(member) as reader:
+            header = reader.header()
+        if not header["dryRun"]:
+            return dict(header["settings"])
+        member = members.get(header["amendedFrom"])
+    return None
+
+
 def _raises_budget(wanted: ApprovalRequest, earlier: Mapping[str, Any]) -> bool:
-    return any(earlier[key] is not None and getattr(wanted, key) > earlier[key] for key in BUDGETS)
+    return any(
+        earlier[key] is not None and (getattr(wanted, key) is None or getattr(wanted, key) > earlier[key])
+        for key in BUDGETS
+    )
 
 
 def joined(granted: Needs, needs: Needs) -> dict[str, Any]:

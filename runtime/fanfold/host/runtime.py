@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -61,6 +62,10 @@ class Host:
         `client` is an async client of the anthropic SDK. `settings` is shaped like config.toml, and overrides it.
         `home` is the state folder. Without `wait_for_answers`, a run that only a question holds up stops.
         """
+        if approve is not None and not callable(approve):
+            raise TypeError("`approve` must be a function of an ApprovalRequest, such as fanfold.allow_all.")
+        if hasattr(client, "close") and not inspect.iscoroutinefunction(client.close):
+            raise TypeError("`client` must be an async client, such as anthropic.AsyncAnthropic().")
         self._archive = Archive(workspace, home)
         self._workspace = self._archive.workspace
         self._settings = config.load(self._workspace, settings)
@@ -75,6 +80,8 @@ class Host:
         return self._workspace
 
     async def __aenter__(self) -> Self:
+        if self._entered:
+            raise RuntimeError("This Runtime is already open. Share it, or make another.")
         tasks = await anyio.create_task_group().__aenter__()
         model = Scripted(self._client) if isinstance(self._client, ScriptedAgents) else Claude(self._client)
         self._entered = Supervisor(self._archive.state, Gateway(model, self._settings), self._attended, tasks)
@@ -82,7 +89,7 @@ class Host:
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> bool:
+    ) -> None:
         """Stops the runs that are still going, so that they can be resumed."""
         supervisor, self._entered = self._supervisor, None
         try:
@@ -93,8 +100,7 @@ class Host:
         finally:
             # The task group hears only of cancellation: it would wrap the caller's own exception in a group.
             passed = (kind, error, trace) if isinstance(error, anyio.get_cancelled_exc_class()) else (None, None, None)
-            swallowed = await supervisor.tasks.__aexit__(*passed)
-        return bool(swallowed and passed[0])
+            await supervisor.tasks.__aexit__(*passed)
 
     @property
     def _supervisor(self) -> Supervisor:
@@ -167,7 +173,7 @@ class Host:
         )
         if any(vars(overrides).values()):
             await run_sync(_checked_chain, earlier, overrides)
-        await self._get_approval(start, approve)
+        await self._get_approval(start, approve, await run_sync(permission.approved_settings, earlier))
         for member in () if dry_run else earlier.chain():  # Two live runs of one chain would pay for the same work.
             await control.stop(member, "superseded", f"Run {start.id} took its place.")
         return await self._supervisor.begin(start, await run_sync(chains.load, earlier), earlier)
@@ -272,12 +278,14 @@ class Host:
             )
         return start
 
-    async def _get_approval(self, start: Start, approve: Approver | None) -> None:
+    async def _get_approval(
+        self, start: Start, approve: Approver | None, earlier: Mapping[str, Any] | None = None
+    ) -> None:
         if not start.dry_run:
             wanted = permission.request(
                 start.name, start.source, start.program, start.workspace, start.settings, start.granted
             )
-            await permission.obtain(wanted, approve or self._approve, start.earlier.get("settings"))
+            await permission.obtain(wanted, approve or self._approve, earlier)
 
 
 def _with(settings: Settings, given: RunSettings) -> Settings:

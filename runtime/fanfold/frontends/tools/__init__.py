@@ -35,7 +35,8 @@ async def call(context: Context, name: str, given: Any) -> Reply:
         tool = next((tool for tool in TOOLS if tool.name == name), None)
         if tool is None:
             raise Refused(
-                "NotFound", f"There is no tool {shorten(name, 80)!r}. Use one of: {', '.join(t.name for t in TOOLS)}."
+                "NotFound",
+                f"There is no tool {shorten(str(name), 80)!r}. Use one of: {', '.join(t.name for t in TOOLS)}.",
             )
         reply = await tool.handle(context, _parsed(tool, given))
     except FanfoldError as error:
@@ -52,8 +53,12 @@ def _parsed(tool: Tool, given: Any) -> Any:
     try:
         return tool.input.model_validate({} if given is None else given)
     except ValidationError as error:
-        problems = [f"{shorten('.'.join(map(str, e['loc'])), 80) or 'input'}: {e['msg']}" for e in error.errors()[:10]]
-        fields = ", ".join(tool.schema()["properties"])
+        problems = [
+            f"{shorten('.'.join(map(str, e['loc'])), 80) or 'input'}: "
+            + ("there is no such field" if e["type"] == "extra_forbidden" else e["msg"])
+            for e in error.errors()[:10]
+        ]
+        fields = ", ".join(tool.schema()["properties"]) or "nothing"
         raise Refused(
             "InvalidArgument", f"The input does not fit. {'; '.join(problems)}. {tool.name} takes: {fields}."
         ) from None

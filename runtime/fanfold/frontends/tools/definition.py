@@ -6,7 +6,7 @@ import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -35,18 +35,32 @@ class Input(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_models_write_it(cls, given: Any) -> Any:
-        """Takes `runId` for `run_id` and the reverse, null for "not given", and an object sent as JSON text."""
-        if isinstance(given, str):
-            with suppress(ValueError, RecursionError):
-                given = json.loads(given)
+        """Takes `runId` for `run_id` and the reverse, null for "not given", and containers sent as text."""
+        given = _decoded(given)
         if not isinstance(given, dict):
             return given
-        names = {_folded(name): field.alias or name for name, field in cls.model_fields.items()}
-        return {
-            names.get(_folded(key), key): value
-            for key, value in given.items()
-            if value is not None or key in ("answer", "default")
-        }
+        fields = {_folded(name): (field.alias or name, field.annotation) for name, field in cls.model_fields.items()}
+        taken = {}
+        for key, value in given.items():
+            name, kind = fields.get(_folded(key), (key, None))
+            if value is not None or name in ("answer", "default"):
+                taken[name] = _fitted(value, kind)
+        return taken
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _fitted(value: Any, kind: Any) -> Any:
+    """Text in place of a list is that list in JSON, or its one item. In place of an object, it is JSON."""
+    kinds = {get_origin(kind), *(get_origin(option) or option for option in get_args(kind))}
+    if isinstance(value, str) and list in kinds:
+        return items if isinstance(items := _decoded(value), list) else [value]
+    return _decoded(value) if dict in kinds and str not in kinds else value
 
 
 def _folded(name: object) -> str:

@@ -91,9 +91,11 @@ def _read(reader: Reader, given: _Get) -> Reply:
 
 def _section(summary: dict[str, Any], name: str) -> str:
     if name == "result":
+        if summary["status"] != "completed":
+            return f"There is no result. {account.headline(replies.for_tools(summary))}"
         return replies.as_text(summary["result"])
     if name == "account":
-        return "\n".join([account.headline(summary), *account.sections(summary, None, "")])
+        return replies.whole_account(summary)
     if name == "calls":
         return "\n".join(
             f"[{call['id']}] {account.label(call['kind'], call['name'])}: {call['state']}"
@@ -107,8 +109,9 @@ def _section(summary: dict[str, Any], name: str) -> str:
 async def _stop(context: Context, given: _Run) -> Reply:
     run = context.host.get(given.run_id)
     await run.stop()
-    summary = (await run.summary()).model_dump()
-    then = "ResumeWorkflowRun continues it." if summary["status"] == "stopped" else "It had already ended."
+    summary = replies.for_tools(await run_sync((await run.summary()).model_dump))
+    resumable = summary["status"] == "stopped" and summary["stopReason"] != "superseded"
+    then = "ResumeWorkflowRun continues it." if resumable else "It had already ended."
     return {
         "ok": True,
         "response": f"{account.headline(summary)}\n{then}",
@@ -202,7 +205,7 @@ RESOLVE = Tool(
 )
 ARTIFACT = Tool(
     "GetWorkflowArtifact",
-    "Reads a run's document or dashboard, a page at a time.",
+    "Reads a run's document or dashboard, a page at a time. GetWorkflowRun lists their ids.",
     _Artifact,
     _artifact,
     read_only=True,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from typing import Any
 
 from fanfold.contract.errors import FanfoldError
-from fanfold.contract.values import printable, shorten
+from fanfold.contract.values import plural, printable, shorten
 from fanfold.frontends.tools.definition import Reply
 from fanfold.views import account, excerpts
 from fanfold.views.summary import refusal
@@ -16,6 +17,20 @@ PAGE = 16_000
 _RESULT = 8000
 _LISTED = 8
 _ITEMS = 20
+_QUESTION = 2000
+_UNKNOWN_VALUE = 18046  # TypeScript's code. Its message gives no fix, and a first script often meets it.
+_NARROWING = (
+    "An `unknown` needs a type: cast an argument, as in `(args.paths as string[])`, and show a caught error with "
+    "`String(error)`, or test it with `error instanceof WorkflowError`."
+)
+_FIELDS = {
+    "--max-asks": "max_asks",
+    "--max-tokens": "max_tokens",
+    "--max-cost": "max_cost_usd",
+    "--redo": "redo",
+    "--assume-done": "assume_done",
+}
+_ADVISED_FLAG = re.compile(rf"\b(with|higher|needs|or|[Uu]se) ({'|'.join(_FIELDS)})(?![\w-])")
 
 
 def as_text(value: Any) -> str:
@@ -24,6 +39,27 @@ def as_text(value: Any) -> str:
 
 def joined(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
+
+
+def _reworded(advice: str) -> str:
+    """fanfold's own advice names the command line's verbs and flags. A model has the tools and their fields."""
+    advice = re.sub(r"`fanfold show \w+`", 'Section "calls"', advice.replace("`fanfold runs`", "ListWorkflowRuns"))
+    return _ADVISED_FLAG.sub(lambda found: f"{found[1]} `{_FIELDS[found[2]]}`", advice)
+
+
+def for_tools(summary: dict[str, Any]) -> dict[str, Any]:
+    return summary | {
+        "message": summary["message"] and _reworded(summary["message"]),
+        "notices": list(map(_reworded, summary["notices"])),
+        "calls": [
+            call | {"reason": _reworded(call["reason"])} if call["reason"] else call for call in summary["calls"]
+        ],
+    }
+
+
+def whole_account(summary: dict[str, Any]) -> str:
+    summary = for_tools(summary)
+    return "\n".join([account.headline(summary), *account.sections(summary, None, "")])
 
 
 def page(text: str, offset: int, tool: str) -> Reply:
@@ -49,27 +85,36 @@ def error_of(summary: dict[str, Any]) -> dict[str, Any] | None:
 
 def refused(error: FanfoldError) -> Reply:
     summary = refusal(error)
-    text = shorten(error.message, 6000)
+    text = _reworded(shorten(error.message, 6000))
     if summary["diagnostics"]:
         advice = "Fix the script and send it again. GetWorkflowGuide has the API and the rules."
         text = joined(
             error.message.partition(" Line ")[0],
             shorten(excerpts.as_text(summary["diagnostics"], "script"), PAGE),
+            _NARROWING * any(problem["code"] == _UNKNOWN_VALUE for problem in summary["diagnostics"]),
             advice,
         )
     return {"ok": False, "response": text, "error": error_of(summary), "diagnostics": diagnostics(summary)}
 
 
 def questions(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    return [
-        {"id": q["id"], "question": shorten(q["question"], 2000)}
-        | ({"answerSchema": q["answerSchema"]} if q["answerSchema"] and len(as_text(q["answerSchema"])) < 2000 else {})
-        for q in summary["questions"][:5]
-    ]
+    shown = []
+    for question in summary["questions"][:5]:
+        brief, schema = (
+            {"id": question["id"], "question": shorten(question["question"], _QUESTION)},
+            question["answerSchema"],
+        )
+        if schema and len(as_text(schema)) <= _QUESTION:
+            brief["answerSchema"] = schema
+        if brief["question"] != question["question"] or (schema and "answerSchema" not in brief):
+            brief["cut"] = True
+        shown.append(brief)
+    return shown
 
 
 def of_run(summary: dict[str, Any]) -> Reply:
     """The result first, then failures, reuse, artifacts, cost and the next step."""
+    summary = for_tools(summary)
     calls, result = summary["calls"], as_text(summary["result"])
     cut = len(result) > _RESULT
     lead = ""
@@ -82,13 +127,15 @@ def of_run(summary: dict[str, Any]) -> Reply:
     asked = [
         f"Question {q['id']}: {q['question']}"
         + (f"\nAnswer with JSON that fits: {as_text(q['answerSchema'])}" if "answerSchema" in q else "")
+        + '\n[Cut. Section "questions" has it whole, with the type of its answer.]' * ("cut" in q)
         for q in waiting
     ]
     if hidden := len(summary["questions"]) - len(waiting):
-        asked.append(f'{hidden:,} more questions wait: see section "questions".')
-    body = "\n".join(account.sections(summary | {"questions": []}, _LISTED, 'GetWorkflowRun with section "account"'))
+        asked.append(f'And {plural(hidden, "more question")}: see section "questions".')
+    rest = 'GetWorkflowRun with section "account"' if summary["runId"] else "plan again with offset 0"
+    body = "\n".join(account.sections(summary | {"questions": []}, _LISTED, rest))
     if len(body) > PAGE // 2:
-        body = "\n".join(account.sections(summary | {"questions": []}, 2, 'GetWorkflowRun with section "account"'))
+        body = "\n".join(account.sections(summary | {"questions": []}, 2, rest))
     return {
         "ok": True,
         "response": joined(lead, account.headline(summary), *asked, _progress(summary), body, _next_step(summary)),
@@ -122,30 +169,33 @@ def of_run(summary: dict[str, Any]) -> Reply:
 
 
 def _progress(summary: dict[str, Any]) -> str:
-    lines = []
-    if summary["status"] == "running":
-        active = [call for call in summary["calls"] if call["state"] == "running"]
+    status, lines = summary["status"], []
+    if not summary["runId"]:  # A plan is not stored, so it has no sections to read.
+        return ""
+    if status == "running" and (active := [call for call in summary["calls"] if call["state"] == "running"]):
         names = ", ".join(account.label(call["kind"], call["name"]) for call in active[:5])
         phase = next((f' in phase "{shorten(call["phase"], 100)}"' for call in reversed(active) if call["phase"]), "")
-        lines += (
-            [f"{len(active):,} calls are under way or queued{phase}: {names}{', …' * (len(active) > 5)}"]
-            if active
-            else []
-        )
-    if summary["status"] != "completed":
-        lines += [f"log: {shorten(message, 300)}" for message in summary["logs"][-5:]]
-        if summary["reports"]:
-            lines.append(f'{len(summary["reports"]):,} reports are kept: see section "reports".')
+        lines.append(f"{plural(len(active), 'call')} under way or queued{phase}: {names}{', …' * (len(active) > 5)}")
+    latest = [] if status == "completed" else summary["logs"][-5:]
+    lines += [f"log: {shorten(message, 300)}" for message in latest]
+    unseen = {"reports": "report"} | ({"logs": "log line"} if latest != summary["logs"] else {})
+    kept = [f'{plural(len(summary[name]), noun)} in section "{name}"' for name, noun in unseen.items() if summary[name]]
+    lines += [f"Kept: {'; '.join(kept)}."] if kept else []
     return "\n".join(printable(line, one_line=True) for line in lines)
 
 
 def _next_step(summary: dict[str, Any]) -> str:
     status, reason = summary["status"], summary["stopReason"]
-    if summary["questions"]:
+    if summary["questions"] and status in ("running", "stopped") and reason != "superseded":
         then = "wait again with GetWorkflowRun" if status == "running" else "call ResumeWorkflowRun"
         return f"Next: answer with ResolveWorkflowQuestion (ask your user if it is their decision), then {then}."
     if status == "running":
         return "Next: call GetWorkflowRun with wait_seconds, or do other work meanwhile."
+    if status == "errored" and summary["dryRun"]:
+        return (
+            "Next: fix the script, unless only a made-up answer caused this. AmendWorkflow with dry_run rehearses "
+            "again; without it, the run is real."
+        )
     if status == "errored":
         return (
             "Next: fix the script and call AmendWorkflow, which reuses the finished work. CreateWorkflow would pay "
@@ -167,8 +217,8 @@ def _next_step(summary: dict[str, Any]) -> str:
         )
     if summary["dryRun"]:
         return (
-            "Next: if the shape is right, call CreateWorkflow without dry_run. This result is made up: do not report "
-            "it."
+            "Next: if the shape is right, AmendWorkflow with only this run_id runs it for real. This result is made "
+            "up: do not report it."
         )
     if any(not v["passed"] for v in summary["verifications"]):
         return (
@@ -177,7 +227,7 @@ def _next_step(summary: dict[str, Any]) -> str:
         )
     if any(call["state"] == "failed" for call in summary["calls"]):
         return (
-            "Next: mention the failed calls when you report. AmendWorkflow with no script retries them and reuses "
-            "the rest."
+            "Next: mention the failed calls when you report. GetWorkflowRun with `call` shows what happened in one. "
+            "AmendWorkflow with no script retries them and reuses the rest."
         )
     return "Next: report the result." + " GetWorkflowArtifact reads an artifact." * bool(summary["artifacts"])

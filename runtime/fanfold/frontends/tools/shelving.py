@@ -16,8 +16,6 @@ from fanfold.frontends.tools.starting import source
 from fanfold.host.saved import Scope
 from fanfold.views import catalogue
 
-_PAGE_WORKFLOWS = 25
-
 
 class _Argument(Input):
     type: Literal["string", "number", "boolean", "json"] = "string"
@@ -51,7 +49,7 @@ class _Guide(Input):
 
 
 async def _save(context: Context, given: _Save) -> Reply:
-    script = source(script=given.script, script_path=given.script_path)
+    script = source(context, script=given.script, script_path=given.script_path)
     args = None if given.args is None else {name: Argument(**spec.model_dump()) for name, spec in given.args.items()}
     path, replaced = await run_sync(
         context.shelf.save, given.name, script, given.scope, given.description, given.when_to_use, args
@@ -60,15 +58,24 @@ async def _save(context: Context, given: _Save) -> Reply:
         f"{'Replaced' if replaced else 'Saved'} {path}. Run it with CreateWorkflow and saved: "
         f'{{"name": "{given.name}"}}.'
     )
+    if (nearest := await run_sync(context.shelf.find, given.name)) and nearest[0].resolve() != path.resolve():
+        text = f"Saved {path}. In this workspace that name still means {nearest[0]}: use another name, or `path`."
     return {"ok": True, "response": text, "path": str(path)}
 
 
 async def _catalogue(context: Context, given: _Catalogue) -> Reply:
-    whole, end = await run_sync(context.shelf.catalogue), given.offset + _PAGE_WORKFLOWS
-    shown = {key: [_brief(entry) for entry in entries[given.offset : end]] for key, entries in whole.items()}
-    more = f"There are more: call again with offset {end}." * any(len(entries) > end for entries in whole.values())
-    text = catalogue.as_text(shown) or "No workflows are saved. SaveWorkflow saves one."
-    return {"ok": True, "response": replies.joined(text, more), **shown}
+    whole = await run_sync(context.shelf.catalogue)
+    entries = [(key, _brief(entry)) for key in whole for entry in whole[key]]
+    shown: dict[str, list[dict[str, Any]]] = {key: [] for key in whole}
+    end, size = given.offset, 0
+    while end < len(entries) and size < replies.PAGE:
+        key, entry = entries[end]
+        shown[key].append(entry)
+        end, size = end + 1, size + len(replies.as_text(entry))
+    nothing = f"There are only {len(entries)}." if entries else "No workflows are saved. SaveWorkflow saves one."
+    more = f"There are {len(entries) - end} more: call again with offset {end}." * (end < len(entries))
+    text = replies.joined(catalogue.as_text(shown) or nothing, more)
+    return {"ok": True, "response": text, **shown, "nextOffset": end if more else None}
 
 
 def _brief(entry: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from anyio.to_thread import run_sync
 from pydantic import Field, model_validator
 
 from fanfold.contract.errors import Refused
+from fanfold.contract.summary import Summary
 from fanfold.contract.values import shorten
 from fanfold.frontends.tools import replies
 from fanfold.frontends.tools.definition import Context, Input, Reply, RunId, Tool
@@ -32,6 +34,7 @@ class _Budgets(Input):
     max_asks: int | None = Field(None, ge=0)
     """Likewise for live asks. Default 1000."""
     max_tokens: int | None = Field(None, ge=0)
+    """Likewise for tokens. Default: no limit."""
 
     def settings(self) -> RunSettings:
         return {
@@ -84,6 +87,8 @@ class _Amend(_Budgets, _Script, _Target):
     """Calls to reuse even though files that they saw have changed."""
     plan: bool = False
     """Only say what would be reused, and what would run and why."""
+    offset: int | None = Field(None, ge=0)
+    """With `plan`: list every call, a page from this character on."""
 
 
 class _Resume(_Budgets, _Target):
@@ -99,18 +104,25 @@ class _Eval(Input):
     """Default 60000."""
 
 
-def source(**forms: Any) -> Script:
+def source(context: Context, **forms: Any) -> Script:
     """The one of a script's forms that was given. Those with `path` in their name are files."""
     given = [name for name, value in forms.items() if value]
     if len(given) != 1:
         raise Refused(
             "InvalidArgument", f"Give exactly one of {', '.join(forms)}; you gave {' and '.join(given) or 'none'}."
         )
-    return Path(forms[given[0]]) if "path" in given[0] else str(forms[given[0]])
+    if "path" not in given[0]:
+        return str(forms[given[0]])
+    path = os.path.join(context.host.workspace, os.path.expanduser(forms[given[0]]))
+    # Reading a pipe could wait for ever, and a server's own standard input carries its protocol.
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise Refused("InvalidArgument", f"{shorten(path, 300)} is not a file. Give the path of a script.")
+    return Path(forms[given[0]])
 
 
 async def _create(context: Context, given: _Create) -> Reply:
-    script, args, warning = source(script=given.script, path=given.path, saved=given.saved), as_object(given.args), ""
+    script = source(context, script=given.script, path=given.path, saved=given.saved)
+    args, warning = as_object(given.args), ""
     if given.saved:
         if (found := await run_sync(context.shelf.find, given.saved.name)) is None:
             raise Refused(
@@ -124,14 +136,10 @@ async def _create(context: Context, given: _Create) -> Reply:
 
 
 async def _amend(context: Context, given: _Amend) -> Reply:
-    script = source(script=given.script, path=given.path) if given.script or given.path else None
+    script = source(context, script=given.script, path=given.path) if given.script or given.path else None
     shared: dict[str, Any] = {"args": given.args, "redo": given.redo, "keep": given.keep, **given.settings()}
     if given.plan:
-        summary = (await context.host.plan(given.run_id, script, **shared)).model_dump()
-        return replies.of_run(summary) | {
-            "ok": summary["status"] == "planned",
-            "diagnostics": replies.diagnostics(summary),
-        }
+        return await run_sync(_planned, await context.host.plan(given.run_id, script, **shared), given.offset)
     run = await context.host.amend(
         given.run_id,
         script,
@@ -142,6 +150,14 @@ async def _amend(context: Context, given: _Amend) -> Reply:
         **shared,
     )
     return _started(context, run, "has started, and reuses the chain's finished work where it is still fresh")
+
+
+def _planned(plan: Summary, offset: int | None) -> Reply:
+    summary = plan.model_dump()
+    reply = replies.of_run(summary)
+    if offset is not None:
+        reply |= replies.page(replies.whole_account(summary), offset, "AmendWorkflow")
+    return reply | {"ok": summary["status"] == "planned", "diagnostics": replies.diagnostics(summary)}
 
 
 async def _resume(context: Context, given: _Resume) -> Reply:
@@ -172,7 +188,9 @@ def _started(context: Context, run: Run, what: str, warning: str = "") -> Reply:
 async def _eval(context: Context, given: _Eval) -> Reply:
     began, timeout = time.monotonic(), given.timeout_ms and given.timeout_ms / 1000
     summary = (
-        await context.host.eval(source(code=given.code, path=given.path), timeout=timeout, approve=context.approve)
+        await context.host.eval(
+            source(context, code=given.code, path=given.path), timeout=timeout, approve=context.approve
+        )
     ).model_dump()
     completed, result = summary["status"] == "completed", replies.as_text(summary["result"])
     logs = [shorten(message, 1000) for message in summary["logs"][-_LOG_LINES:]]
@@ -188,6 +206,7 @@ async def _eval(context: Context, given: _Eval) -> Reply:
     )
     text = replies.joined(
         f"Result: {result[: replies.PAGE]}{cut}" if completed else account.headline(summary),
+        "Code of several statements gives a result only with `return`." * (completed and summary["result"] is None),
         "\n".join([title, *logs]) if logs else "",
     )
     return {
@@ -209,13 +228,14 @@ The script is an async function body: top-level await and return; no import, Nod
 - agent(uniqueName, persona?).ask<T>(text): Promise<T>. An agent reads, edits and runs things, remembers its earlier \
 asks, and sees nothing else. T is a JSON type whose doc comments it reads; without T you get its reply. A name may be \
 created once: in loops use `fix-${path}`. persona: a string, or {system, tools: "full"|"readonly"|"none", model}.
-- world.run("literalCommand", args?, {timeoutMs, cwd, once}): {exitCode, stdout, stderr}. No shell; nonzero is a result.
+- world.run("npm", ["test"], {timeoutMs, cwd, once}?): {exitCode, stdout, stderr}. The program is one literal word; \
+no shell; nonzero is a result.
 - files.glob(p), grep(re, glob?): {path, line, text}[], read, exists, write; git.changedFiles(base?), diff, status, log.
 - verify.loop(name, {task, check: verify.command("npm", ["test"]), maxAttempts}): {passed, summary}; \
 verify.require(outcome); worktree(name): a private copy to merge().
 - phase(title), log(text), report(item, dashboardId?), artifact.markdown(id, text), \
-artifact.table/board/chart/metrics, askUser<T>(question), sleep(ms), args. Run things at once with Promise.all. \
-A failed call throws a catchable WorkflowError.
+artifact.table/board/chart/metrics, askUser<T>(question), sleep(ms), args (each `unknown`: cast it). \
+Run things at once with Promise.all. A failed call throws a catchable WorkflowError.
 
 interface V { /** False unless you reproduced it. */ real: boolean; why: string }
 const paths = await git.changedFiles();
@@ -226,8 +246,9 @@ An agent's "done" is a claim: gate on a command. Read GetWorkflowGuide before yo
 _AMEND = """\
 Starts a new run from an earlier one, with an edited script or the same, and reuses its finished work. An ask is \
 reused when its agent's name and persona, its text and its type are unchanged and no file that it saw has changed; \
-failed calls run again. Send the whole script, not a patch. Arguments and settings are inherited unless given. A run \
-that is still going is stopped first. Files are never rolled back. `plan` shows what would run, for free."""
+failed calls run again. Send the whole script, not a patch. Arguments, model and budgets are inherited unless given; \
+dry_run is not. A run that is still going is stopped first. Files are never rolled back. `plan` shows what would run, \
+for free."""
 
 _EVAL = """\
 Runs a few lines of workflow TypeScript now, and returns the result: `files`, `git`, `world.run` and `log`, with no \
