@@ -63,7 +63,7 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
     live = [
         f"{_call(c)}: {c['reason']}"
         for c in calls
-        if c["reason"] and c["state"] != "cancelled" and not c["kind"].startswith("artifact.")
+        if c["reason"] and c["state"] != "cancelled" and not c["kind"].startswith(("artifact.", "verify."))
     ]
     verifications = sorted(summary["verifications"], key=lambda verification: verification["passed"])
     parts = [

@@ -82,8 +82,8 @@ class RunView:
         self.notices: list[str] = []
         self.reports: list[Any] = []
         self.artifacts: dict[str, ArtifactView] = {}
-        self.verifications: dict[str, dict[str, Any]] = {}
-        """By name: `passed`, `stopReason`, `summary` and the `attempts` so far."""
+        self.verifications: dict[int, dict[str, Any]] = {}
+        """In order of starting: `name`, `passed`, `stopReason`, `summary` and the `attempts` so far."""
         self.worktrees: dict[str, str] = {}
         """By name: the folder of each that has not been removed."""
         self.spend = NOTHING
@@ -238,7 +238,7 @@ class RunView:
             "summary": "not finished",
             "attempts": [],
         }
-        verification = self.verifications.setdefault(data["name"], blank)
+        verification = self.verifications.setdefault(data["id"], blank)
         if "attempt" in data:
             verification["attempts"].append({**data["attempt"], "time": entry.time})
         verification |= {key: data[key] for key in ("passed", "stopReason", "summary") if key in data}

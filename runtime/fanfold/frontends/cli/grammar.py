@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable
-from typing import NoReturn, cast
+from typing import NoReturn
 
 from fanfold.contract.errors import Refused
 
@@ -46,7 +46,7 @@ def parse(words: list[str]) -> Namespace:
     _run_verbs(verb)
     _other_verbs(verb)
     if words and words[0] in verbs.choices:  # Only a verb's own parser can take flags between its positionals.
-        return cast("Namespace", verbs.choices[words[0]].parse_intermixed_args(words[1:]))
+        return verbs.choices[words[0]].parse_intermixed_args(words[1:])
     if any(word in verbs.choices for word in words) and words[0].startswith("-") and words[0] not in ("-h", "--help"):
         parser.error("flags go after the verb")
     options = parser.parse_args(words or ["--help"])
@@ -95,6 +95,14 @@ def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub = verb("artifact", "inspecting:artifact", "print a document's bytes, or a dashboard as text", _run)
     sub.add_argument("id", metavar="ID")
     sub.add_argument("--version", type=int, metavar="N", help="default: the latest")
+
+    sub = verb("ui", "browsing:ui", "serve the runs as live pages, on this machine only")
+    sub.add_argument("run", nargs="?", metavar="RUN", help="start at this run's page")
+    sub.add_argument("--port", type=int, default=0, metavar="N", help="default: any free port")
+    sub.add_argument("--no-open", action="store_true", help="only print the address")
+
+    sub = verb("export", "browsing:export", "write a run's page as one self-contained HTML file", _run)
+    sub.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
 
     verb("stop", "managing:stop", "stop a run so that it can be resumed", _run)
 
