@@ -41,7 +41,15 @@ _DOCUMENT = {
 }
 _ENVIRONMENT = Shape("an object of strings", lambda value: isinstance(value, dict) and TEXTS.fits(list(value.values())))
 
+_WORKTREE = optional(Shape("what `await worktree(name)` gave", WORDS.fits))
+_GLOBS = optional(TEXTS)
+_OBJECT = Shape("an object", lambda value: isinstance(value, dict))
+_CHECK = optional(
+    Shape("a check", lambda v: isinstance(v, dict) and isinstance(v.get("name"), str) and type(v.get("attempt")) is int)
+)
+
 PERSONA = {
+    "worktree": _WORKTREE,
     "name": _TEXT,
     "system": _TEXT,
     "tools": optional(Shape('"full", "readonly" or "none"', lambda value: value in ("full", "readonly", "none"))),
@@ -50,7 +58,14 @@ PERSONA = {
 }
 
 CALLS: dict[str, dict[str, Shape]] = {
-    "ask": {"text": WORDS, "timeoutMs": _POSITIVE},
+    "ask": {
+        "text": WORDS,
+        "timeoutMs": _POSITIVE,
+        "schema": optional(_OBJECT),
+        "check": _CHECK,
+        "watch": _GLOBS,
+        "protect": _GLOBS,
+    },
     "askUser": {"question": WORDS},
     "run": {
         "cmd": TEXT,
@@ -61,17 +76,27 @@ CALLS: dict[str, dict[str, Shape]] = {
         "env": optional(_ENVIRONMENT),
         "stdin": _TEXT,
         "once": optional(WORDS),
+        "worktree": _WORKTREE,
+        "check": _CHECK,
     },
     "sleep": {"ms": NUMBER},
     "glob": {"pattern": TEXT},
     "grep": {"pattern": TEXT, "glob": _TEXT},
-    "read": {"path": TEXT},
-    "exists": {"path": TEXT},
+    "read": {"path": TEXT, "worktree": _WORKTREE},
+    "exists": {"path": TEXT, "worktree": _WORKTREE},
     "write": {"path": TEXT, "content": TEXT},
     "git.changedFiles": {"base": _TEXT},
     "git.diff": {"base": _TEXT, "path": _TEXT},
     "git.status": {},
     "git.log": {"count": optional(Shape("a whole number from 0", lambda value: type(value) is int and value >= 0))},
+    "worktree": {"name": WORDS, "link": TEXTS},
+    "worktree.diff": {"worktree": WORDS},
+    "worktree.merge": {"name": WORDS},
+    "worktree.discard": {"name": WORDS},
+    "verify.jq": {"filter": TEXT, "text": TEXT},
+    "verify.account": {"watch": _GLOBS, "protect": _GLOBS},
+    "verify.clock": {},
+    "verify.restore": {"versions": _OBJECT, "worktree": _WORKTREE},
     "artifact.markdown": {**_DOCUMENT, "content": TEXT},
     "artifact.file": {**_DOCUMENT, "path": TEXT, "contentType": _TEXT},
 }

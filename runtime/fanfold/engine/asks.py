@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -50,7 +50,8 @@ class Asks:
         """Notes an ask's place in its conversation, which later asks pass through even if it never begins."""
         self._links[Ref(self._job.id, call.n)] = call.after, call.continues
 
-    async def answer(self, call: Call, place: Place) -> Any:
+    async def answer(self, call: Call, place: Place, linked: Sequence[Path]) -> Any:
+        """`linked` are the folders that a worktree shares with the workspace."""
         holding = True
         await self._slots.acquire()
 
@@ -69,7 +70,7 @@ class Asks:
             self._budget.admit(call.n)
             self._job.journal.append("began", {}, call.n)
             with anyio.move_on_after(call.args.get("timeoutMs", math.inf) / 1000) as timeout:
-                return await self._converse(call, place, timeout, escalate)
+                return await self._converse(call, place, linked, timeout, escalate)
             message = (
                 f'Agent "{call.name}" did not answer within {call.args["timeoutMs"]:g} ms. Raise `timeoutMs`, or ask '
                 "for less."
@@ -79,7 +80,9 @@ class Asks:
             if holding:
                 self._slots.release()
 
-    async def _converse(self, call: Call, place: Place, timeout: anyio.CancelScope, escalate: Any) -> Any:
+    async def _converse(
+        self, call: Call, place: Place, linked: Sequence[Path], timeout: anyio.CancelScope, escalate: Any
+    ) -> Any:
         job, persona, journal = self._job, call.args["agent"], self._job.journal
         model, access = persona.get("model") or job.settings.model, persona["tools"]
         place.observe_named(f"{call.args['text']}\n{persona['system']}")
@@ -102,7 +105,7 @@ class Asks:
                 commands=self._commands,
                 limits=job.settings.limits,
                 scratch=partial(self._scratch_of, persona["index"]),
-                writable=partial(self._writable, place, access),
+                writable=partial(self._writable, [place.root, *linked], access),
                 saw=lambda seen: journal.record("saw", seen, call.n),
             ),
             gateway=job.gateway,
@@ -167,11 +170,11 @@ class Asks:
     def _confined(self) -> bool:
         return can_confine()
 
-    def _writable(self, place: Place, access: str) -> list[Path] | None:
+    def _writable(self, folders: list[Path], access: str) -> list[Path] | None:
         if not self._confined:
             return None
         return (
-            [place.root, *_shared_memory(), *package_caches(), *self._job.settings.writable] if access == "full" else []
+            [*folders, *_shared_memory(), *package_caches(), *self._job.settings.writable] if access == "full" else []
         )
 
     def _scratch_of(self, agent: int) -> Path:

@@ -12,6 +12,7 @@ class Budget:
         self._job = job
         calls = job.record.calls
         self._spent = sum((recorded.spend for recorded in calls.values()), NOTHING)
+        self._by_call = {n: recorded.spend for n, recorded in calls.items() if recorded.spend is not NOTHING}
         self._asks = {n for n, recorded in calls.items() if recorded.began and recorded.call.kind == "ask"}
         self._pretended = 0
         self._unpriced: set[str] = set()
@@ -37,8 +38,12 @@ class Budget:
         if spent.cost >= settings.max_cost_usd:
             raise _spent(f"spent {money(spent.cost)} of its {money(settings.max_cost_usd)}", "--max-cost")
 
+    def spent_by(self, n: int) -> Spend:
+        return self._by_call.get(n, NOTHING)
+
     def spend(self, n: int, model: str, used: Spend) -> None:
         self._spent += used
+        self._by_call[n] = self.spent_by(n) + used
         self._job.journal.append("spent", {"model": model, "usage": used.to_json()}, n)
         if used.unpriced and model not in self._unpriced:
             self._unpriced.add(model)

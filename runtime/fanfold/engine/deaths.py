@@ -58,6 +58,8 @@ def _suspects(job: Job, record: Record, place: str) -> Iterator[_Suspect]:
             continue
         if call.kind == "write":
             yield _Suspect(n, call.args["path"], False)
+        elif call.kind in ("worktree.merge", "verify.account", "verify.restore"):
+            yield _Suspect(n, "", True)
         elif call.kind == "run" and recorded.began:
             yield _Suspect(n, "\n".join(call.args["args"]), True)
         elif call.kind == "ask" and recorded.began:

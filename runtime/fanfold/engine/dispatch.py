@@ -15,6 +15,7 @@ from fanfold.engine.handlers import Handlers
 from fanfold.engine.job import Job
 from fanfold.engine.places import Places
 from fanfold.engine.questions import Questions
+from fanfold.engine.worktrees import Worktrees
 
 _CANCELLED = failed(CallFailed("Cancelled", "The script cancelled this agent."))
 
@@ -26,6 +27,7 @@ class Dispatch:
         self,
         job: Job,
         places: Places,
+        worktrees: Worktrees,
         artifacts: Artifacts,
         wake: Callable[[], None],
         abort: Callable[[Exception], None],
@@ -34,7 +36,7 @@ class Dispatch:
         self._wake = wake
         self._abort = abort
         self.questions = Questions(job, wake)
-        self.handlers = Handlers(job, places, artifacts, self.questions, self._check_halt)
+        self.handlers = Handlers(job, places, worktrees, artifacts, self.questions, self._check_halt)
         self.ready: deque[tuple[Call, Outcome]] = deque()
         self.halt: Halt | None = None
         self._instant: deque[Call] = deque()

@@ -22,6 +22,7 @@ from fanfold.engine.intake import Intake
 from fanfold.engine.job import Job
 from fanfold.engine.places import Places
 from fanfold.engine.reuse import Reuse
+from fanfold.engine.worktrees import Worktrees
 from fanfold.sandbox import Message, Sandbox
 
 _BATCH = 500
@@ -36,8 +37,9 @@ class Driver:
         self._places = Places(job)
         self._artifacts = Artifacts(job)
         self._intake = Intake(job, self._artifacts)
-        self._reuse = Reuse(job, self._places)
-        self._dispatch = Dispatch(job, self._places, self._artifacts, self._wake, self.end)
+        self._worktrees = Worktrees(job, self._places, lambda *place: self._reuse.survey(*place))
+        self._reuse: Reuse = Reuse(job, self._places, self._worktrees)
+        self._dispatch = Dispatch(job, self._places, self._worktrees, self._artifacts, self._wake, self.end)
         self._scope = anyio.CancelScope()
         self._woken: anyio.Event | None = None
         self._cause: Exception | None = None
@@ -66,8 +68,10 @@ class Driver:
         finally:
             with anyio.CancelScope(shield=True):
                 await self._dispatch.handlers.aclose()
+                cause_of_end = self._cause or Halt("interrupted", "The process that ran it was stopped.")
+                await self._worktrees.close(resumable=not isinstance(cause_of_end, endings.Ended | ScriptFault))
                 await self._places.aclose()
-                ending = self._conclude(self._cause or Halt("interrupted", "The process that ran it was stopped."))
+                ending = self._conclude(cause_of_end)
         return ending
 
     def _conclude(self, cause: Exception) -> dict[str, Any]:
@@ -89,14 +93,19 @@ class Driver:
         if job.history.sources or job.record.files[WORKSPACE].snapshot:
             await self._places.open(WORKSPACE, job.workspace)
             await self._reuse.survey(WORKSPACE)
+            await self._worktrees.take_up()
         identity = {"id": job.id, "chainId": header["chainId"]}
         if header["amendedFrom"]:
             identity["resumedFrom"] = header["amendedFrom"]
         context = {"args": header["args"], "run": identity, "epoch": header["epoch"], "seed": header["seed"]}
-        await self._sandbox.start(job.program.code, context)
+        await self._sandbox.start(job.program.code, context | {"dryRun": header["dryRun"]})
         await self._listen([None])
         await self._deliver(
-            [(past.call, encode({**past.outcome, "at": past.at})) for past in job.record.settled if past.outcome]
+            [
+                (past.call, encode({**past.outcome, "at": past.at, "reused": bool(past.origin)}))
+                for past in job.record.settled
+                if past.outcome
+            ]
         )
         while True:
             await self._deliver(self._store(await self._next_outcomes(tasks)))

@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 
-from fanfold.contract.calls import Call
+from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.values import utf8
 from fanfold.engine import reads
@@ -19,18 +19,37 @@ from fanfold.engine.commands import SILENT_SUCCESS, CommandCalls
 from fanfold.engine.job import Job
 from fanfold.engine.places import Places
 from fanfold.engine.questions import Questions
+from fanfold.engine.verifying import Verifying
+from fanfold.engine.worktrees import Worktrees
 from fanfold.models.samples import Samples
 from fanfold.workspace import files
 from fanfold.workspace.commands import Commands
+from fanfold.workspace.place import Place
+from fanfold.workspace.predicates import jq_problem
 
-_INSTANT = ("read", "exists", "artifact.markdown", "artifact.file")
-_PRETENDED = ("ask", "askUser", "run", "write", "sleep")
+_READS = ("read", "exists")
+_PRETENDED: dict[str, Any] = {
+    **dict.fromkeys(("ask", "askUser", "write", "sleep", "worktree", "worktree.discard", "verify.restore")),
+    "run": SILENT_SUCCESS,
+    "worktree.diff": "",
+    "worktree.merge": {"merged": True, "changed": [], "conflicts": []},
+    "verify.account": {"costUsd": 0, "putBack": [], "changes": {}},
+    "verify.clock": 0,
+}
+"""The calls that a dry run skips, with their values."""
 
 
 class Handlers:
     def __init__(
-        self, job: Job, places: Places, artifacts: Artifacts, questions: Questions, check_halt: Callable[[], None]
+        self,
+        job: Job,
+        places: Places,
+        worktrees: Worktrees,
+        artifacts: Artifacts,
+        questions: Questions,
+        check_halt: Callable[[], None],
     ) -> None:
+        self._worktrees = worktrees
         self._job = job
         self._limits = job.settings.limits
         self._places = places
@@ -43,48 +62,78 @@ class Handlers:
         # A sleep may be the timeout of a call that a resume starts again, so then it starts again too.
         self._restarts_work = any(not r.outcome and r.call.kind != "sleep" for r in job.record.calls.values())
         self.asks = Asks(job, self._budget, questions, self._processes, check_halt)
+        self._verifying = Verifying(job, places, self._budget)
 
     def is_instant(self, call: Call) -> bool:
         """Whether the call is served without waiting, and changes nothing outside the journal."""
-        return call.kind in _INSTANT or "invalid" in call.args or (self._job.mode == "dry" and call.kind in _PRETENDED)
+        dry = self._job.mode == "dry"
+        if call.kind in _READS and (dry or call.place == WORKSPACE):
+            return True
+        return call.kind.startswith("artifact.") or "invalid" in call.args or (dry and call.kind in _PRETENDED)
 
     def at_once(self, call: Call) -> Any:
         if "invalid" in call.args:
             raise CallFailed("InvalidArgument", call.args["invalid"])
-        if call.kind in ("read", "exists"):
-            value = reads.at_once(call, place := self._places[call.place], self._limits)
-            if value is not False and (real := files.resolve(place.root, call.args["path"])[1]) != call.args["path"]:
-                self._job.journal.append("saw", {"paths": [real]}, call.n)  # The far end of a link.
-            return value
+        if call.kind in _READS:
+            return self._read(call, self._places[WORKSPACE])
         if call.kind.startswith("artifact."):
             return self._artifacts.publish(call, self._job.workspace)
-        return self._pretend(call)
-
-    def _pretend(self, call: Call) -> Any:
         if call.kind == "write":
-            files.resolve(self._places[call.place].root, call.args["path"])
-        if call.kind in ("write", "sleep"):
-            return None
-        self._budget.pretend()
-        return SILENT_SUCCESS if call.kind == "run" else Samples(call.n, call.args.get("schema")).value()
+            files.resolve(self._job.workspace, call.args["path"])
+        if call.kind in ("ask", "askUser", "run"):
+            self._budget.pretend()
+        return (
+            Samples(call.n, call.args.get("schema")).value() if call.kind.startswith("ask") else _PRETENDED[call.kind]
+        )
+
+    def _read(self, call: Call, place: Place) -> Any:
+        value = reads.at_once(call, place, self._limits)
+        if value is not False and (real := files.resolve(place.root, call.args["path"])[1]) != call.args["path"]:
+            self._job.journal.append("saw", {"paths": [real]}, call.n)  # The far end of a link.
+        return value
 
     async def serve(self, call: Call) -> Any:
         args = call.args
         match call.kind:
-            case "ask":
-                return await self.asks.answer(call, self._places[call.place])
-            case "run":
-                return await self._commands.run(call, self._places[call.place])
             case "askUser":
                 return await self._questions.put(call, args["question"], args.get("schema"))
-            case "write":
-                content, cap = utf8(args["content"]), self._limits.file_bytes
-                return await self._places[call.place].write(call.n, args["path"], lambda: content, cap)
             case "sleep":
                 earlier = None if self._restarts_work else self._job.record.calls.get(call.n)
                 return await anyio.sleep(max(0, args["ms"] / 1000 - (time.time() - earlier.time if earlier else 0)))
+            case "worktree":
+                return await self._worktrees.create(call)
+            case "worktree.merge":
+                return await self._worktrees.merge(call)
+            case "worktree.discard":
+                return await self._worktrees.discard(args["name"])
+            case "verify.clock":
+                return self._verifying.clock(call)
+            case "verify.jq":
+                async with self._searches:
+                    return await jq_problem(args["filter"], args["text"])
+        async with self._worktrees.using(call.place) as place:
+            return await self._serve_in(place, call)
+
+    async def _serve_in(self, place: Place, call: Call) -> Any:
+        match call.kind:
+            case "ask":
+                async with self._verifying.guarding(call, place):
+                    return await self.asks.answer(call, place, self._worktrees.linked(call.place))
+            case "run":
+                return await self._commands.run(call, place)
+            case "write":
+                content = utf8(call.args["content"])
+                return await place.write(call.n, call.args["path"], lambda: content, self._limits.file_bytes)
+            case "read" | "exists":
+                return self._read(call, place)
+            case "worktree.diff":
+                return await self._worktrees.diff(call.place)
+            case "verify.account":
+                return await self._verifying.account(call, place)
+            case "verify.restore":
+                return await self._verifying.restore(call, place, call.args["versions"])
         async with self._searches:
-            return await reads.look(call, self._places[call.place].root, self._limits)
+            return await reads.look(call, place.root, self._limits)
 
     async def aclose(self) -> None:
         await self._processes.aclose()

@@ -18,7 +18,7 @@ from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.job import Job
 from fanfold.sandbox import Message, malformed
 
-_NAME_FIELDS = ("question", "id", "path", "pattern", "base")
+_NAME_FIELDS = ("question", "id", "path", "pattern", "base", "name", "filter")
 
 
 @dataclass
@@ -65,8 +65,13 @@ class Intake:
             self._check_allowed(call)
             if kind in ("ask", "askUser") and schema is not None:
                 args["schema"] = self._job.program.schemas[schema]
+            call.place = args.pop("worktree", WORKSPACE)
             if kind == "ask":
                 self._add_to_agent(call, self._agent(message))
+            elif kind in ("verify.account", "verify.clock"):  # Each is about its agent's latest ask.
+                agent = self._agent(message)
+                call.name, call.place, call.key = agent.persona["name"], agent.place, digest([kind, agent.key, args])
+                args["of"] = agent.persona["index"]
             else:
                 call.name = _name(call)
                 matched = (
@@ -89,12 +94,16 @@ class Intake:
 
     def _check_allowed(self, call: Call) -> None:
         needs = self._job.program.needs
-        if self._job.mode == "snippet" and call.kind.startswith(("ask", "artifact")):
+        if self._job.mode == "snippet" and call.kind.startswith(("ask", "artifact", "worktree", "verify")):
             raise ScriptFault("ScriptError", "A snippet has no agents, questions or artifacts. Run it as a workflow.")
         if call.kind == "run" and call.args["cmd"] not in needs.commands:
             raise _unapproved(
                 f"The command {shorten(call.args['cmd'], 200)!r}", "Name it as a string literal, with no cast."
             )
+        if call.kind.startswith("worktree") and not needs.worktrees:
+            raise _unapproved("Making worktrees", "Call `worktree` directly, with no cast.")
+        if call.kind == "verify.restore" and needs.tools == "none":
+            raise malformed()
         if call.kind == "write" and not needs.writes:
             raise _unapproved("Writing files", "Call `files.write` directly, with no cast.")
 
@@ -111,6 +120,11 @@ class Intake:
                 self._keep("phase", {"name": str(body.get("name"))})
             case "report":
                 self._report(message)
+            case "verification":
+                if type(body.get("id")) is not int or not isinstance(body.get("name"), str):
+                    raise malformed()
+                self._count()
+                self._keep("verification", body)
             case "dashboard":
                 if declared := self._artifacts.declare(body):
                     self._keep("dashboard", declared)
@@ -133,7 +147,7 @@ class Intake:
             raise _unapproved(f'An agent with "{tools}" tools', "Give its persona with no cast.")
         if name:
             self._names.add(name)
-        index, place = len(self._agents), WORKSPACE
+        index, place = len(self._agents), given.pop("worktree", WORKSPACE)
         persona = {**given, "index": index, "name": name, "system": system, "tools": tools}
         # An unnamed agent is known by its run, so it matches nothing in any other.
         self._agents.append(_Agent(persona, place, digest([name or [self._job.id, index], system, tools, place])))
@@ -177,4 +191,6 @@ def _name(call: Call) -> str:
         return shorten(shlex.join([call.args["cmd"], *call.args["args"]]), 2000)
     if call.kind == "sleep":
         return f"{call.args['ms']} ms"
-    return shorten(next((call.args[field] for field in _NAME_FIELDS if field in call.args), call.kind), 2000)
+    return shorten(
+        next((call.args[field] for field in _NAME_FIELDS if field in call.args), call.place or call.kind), 2000
+    )

@@ -39,6 +39,8 @@ class Job:
     home: Path
     """The state folder."""
     snapshots: Path | None = None
+    worktrees: Path | None = None
+    """The folder for this run's worktrees."""
     ownership: Ownership | None = None
     conversation: Callable[[Ref], Iterable[Entry]] = lambda _: ()
     """Reads what an ask of this chain added to its conversation."""

@@ -14,7 +14,7 @@ from fanfold.contract.entries import EntryType
 from fanfold.contract.errors import FanfoldError
 from fanfold.engine.deaths import last_writes
 from fanfold.engine.job import Job
-from fanfold.replay.record import Files
+from fanfold.replay.record import Files, Trace
 from fanfold.workspace.place import Place, TrackedPlace
 from fanfold.workspace.snapshots import Scanner, Store
 
@@ -23,11 +23,11 @@ class Places:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._open: dict[str, Place] = {}
-        self.wrote: defaultdict[int, set[str]] = defaultdict(set)
-        """The paths that each of this run's calls has written."""
+        self.wrote: defaultdict[int, Trace] = defaultdict(Trace)
+        """What each of this run's calls has written."""
         for n, recorded in job.record.calls.items():
             if recorded.trace and recorded.trace.wrote:
-                self.wrote[n] = set(recorded.trace.wrote)
+                self.wrote[n].add_changes(recorded.trace.wrote)
 
     def __getitem__(self, name: str) -> Place:
         return self._open[name]
@@ -68,7 +68,7 @@ class Places:
         self._job.journal.append(type, {**data, "place": name} if name else data)
         if type == "wrote":
             for n in data["calls"]:
-                self.wrote[n].update(data["changes"])
+                self.wrote[n].add_changes(data["changes"])
 
     async def _catch_up(self, name: str, place: TrackedPlace) -> None:
         """What changed before the last owner died is blamed on the calls that it had in flight."""

@@ -8,12 +8,14 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from fanfold.contract.calls import WORKSPACE, Call, Outcome, Ref, failed
+from fanfold.contract.changes import GIT_STATE
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.values import plural
 from fanfold.engine import reads
 from fanfold.engine.deaths import last_writes
 from fanfold.engine.job import Job
 from fanfold.engine.places import Places, compare, differences
+from fanfold.engine.worktrees import Worktrees
 from fanfold.replay.decide import decide
 from fanfold.replay.freshness import Drift, Verdict
 from fanfold.replay.history import Offer
@@ -45,7 +47,8 @@ def _plan(offer: Offer, verdict: Verdict) -> dict[str, Any]:
 
 
 class Reuse:
-    def __init__(self, job: Job, places: Places) -> None:
+    def __init__(self, job: Job, places: Places, worktrees: Worktrees) -> None:
+        self._worktrees = worktrees
         self._job = job
         self._places = places
         self._waiting: list[_Waiting] = []
@@ -58,12 +61,14 @@ class Reuse:
         self._made: set[str] = set()
         self.active = bool(job.history.records)
 
-    async def survey(self, name: str) -> None:
+    async def survey(self, name: str, lost_ignored: bool = False) -> None:
         """Finds how a place differs from the way that each source left it."""
         job, place = self._job, self._places[name]
         scripts = {record.header.get("scriptFile") for record in (job.record, *job.history.records.values())}
+        # A worktree made again is a new repository, whose HEAD and index mean nothing.
+        uncounted = scripts if name == WORKSPACE else set(GIT_STATE)
         for run in list(job.history.sources):
-            source, drift = job.history.sources[run], Drift(str(place.root))
+            source, drift = job.history.sources[run], Drift(str(place.root), lost_ignored)
             self._drifts[run, name] = drift
             if not isinstance(place, TrackedPlace) or not source.record.files[name].snapshot:
                 continue
@@ -74,7 +79,7 @@ class Reuse:
                 states = await compare(place, source.record.files[name])
             for path, (known, now) in states.items():
                 at_start = own[path][0] if path in own else now  # What this run wrote before a resume is new work.
-                if path not in scripts and any(version != at_start for version in known):
+                if path not in uncounted and any(version != at_start for version in known):
                     drift.edited[path] = at_start
             drift.changed.add(drift.edited.keys())
             if drift.edited and name == WORKSPACE:
@@ -86,6 +91,8 @@ class Reuse:
         offer = None
         if call.kind == "ask" and "agent" in call.args:
             call.after = self._last_ask.get(call.args["agent"]["index"])
+        elif "of" in call.args:
+            call.after = self._last_ask.get(call.args["of"])
         if "invalid" in call.args and self.active:
             decision["reason"] = "its arguments are invalid"
         elif self.active:
@@ -152,13 +159,14 @@ class Reuse:
         if offer := self._reused.get(call.n):
             if offer.trace.wrote:
                 self._writers.append(_Writer(offer.origin, call.place, call.name, set(offer.trace.wrote)))
-        elif paths := self._places.wrote.get(call.n):
+        elif (trace := self._places.wrote.get(call.n)) and (paths := trace.wrote):
             self._writers.append(_Writer(Ref(self._job.id, call.n), call.place, call.name, set(paths)))
             self._live_writes.update((call.place, path) for path in paths)
 
-    def _drift(self, offer: Offer) -> Drift:
-        key = offer.source.record.id, offer.recorded.call.place
-        drift = self._drifts[key]
+    def _drift(self, offer: Offer, place: str) -> Drift:
+        key = offer.source.record.id, place
+        # A `once` command may have run in a worktree that this run does not have.
+        drift = self._drifts.get(key) or Drift("")
         for writer in self._writers[self._writers_counted.get(key, 0) :]:
             if writer.place != key[1]:
                 continue
@@ -202,7 +210,12 @@ class Reuse:
 
     async def _outcome(self, waiting: _Waiting) -> Outcome:
         call, offer, plan = waiting.call, waiting.offer, waiting.plan
-        if "search" in plan:
+        if call.kind in ("worktree", "worktree.merge", "worktree.discard"):
+            try:
+                await self._worktrees.reused(call, offer.source.record)
+            except CallFailed as error:
+                return failed(error)
+        elif "search" in plan:
             root, limits = self._places[call.place].root, self._job.settings.limits
             try:
                 value = await reads.search_again(call, root, limits, offer.value, set(plan["search"]))

@@ -78,6 +78,7 @@ class Supervisor:
                 chain,
                 rulings=rulings,
                 ownership=ownership,
+                worktrees=stored.worktrees,
                 snapshots=None if dry and not chain.history.sources else stored.snapshots,
             )
             live = self.live[stored.id] = Live(Driver(job), cursor)
@@ -113,6 +114,7 @@ class Supervisor:
                     chain,
                     rulings=start.overrides,
                     snapshots=snapshots,
+                    worktrees=self.state.home / "worktrees" / start.id,
                 )
             )
             async with anyio.create_task_group() as timer:
@@ -142,7 +144,7 @@ class Supervisor:
             history=chain.history,
             overrides=Overrides(record.header["redo"], record.header["keep"]),
             gateway=self.gateway,
-            attended=self.attended,
+            attended=self.attended and "ownership" in more,  # Nobody can answer a run that is not stored.
             home=self.state.home,
             conversation=chain.conversation,
             written_since=partial(chain.written_since, but=record.id),

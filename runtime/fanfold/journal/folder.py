@@ -132,9 +132,9 @@ class StateFolder:
             raise FanfoldError("JournalFailed", f"Cannot make {folder}: {error.strerror}. {advice}") from error
         return folder
 
-    def of(self, workspace: Path, kind: str) -> Path:
+    def of(self, workspace: Path, kind: str, *inner: str) -> Path:
         """The folder for one kind of a workspace's state."""
-        return self.private(kind, _key(workspace))
+        return self.private(kind, _key(workspace), *inner)
 
     def new_run(self, workspace: Path, run_id: str, earlier: StoredRun | None) -> StoredRun:
         chain = earlier.path.parent if earlier else self.private("runs", _key(workspace), run_id)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from fanfold.contract.calls import Call
+from fanfold.contract.changes import is_file
 from fanfold.replay.freshness import Drift, Verdict, judge
 from fanfold.replay.history import NEVER_REUSED, History, Offer, in_doubt, succeeded
 
@@ -29,21 +30,28 @@ def selects(patterns: Sequence[str], call: Call) -> bool:
 
 
 def decide(
-    call: Call, history: History, overrides: Overrides, drift: Callable[[Offer], Drift]
+    call: Call, history: History, overrides: Overrides, drift: Callable[[Offer, str], Drift]
 ) -> tuple[Verdict, Offer | None]:
-    """The offer comes back unless the call runs from its beginning."""
+    """`drift` is of an offer's source, in a place. The offer comes back unless the call runs from its beginning."""
     offer = history.match(call)
     if call.kind == "run" and (once := history.once.get(call.args.get("once") or "")):
         if succeeded(once.recorded):
             once = offer if offer and succeeded(offer.recorded) else once
-            return Verdict("reuse", unchecked=once.recorded.unchecked or bool(drift(once).changed.all)), once
+            return Verdict(
+                "reuse", unchecked=once.recorded.unchecked or bool(drift(once, once.recorded.call.place).changed.all)
+            ), once
         if in_doubt(once.recorded):
             return Verdict("run", "it is a once command that was cut short, which needs --redo or --assume-done"), None
     if overrides.redo and selects(overrides.redo, call):
         return Verdict("run", "you asked to redo it"), None
     if offer is None:
         return Verdict("run", _why_no_match(call, history)), None
-    verdict = judge(offer, drift(offer))
+    verdict = judge(offer, drift(offer, call.place))
+    if call.kind == "worktree.merge" and verdict.action == "reuse":
+        if not offer.value["merged"]:
+            verdict = Verdict("run", "it met a conflict before")
+        elif changed := sorted(filter(is_file, drift(offer, call.args["name"]).changed.all)):
+            verdict = Verdict("run", f"{changed[0]} has changed in its worktree")
     if verdict.action != "reuse" and selects(overrides.keep, call):
         verdict = Verdict("reuse", unchecked=True)
     if verdict.action == "run":
@@ -63,6 +71,8 @@ def _why_no_match(call: Call, history: History) -> str:
         return f"it failed before, with {code}"
     if (call.key, call.nth) in history.made and not call.after:
         return "it did not finish before"
+    if "of" in call.args and call.after and call.after.run not in history.records:
+        return "it follows a live ask"
     if call.kind != "ask":
         return "it is new, or its arguments have changed"
     if not call.args["agent"]["name"]:

@@ -19,6 +19,8 @@ class Drift:
     """How one place differs from the way that a source left it."""
 
     root: str
+    lost_ignored: bool = False
+    """Of a worktree: whether it lacks files that git ignores, and that the source had."""
     edited: dict[str, Version] = field(default_factory=dict)
     """Paths that differed when this run started, with the version then."""
     by_runs: set[str] = field(default_factory=set)
@@ -60,8 +62,11 @@ def judge(offer: Offer, drift: Drift) -> Verdict:
 def _judge_changes(offer: Offer, drift: Drift) -> Verdict:
     call, trace = offer.recorded.call, offer.trace
     command, blind = call.kind == "run", ANY_FILE in drift.changed.all
-    if (check := call.args.get("check")) and offer.source.last_attempt.get(check["name"]) == check["attempt"]:
-        return Verdict("run", "the last check of a verification always runs")
+    if command and (check := call.args.get("check")):
+        if check["attempt"] in (0, offer.source.last_attempt.get(check["name"])):
+            return Verdict("run", "the last check of a verification always runs")
+    elif command and drift.lost_ignored and _is_setup(offer) and not any(map(is_file, trace.wrote)):
+        return Verdict("run", "its worktree was made again, without the ignored files that it may have installed")
     if not drift.changed.all:
         return Verdict("reuse", unchecked=offer.recorded.unchecked)
 
@@ -103,7 +108,9 @@ def _is_history(offer: Offer) -> bool:
 
 
 def _is_setup(offer: Offer) -> bool:
-    return succeeded(offer.recorded) and offer.source.first_ask > offer.recorded.settled
+    return (
+        succeeded(offer.recorded) and offer.source.first_ask.get(offer.recorded.call.place, 0) > offer.recorded.settled
+    )
 
 
 def _first(paths: set[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fanfold.contract.calls import Call, Outcome, Ref
+from fanfold.contract.calls import WORKSPACE, Call, Outcome, Ref
 from fanfold.contract.changes import is_file
 from fanfold.contract.entries import Entry
 from fanfold.contract.usage import NOTHING, Spend
@@ -28,11 +28,12 @@ class Source:
     """Orders deliveries: the latest run's come first."""
     origins: dict[Ref, Recorded] = field(default_factory=dict)
     """Its calls, by where each ran."""
-    first_ask: int = 0
+    first_ask: dict[str, int] = field(default_factory=dict)
+    """By place: the position of its first ask there. Every ask counts for the workspace."""
     last_ask_write: dict[str, int] = field(default_factory=dict)
     """By place: the position at which an ask last wrote there."""
     last_attempt: dict[str, int] = field(default_factory=dict)
-    """By verification: the latest attempt that ran a command."""
+    """By verification: the latest attempt that was begun."""
 
 
 @dataclass(slots=True)
@@ -124,6 +125,10 @@ class History:
                 self._add_ask(source, offer)
             elif call.kind == "run":
                 self._add_command(source, offer)
+            elif call.kind == "worktree.merge":  # It brings in what asks wrote.
+                self._add_write(source, offer)
+            if (check := call.args.get("check")) and (call.kind == "run" or recorded.prompted or recorded.outcome):
+                source.last_attempt[check["name"]] = max(source.last_attempt.get(check["name"], 0), check["attempt"])
             if recorded.outcome and _is_instant_and_never_reused(call, recorded.outcome):
                 self.turns[call.key, call.nth] = offer
             elif recorded.outcome:
@@ -141,15 +146,18 @@ class History:
     def _add_ask(self, source: Source, offer: Offer) -> None:
         recorded, place = offer.recorded, offer.recorded.call.place
         self.agents.add(recorded.call.name)
-        source.first_ask = source.first_ask or recorded.made
+        for counted in (WORKSPACE, place):
+            source.first_ask.setdefault(counted, recorded.made)
+        self._add_write(source, offer)
+
+    def _add_write(self, source: Source, offer: Offer) -> None:
+        recorded, place = offer.recorded, offer.recorded.call.place
         if any(map(is_file, offer.trace.wrote)):
             position = recorded.last_write or recorded.made
             source.last_ask_write[place] = max(source.last_ask_write.get(place, 0), position)
 
     def _add_command(self, source: Source, offer: Offer) -> None:
         recorded, args = offer.recorded, offer.recorded.call.args
-        if check := args.get("check"):
-            source.last_attempt[check["name"]] = max(source.last_attempt.get(check["name"], 0), check["attempt"])
         if args.get("once") and (recorded.began or recorded.outcome):
             earlier = self.once.get(args["once"])
             if not (earlier and succeeded(earlier.recorded)) or succeeded(recorded):

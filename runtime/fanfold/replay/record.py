@@ -92,6 +92,9 @@ class Record:
         self.files: defaultdict[str, Files] = defaultdict(Files)
         self.notes = 0
         self.cursor = 0
+        self.latest = 0.0
+        self.pauses: list[tuple[float, float]] = []
+        """The times between a stop and its resume."""
         self.others: list[Entry] = []
         """Artifacts, questions, answers and worktrees, which their own handlers restore."""
         for entry in entries:
@@ -114,6 +117,10 @@ class Record:
         ]
 
     def apply(self, entry: Entry) -> None:
+        if entry.type == "resumed":
+            self.pauses.append((self.latest, entry.time))
+        if entry.type != "answer":  # That may come while the run is stopped.
+            self.latest = entry.time
         data, self.cursor = entry.data, entry.seq
         if entry.type in NOTES:
             self.notes += 1

@@ -43,10 +43,10 @@ def searched(call: Call) -> list[tuple[str | None, bool]]:
 def saw(call: Call, trace: Trace, paths: Paths, root: str) -> set[str]:
     if not paths.all:
         return set()
-    if call.kind.startswith("git."):
+    if call.kind.startswith("git.") or call.kind == "worktree.diff":
         return set(paths.all)
     found = paths.all & trace.paths | paths.all & trace.wrote.keys() - {ANY_FILE}
-    if call.kind in ("read", "exists", "worktree.read"):
+    if call.kind in ("read", "exists"):
         named = naming.candidates(call.args["path"], root)
         found |= paths.all & named | naming.spelled_out(call.args["path"], root, paths.odd)
         found |= {paths.under[folder] for folder in named & paths.under.keys()}

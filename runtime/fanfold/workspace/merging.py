@@ -22,7 +22,7 @@ class Merge(NamedTuple):
 
 
 async def plan(store: Store, root: Path, base: str, merged: str, tree: str) -> Merge:
-    """`base` is the tree that the worktree began as, `merged` what it held when last merged, and `tree` what it holds."""
+    """The worktree began as the tree `base`, held `merged` when it was last merged, and now holds `tree`."""
     paths = (await store.diff(base, tree)).keys() | (await store.diff(merged, tree)).keys()
     first, last, theirs = [await store.lookup(state, paths) for state in (base, merged, tree)]
     paths -= await _ignored(root, [path for path in paths if first[path] is None])

@@ -119,20 +119,22 @@ class TrackedPlace(Place):
             files.write_bytes(self.root, path, change(), cap)
 
     @asynccontextmanager
-    async def writing(self, call: int, paths: Iterable[str]) -> AsyncIterator[None]:
-        """Surrounds writes to known paths."""
+    async def writing(self, call: int, paths: Iterable[str], *, changed_only: bool = False) -> AsyncIterator[None]:
+        """Surrounds writes to known paths. Unless `changed_only`, writing the same bytes again counts too."""
         if self._running:  # What they have done so far must not be taken for this write's doing.
             await self.scan()
         async with self._lock:
             before = {path: self._look(path) for path in paths}
-            finished = False
+            all_written = False
             try:
                 yield
-                finished = True
+                all_written = not changed_only
             finally:
                 self._watched |= (after := {path: self._look(path) for path in before})
                 self._unsettled -= before.keys()
-                changes = {path: (old, after[path]) for path, old in before.items() if finished or old != after[path]}
+                changes = {
+                    path: (old, after[path]) for path, old in before.items() if all_written or old != after[path]
+                }
                 if changes:
                     self._record("wrote", {"calls": [call], "changes": changes, "tool": True})
 
@@ -150,6 +152,14 @@ class TrackedPlace(Place):
                     self._record("wrote", {"calls": [call], "changes": {ANY_FILE: (None, "unknown")}})
             finally:
                 self._running -= Counter([call])
+
+    async def adopt(self, call: int, paths: Collection[str]) -> None:
+        """Blames a call for those of some new files that no scan can find, because git ignores them."""
+        if (unknown := [path for path in paths if path not in self._watched]) and (tree := await self.snapshot()):
+            hidden = [path for path, version in (await self.store.lookup(tree, unknown)).items() if version is None]
+            self._watched |= (found := {path: self._look(path) for path in hidden})
+            if found:
+                self._record("wrote", {"calls": [call], "changes": {p: (None, now) for p, now in found.items()}})
 
     async def scan(self) -> None:
         """Accounts for every change up to now. Those who ask at the same time share one scan."""
