@@ -43,9 +43,9 @@ def test_a_spent_budget_does_not_lose_a_race_to_a_sleep(ff):
 
 
 def test_time_spent_stopped_does_not_lose_a_race_to_a_sleep(ff):
-    script = 'return Promise.race([agent("a").ask("job"), sleep(400).then(() => "late")]);'
+    script = 'return Promise.race([agent("a").ask("job"), sleep(1500).then(() => "late")]);'
     first = ff.run(script, max_asks=0)
-    ff.run("await sleep(450);")
+    ff.run("await sleep(1600);")
     ff.agents.on("job", after(0.02, "in time"))
     assert ff.resume(first, max_asks=1).result == "in time"
 

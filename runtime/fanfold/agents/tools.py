@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import codecs
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -66,9 +67,11 @@ class Toolbox:
             raise CallFailed(error.code, error.message.replace("timeoutMs", "timeout_seconds", 1)) from None
 
     def _bytes(self, path: str) -> bytes:
-        relative = files.resolve(self.place.root, path)[1]
-        self.saw({"paths": [relative]})
-        self.place.observe(relative)
+        real = files.resolve(self.place.root, path)[1]
+        named = os.path.relpath(self.place.root / path, self.place.root)  # A link can be pointed elsewhere.
+        self.saw({"paths": (paths := [real] if named == real or named.startswith("..") else [real, named])})
+        for seen in paths:
+            self.place.observe(seen)
         return files.read_bytes(self.place.root, path, self.limits.file_bytes)
 
     def _read(self, path: str, offset: int, limit: int | None) -> str | list[Block]:

@@ -59,7 +59,7 @@ class Handlers:
         self._processes = Commands()
         self._commands = CommandCalls(job, self._processes, check_halt)
         self._searches = anyio.Semaphore(self._limits.commands_at_once, fast_acquire=True)
-        # A sleep may be the timeout of a call that a resume starts again, so then it starts again too.
+        # A sleep may be the timeout of a call that a resume starts again, so then time spent stopped does not count.
         self._restarts_work = any(not r.outcome and r.call.kind != "sleep" for r in job.record.calls.values())
         self.asks = Asks(job, self._budget, questions, self._processes, check_halt)
         self._verifying = Verifying(job, places, self._budget)
@@ -98,8 +98,7 @@ class Handlers:
             case "askUser":
                 return await self._questions.put(call, args["question"], args.get("schema"))
             case "sleep":
-                earlier = None if self._restarts_work else self._job.record.calls.get(call.n)
-                return await anyio.sleep(max(0, args["ms"] / 1000 - (time.time() - earlier.time if earlier else 0)))
+                return await anyio.sleep(max(0, args["ms"] / 1000 - self._slept(call)))
             case "worktree":
                 return await self._worktrees.create(call)
             case "worktree.merge":
@@ -113,6 +112,11 @@ class Handlers:
                     return await jq_problem(args["filter"], args["text"])
         async with self._worktrees.using(call.place) as place:
             return await self._serve_in(place, call)
+
+    def _slept(self, call: Call) -> float:
+        if earlier := self._job.record.calls.get(call.n):
+            return self._job.running_since(earlier.time) if self._restarts_work else time.time() - earlier.time
+        return 0
 
     async def _serve_in(self, place: Place, call: Call) -> Any:
         match call.kind:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -49,6 +50,13 @@ class Job:
 
     last_active: Callable[[str], float] = lambda _: 0
     """When the run of this chain with this id was last known to be alive."""
+
+    taken_up: float = field(default_factory=time.time)
+
+    def running_since(self, moment: float) -> float:
+        """The seconds since `moment`, less those in which the run was stopped."""
+        last_alive = self.ownership.last_beat if self.ownership else 0
+        return max(0, time.time() - moment - self.record.paused_since(moment, last_alive, self.taken_up))
 
     @property
     def id(self) -> str:

@@ -35,7 +35,6 @@ class Verifying:
         self._places = places
         self._budget = budget
         self._workers: dict[int, tuple[Ref | None, float]] = {}
-        self._pauses = [*job.record.pauses, (job.record.latest, time.time())]
 
     @asynccontextmanager
     async def guarding(self, ask: Call, place: Place) -> AsyncIterator[None]:
@@ -97,9 +96,7 @@ class Verifying:
         """Milliseconds that the run has been running since the ask before this call was made."""
         if call.after is None or call.after.run != self._job.id:
             return 0
-        since = self._ask(call.after.n)[1]
-        paused = sum(end - start for start, end in self._pauses if start >= since)
-        return round(max(0, time.time() - since - paused) * 1000)
+        return round(self._job.running_since(self._ask(call.after.n)[1]) * 1000)
 
     async def restore(self, call: Call, place: Place, versions: Mapping[str, Version]) -> None:
         if isinstance(place, TrackedPlace) and (files := {p: v for p, v in versions.items() if is_file(p)}):

@@ -23,6 +23,7 @@ from fanfold.contract.settings import Settings
 from fanfold.engine.driver import Driver
 from fanfold.host import chains, config, control, permission, scripts
 from fanfold.host.archive import Archive
+from fanfold.host.checks import Checks
 from fanfold.host.reader import Reader, read_record
 from fanfold.host.run import Run, as_model
 from fanfold.host.scripts import Arguments, Script
@@ -193,9 +194,7 @@ class Host:
         start = await self._prepare_amend(earlier, script, None, settings, args=args, overrides=overrides)
         chain = await run_sync(_checked_chain, earlier, overrides)
         start.notices += chain.notices
-        return as_model(
-            await self._supervisor.run_unstored("plan", start, chain, earlier.snapshots, lambda _: anyio.sleep(0))
-        )
+        return as_model(await self._supervisor.run_unstored("plan", start, chain, earlier.snapshots))
 
     async def resume(
         self,
@@ -237,6 +236,13 @@ class Host:
         from fanfold.contract.summary import RunInfo
 
         return await run_sync(lambda: list(map(RunInfo.model_validate, islice(self._archive.outlines(), limit))))
+
+    def _checks(self, approve: Approver) -> Checks:
+        async def evaluate(script: str, args: dict[str, Any]) -> dict[str, Any]:
+            start = await self._prepare(script, "check", self._settings, args=args)
+            return await self._supervisor.run_unstored("run", start, chains.load(None))
+
+        return Checks(self._archive, self._settings, lambda wanted: permission.obtain(wanted, approve), evaluate)
 
     async def _compile(self, script: Script, snippet: bool = False) -> tuple[Checked, scripts.Loaded]:
         def work() -> tuple[Checked, scripts.Loaded]:

@@ -96,9 +96,14 @@ class Supervisor:
             live.done.set()
 
     async def run_unstored(
-        self, mode: Mode, start: Start, chain: Chain, snapshots: Path | None, cut: Callable[[Driver], Any]
+        self,
+        mode: Mode,
+        start: Start,
+        chain: Chain,
+        snapshots: Path | None = None,
+        cut: Callable[[Driver], Any] | None = None,
     ) -> dict[str, Any]:
-        """Drives a plan or a snippet to its end. `cut` is a coroutine function that may end it early."""
+        """Drives a plan, a snippet or a check to its end. `cut` is a coroutine function that may end it early."""
         with Journal(None) as journal:
             for type, data in start.first_events():
                 journal.append(type, data)
@@ -118,7 +123,8 @@ class Supervisor:
                 )
             )
             async with anyio.create_task_group() as timer:
-                timer.start_soon(cut, driver)
+                if cut:
+                    timer.start_soon(cut, driver)
                 await driver.run()
                 timer.cancel_scope.cancel()
             view = RunView(journal.read(skip=BULK))

@@ -103,6 +103,11 @@ class Record:
             if call.after and call.after.run == self.id:  # A resume may since have reused that ask.
                 call.after = self.calls[call.after.n].origin or call.after
 
+    def paused_since(self, moment: float, last_alive: float, now: float) -> float:
+        """The seconds since `moment` in which the run was stopped, if it is being resumed `now`."""
+        pauses = [*self.pauses, (max(self.latest, last_alive), now)]
+        return sum(max(0, end - start) for start, end in pauses if start >= moment)
+
     @property
     def id(self) -> str:
         return str(self.header["runId"])

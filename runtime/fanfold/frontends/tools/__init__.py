@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.values import shorten, well_formed
-from fanfold.frontends.tools import following, replies, shelving, starting
+from fanfold.frontends.tools import checking, following, replies, shelving, starting
 from fanfold.frontends.tools.definition import Context, Reply, Tool
 
 __all__ = ["TOOLS", "Context", "call"]
@@ -27,6 +27,7 @@ TOOLS: tuple[Tool, ...] = (
     shelving.SAVE,
     shelving.CATALOGUE,
     shelving.GUIDE,
+    checking.CHECK,
 )
 
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fanfold.contract.approval import Approver
 from fanfold.host.archive import Archive
+from fanfold.host.checks import Checks
 from fanfold.host.runtime import Host
 from fanfold.host.saved import Shelf
 
@@ -26,6 +27,7 @@ class Context:
     host: Host
     archive: Archive
     shelf: Shelf
+    checks: Checks
     approve: Approver | None
 
 
