@@ -1,21 +1,23 @@
 """The sandbox's process, and what the host accepts from it."""
 
+import os
 import resource
 import signal
+import subprocess
 
 import anyio
 import pytest
 
 from fanfold.contract.errors import Halt, ScriptFault
 from fanfold.contract.limits import Limits
-from fanfold.sandbox import Sandbox
+from fanfold.sandbox import Nursery, Sandbox
 from fanfold.sandbox.frames import Frames
 
 
 @pytest.fixture
 def resting(warm_compiler):
     """A sandbox whose script waits for ever."""
-    sandbox = Sandbox(Limits())
+    sandbox = Sandbox(Limits(), nursery := Nursery())
 
     async def start():
         code = warm_compiler.check(b"await new Promise(() => {});").program.code
@@ -23,18 +25,22 @@ def resting(warm_compiler):
         assert list(await sandbox.receive()) == [None]
 
     anyio.run(start)
+    parent = nursery._running[0].pid
+    listed = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True).split()
+    [sandbox.pid] = [int(pid) for pid, ppid in zip(listed[::2], listed[1::2], strict=True) if int(ppid) == parent]
     yield sandbox
     sandbox.close()
+    nursery.close()
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="another process's limits cannot be read here")
 def test_it_can_open_and_start_nothing(resting):
     for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC):
-        assert resource.prlimit(resting._child.pid, limit) == (0, 0)
+        assert resource.prlimit(resting.pid, limit) == (0, 0)
 
 
 def test_a_kill_from_outside_is_not_the_scripts_fault(resting):
-    resting._child.send_signal(signal.SIGKILL)
+    os.kill(resting.pid, signal.SIGKILL)
     with pytest.raises(Halt) as halt:
         anyio.run(resting.receive)
     assert halt.value.reason == "interrupted"

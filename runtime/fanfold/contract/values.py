@@ -6,14 +6,23 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 MAX_DEPTH = 100
 
-encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+def _encoder(sort_keys: bool) -> Callable[[Any], str]:
+    """`json.dumps` builds its C encoder afresh for every value, which is most of the time that a small one takes."""
+    make, quote = vars(json.encoder)["c_make_encoder"], json.encoder.encode_basestring_ascii
+    pieces = make(None, json.JSONEncoder().default, quote, None, ":", ",", sort_keys, False, True)
+    return lambda value: "".join(pieces(value, 0))
+
+
+encode = _encoder(sort_keys=False)
 """Compact JSON in ASCII, which carries lone surrogates and NUL whole."""
 
-_canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+_canonical = _encoder(sort_keys=True)
 
 
 def digest(value: Any) -> str:

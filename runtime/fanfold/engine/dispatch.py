@@ -81,6 +81,7 @@ class Dispatch:
             self._unstarted.clear()
         while self._instant and len(self.ready) < most:
             self._serve_at_once(self._instant.popleft())
+        self.handlers.note_reads()
 
     @property
     def next_artifact(self) -> Call | None:
@@ -98,6 +99,7 @@ class Dispatch:
                 for taken in due:
                     self._instant.remove(taken)
                     self._serve_at_once(taken)
+                self.handlers.note_reads()
                 return [self.ready.pop() for _ in due][::-1]
         return []
 

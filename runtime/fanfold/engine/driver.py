@@ -58,7 +58,7 @@ class Driver:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._watch)
                     try:
-                        self._sandbox = Sandbox(self._job.settings.limits)
+                        self._sandbox = Sandbox(self._job.settings.limits, self._job.nursery)
                         try:
                             await self._drive(tasks)
                         finally:

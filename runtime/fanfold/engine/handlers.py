@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -62,6 +63,7 @@ class Handlers:
         # A sleep may be the timeout of a call that a resume starts again, so then time spent stopped does not count.
         self._restarts_work = any(not r.outcome and r.call.kind != "sleep" for r in job.record.calls.values())
         self.asks = Asks(job, self._budget, questions, self._processes, check_halt)
+        self._read_at_once: list[str] = []
         self._verifying = Verifying(job, places, self._budget)
 
     def is_instant(self, call: Call) -> bool:
@@ -75,7 +77,7 @@ class Handlers:
         if "invalid" in call.args:
             raise CallFailed("InvalidArgument", call.args["invalid"])
         if call.kind in _READS:
-            return self._read(call, self._places[WORKSPACE])
+            return self._read(call, self._job.workspace, self._read_at_once)
         if call.kind.startswith("artifact."):
             return self._artifacts.publish(call, self._job.workspace)
         if call.kind == "write":
@@ -86,11 +88,17 @@ class Handlers:
             Samples(call.n, call.args.get("schema")).value() if call.kind.startswith("ask") else _PRETENDED[call.kind]
         )
 
-    def _read(self, call: Call, place: Place) -> Any:
-        value = reads.at_once(call, place, self._limits)
-        if value is not False and (real := files.resolve(place.root, call.args["path"])[1]) != call.args["path"]:
-            self._job.journal.append("saw", {"paths": [real]}, call.n)  # The far end of a link.
+    def _read(self, call: Call, root: Path, seen: list[str]) -> Any:
+        value = reads.at_once(call, root, self._limits, seen)
+        if seen[-1] != call.args["path"]:
+            self._job.journal.append("saw", {"paths": seen[-1:]}, call.n)  # The far end of a link.
         return value
+
+    def note_reads(self) -> None:
+        """Records the state of the files that `at_once` has just read, in one event for them all."""
+        if self._read_at_once:
+            self._places[WORKSPACE].versions(self._read_at_once)
+            self._read_at_once.clear()
 
     async def serve(self, call: Call) -> Any:
         args = call.args
@@ -129,7 +137,11 @@ class Handlers:
                 content = utf8(call.args["content"])
                 return await place.write(call.n, call.args["path"], lambda: content, self._limits.file_bytes)
             case "read" | "exists":
-                return self._read(call, place)
+                seen: list[str] = []
+                try:
+                    return self._read(call, place.root, seen)
+                finally:
+                    place.versions(seen)
             case "worktree.diff":
                 return await self._worktrees.diff(call.place)
             case "verify.account":

@@ -18,7 +18,7 @@ from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.job import Job
 from fanfold.sandbox import Message, malformed
 
-_NAME_FIELDS = ("question", "id", "path", "pattern", "base", "name", "filter")
+_NAME_FIELDS = ("id", "path", "question", "pattern", "base", "name", "filter")
 
 
 @dataclass

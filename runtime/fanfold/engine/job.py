@@ -17,6 +17,7 @@ from fanfold.models.gateway import Gateway
 from fanfold.replay.decide import Overrides
 from fanfold.replay.history import History
 from fanfold.replay.record import Record
+from fanfold.sandbox import Nursery
 
 Mode = Literal["run", "dry", "plan", "snippet"]
 
@@ -35,6 +36,7 @@ class Job:
     rulings: Overrides
     """What the user has just said of `once` commands in doubt. Unlike `overrides`, a resume does not inherit it."""
     gateway: Gateway
+    nursery: Nursery
     attended: bool
     """Whether a question may wait for its answer, or must stop the run."""
     home: Path

@@ -8,18 +8,17 @@ from typing import Any
 from fanfold.contract.calls import Call
 from fanfold.contract.limits import Limits
 from fanfold.workspace import files, git, search
-from fanfold.workspace.place import Place
 
 
-def at_once(call: Call, place: Place, limits: Limits) -> Any:
-    """`read` and `exists`, which take less time than handing them to a task would."""
+def at_once(call: Call, root: Path, limits: Limits, seen: list[str]) -> Any:
+    """`read` and `exists`, which take less time than handing them to a task would. Adds the real path to `seen`."""
     path = call.args["path"]
     if call.kind == "exists":
-        found = files.exists(place.root, path)
-        place.observe(files.resolve(place.root, path)[1] if found or not _is_plain(path) else path)
+        found = files.exists(root, path)
+        seen.append(files.resolve(root, path)[1] if found or not _is_plain(path) else path)
         return found
-    place.observe(files.resolve(place.root, path)[1])
-    return files.read_text(place.root, path, limits.file_bytes)
+    seen.append(files.resolve(root, path)[1])
+    return files.read_text(root, path, limits.file_bytes)
 
 
 def _is_plain(path: str) -> bool:

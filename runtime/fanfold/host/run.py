@@ -12,6 +12,7 @@ import anyio.to_thread
 
 from fanfold.contract import events
 from fanfold.contract.errors import Halt
+from fanfold.contract.usage import NOTHING
 from fanfold.contract.values import utf8
 from fanfold.engine.driver import Driver
 from fanfold.host import control
@@ -20,7 +21,7 @@ from fanfold.journal import StoredRun
 from fanfold.views.dashboards import DASHBOARDS
 from fanfold.views.events import translate
 from fanfold.views.run import RunView
-from fanfold.views.summary import summarise
+from fanfold.views.summary import summarise, usage
 
 if TYPE_CHECKING:
     from fanfold.contract.summary import Summary
@@ -146,6 +147,11 @@ class Run:
 
 
 def as_model(summary: dict[str, Any]) -> Summary:
-    from fanfold.contract.summary import Summary  # pydantic is slow to import, and the command line can do without.
+    from fanfold.contract.summary import Summary, Usage  # pydantic is slow to import.
 
+    # Most calls use no tokens, and can share one frozen model of that.
+    blank = Usage.model_validate(unused := usage(NOTHING))
+    for call in summary["calls"]:
+        if call["usage"] == unused:
+            call["usage"] = blank
     return Summary.model_validate(summary)

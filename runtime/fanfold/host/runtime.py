@@ -101,7 +101,10 @@ class Host:
         finally:
             # The task group hears only of cancellation: it would wrap the caller's own exception in a group.
             passed = (kind, error, trace) if isinstance(error, anyio.get_cancelled_exc_class()) else (None, None, None)
-            await supervisor.tasks.__aexit__(*passed)
+            try:
+                await supervisor.tasks.__aexit__(*passed)
+            finally:
+                supervisor.nursery.close()
 
     @property
     def _supervisor(self) -> Supervisor:
@@ -254,6 +257,7 @@ class Host:
     async def _prepare(
         self, script: Script, name: str | None, settings: Settings, snippet: bool = False, **more: Any
     ) -> Start:
+        self._supervisor.nursery.warm()
         checked, loaded = await self._compile(script, snippet)
         if checked.program is None:
             raise checked.refusal()

@@ -25,6 +25,7 @@ from fanfold.journal import Journal, Ownership, StateFolder, StoredRun, create
 from fanfold.models.gateway import Gateway
 from fanfold.replay.decide import Overrides
 from fanfold.replay.record import UNNEEDED, Record
+from fanfold.sandbox import Nursery
 from fanfold.views.run import BULK, RunView
 from fanfold.views.summary import summarise
 
@@ -36,6 +37,9 @@ class Supervisor:
     attended: bool
     tasks: TaskGroup
     live: dict[str, Live] = field(default_factory=dict)
+    nursery: Nursery = field(default_factory=Nursery)
+    halt: Halt | None = None
+    """Why every run must stop, once the Runtime is closing."""
 
     async def begin(self, start: Start, chain: Chain, earlier: StoredRun | None) -> Run:
         def store() -> tuple[StoredRun, Ownership]:
@@ -81,7 +85,9 @@ class Supervisor:
                 worktrees=stored.worktrees,
                 snapshots=None if dry and not chain.history.sources else stored.snapshots,
             )
-            live = self.live[stored.id] = Live(Driver(job), cursor)
+            live = self.live[stored.id] = Live(driver := Driver(job), cursor)
+            if self.halt:
+                driver.end(self.halt)
             self.tasks.start_soon(self._drive, stored.id, live, held.pop_all().close)
         return Run(stored, live)
 
@@ -150,6 +156,7 @@ class Supervisor:
             history=chain.history,
             overrides=Overrides(record.header["redo"], record.header["keep"]),
             gateway=self.gateway,
+            nursery=self.nursery,
             attended=self.attended and "ownership" in more,  # Nobody can answer a run that is not stored.
             home=self.state.home,
             conversation=chain.conversation,
@@ -159,7 +166,7 @@ class Supervisor:
         )
 
     async def stop_all(self, halt: Halt) -> None:
-        runs = list(self.live.values())
+        self.halt, runs = halt, list(self.live.values())
         for live in runs:
             if live.driver:
                 live.driver.end(halt)

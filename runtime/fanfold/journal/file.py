@@ -30,6 +30,11 @@ COMMIT;
 """
 _COLUMNS = "SELECT seq, time, type, call, data FROM events"
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+_VALUES_AT_ONCE = 4 * 32
+
+
+def _insertion(values: int) -> str:
+    return "INSERT INTO events (time, type, call, data) VALUES " + ",".join(["(?,?,?,?)"] * (values // 4))
 
 
 class Journal:
@@ -39,7 +44,8 @@ class Journal:
         """A `path` of None is a journal in memory, for work that is not stored."""
         self._path = path
         self._sync = sync
-        self._events: list[tuple[float, str, int | None, str]] = []
+        self._values: list[object] = []
+        """The columns of the buffered events, end to end."""
         self._blobs: list[tuple[str, bytes]] = []
         self._version = -1
         self._broken: FanfoldError | None = None
@@ -77,7 +83,7 @@ class Journal:
     def append(self, type: EntryType, data: dict[str, Any], call: int | None = None) -> str:
         """Returns the data as JSON, which saves encoding an outcome a second time to deliver it."""
         text = encode(data)
-        self._events.append((time.time(), type, call, text))
+        self._values += time.time(), type, call, text
         return text
 
     def record(self, type: EntryType, data: dict[str, Any], call: int | None = None) -> None:
@@ -93,23 +99,30 @@ class Journal:
         """`sync` waits for the disk, whatever the setting."""
         if self._broken:  # Storing later events without the lost ones would leave a gap.
             raise self._broken
-        if not self._events:
+        if not self._values:
             return
         try:
             if sync and not self._sync:
                 self._db.execute("PRAGMA synchronous = FULL")
-            self._db.execute("BEGIN IMMEDIATE")
-            if self._blobs:
-                self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._blobs)
-            self._db.executemany("INSERT INTO events (time, type, call, data) VALUES (?, ?, ?, ?)", self._events)
-            self._db.execute("COMMIT")
+            self._insert()
             if sync and not self._sync:
                 self._db.execute("PRAGMA synchronous = NORMAL")
         except sqlite3.Error as error:
             self._broken = self._explain(error)
             raise self._broken from error
-        self._events.clear()
+        self._values.clear()
         self._blobs.clear()
+
+    def _insert(self) -> None:
+        values = self._values
+        if not self._blobs and len(values) <= _VALUES_AT_ONCE:  # One statement is a transaction of its own.
+            self._db.execute(_insertion(len(values)), values)
+            return
+        self._db.execute("BEGIN IMMEDIATE")
+        self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._blobs)
+        for start in range(0, len(values), _VALUES_AT_ONCE):
+            self._db.execute(_insertion(len(some := values[start : start + _VALUES_AT_ONCE])), some)
+        self._db.execute("COMMIT")
 
     def read(
         self, after: int = 0, *, only: Collection[EntryType] = (), skip: Collection[EntryType] = (), limit: int = -1
@@ -151,13 +164,14 @@ class Journal:
         return FanfoldError("JournalDamaged", f"The journal {self._path} is damaged: {why}. {advice}")
 
     def _select(self, query: str, *values: object) -> Iterator[Entry]:
+        decode = json.JSONDecoder().raw_decode
         with self._explained():
             for seq, at, type, call, text in self._db.execute(query, values):
                 try:
-                    data = json.loads(text)
+                    data, end = decode(text)
                 except (ValueError, TypeError):
                     data = None
-                if not isinstance(data, dict):
+                if not isinstance(data, dict) or end != len(text):
                     raise self.damaged(f"event {seq} cannot be read")
                 yield Entry(seq, at, type, call, data)
 

@@ -2,55 +2,44 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import re
+import select
 import signal
-import socket
-import subprocess
-import sys
+import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import anyio
 
 from fanfold import assets
 from fanfold.contract.errors import Halt, ScriptFault
-from fanfold.contract.limits import MIB, Limits, size
+from fanfold.contract.limits import KIB, MIB, Limits, size
 from fanfold.sandbox.child import OUT_OF_MEMORY
 from fanfold.sandbox.frames import Frames, Message, malformed
+from fanfold.sandbox.nursery import Nursery
 
-__all__ = ["Message", "Sandbox", "malformed"]
+__all__ = ["Message", "Nursery", "Sandbox", "assets", "malformed"]
+
+_HOLD_SECONDS = 0.005
 
 
 class Sandbox:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, nursery: Nursery) -> None:
         self._limits = limits
-        self._prelude = assets.path("prelude.js").read_text(encoding="utf-8")
-        # Stack traces give the prelude and the script one file name, so the script starts below the prelude's end.
-        self._offset = self._prelude.count("\n") + 1
         # JSON may spell one byte as six.
         self._frames = Frames(6 * max(limits.file_bytes, limits.result_bytes, limits.report_bytes) + MIB)
-        spec = importlib.util.find_spec("_quickjs")
-        assert spec and spec.origin, "quickjs-ng is a required dependency"
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            self._child = subprocess.Popen(
-                [sys.executable, "-I", "-S", Path(__file__).with_name("child.py"), Path(spec.origin).parent],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={"TZ": "UTC0"},
-                cwd="/",
-                start_new_session=True,
-            )
-        self._socket.setblocking(False)
+        self._socket, self._leash = nursery.fork()
+        # Stack traces give the prelude and the script one file name, so the script starts below the prelude's end.
+        self._offset = nursery.prelude_lines
+        self._poller = select.poll()
+        self._poller.register(self._socket, select.POLLIN)
+        self._yield_by = 0.0
 
     async def start(self, code: str, context: dict[str, Any]) -> None:
         """Runs the script up to its first rest. `context` gives its `args`, `run`, `epoch` and `seed`."""
         setup = {
-            "prelude": self._prelude,
             "code": "\n" * self._offset + code,
             "context": json.dumps(context),
             "memory": self._limits.sandbox_memory_bytes,
@@ -64,20 +53,19 @@ class Sandbox:
 
     async def receive(self) -> Iterator[Message | None]:
         """What the script has said since, with None for each rest."""
-        # The child's own timer stops a runaway. This one is for a child that hangs without using the CPU.
-        with anyio.move_on_after(self._limits.sandbox_cpu_seconds * 10 + 60):
-            while True:
+        # Most answers come sooner than a trip through the event loop would, so for a moment the loop is held.
+        if time.monotonic() > self._yield_by or not self._poller.poll(1):
+            # The child's own timer stops a runaway. This one is for a child that hangs without using the CPU.
+            with anyio.move_on_after(self._limits.sandbox_cpu_seconds * 10 + 60):
                 await anyio.wait_readable(self._socket)
-                try:
-                    chunk = self._socket.recv(256 * 1024)
-                except BlockingIOError:
-                    continue
-                except ConnectionError:
-                    chunk = b""
-                if not chunk:
-                    break
-                return map(self._frames.parse, self._frames.split(chunk))
-        raise await self._cause_of_death()
+            self._yield_by = time.monotonic() + _HOLD_SECONDS
+        try:
+            chunk = self._socket.recv(64 * KIB)
+        except (BlockingIOError, ConnectionError):
+            chunk = b""
+        if not chunk:
+            raise await self._cause_of_death()
+        return map(self._frames.parse, self._frames.split(chunk))
 
     def position(self, stack: str) -> Iterator[tuple[int, int]]:
         """The lines and columns of a stack trace that lie in the program's code, innermost first."""
@@ -91,8 +79,7 @@ class Sandbox:
         return ScriptFault("MemoryLimit", f"The script used over {cap} of memory (sandbox_memory_bytes). {advice}")
 
     def close(self) -> None:
-        self._child.kill()
-        self._child.wait()
+        self._leash.close()
         self._socket.close()
 
     async def _write(self, text: str) -> None:
@@ -106,10 +93,11 @@ class Sandbox:
                 return  # `receive` says why.
 
     async def _cause_of_death(self) -> Exception:
-        with anyio.move_on_after(2):
-            while self._child.poll() is None:
-                await anyio.sleep(0.005)
-        status = self._child.returncode
+        status = None
+        with anyio.move_on_after(5), suppress(OSError, ValueError):
+            self._leash.send(b".")
+            await anyio.wait_readable(self._leash)
+            status = int(self._leash.recv(16))
         if status == OUT_OF_MEMORY:
             return self.out_of_memory()
         if status == -signal.SIGPROF:

@@ -1,16 +1,16 @@
-"""The process that runs one script. It is started with `python -I -S`, and imports nothing of fanfold.
+"""The process that runs one script. It is forked from the nursery, and imports nothing of fanfold.
 
 Standard input is a socket to the host. In come a line of setup, then batches: a count, and that many outcomes, one
 to a line. Out go the script's messages, one JSON array to a line, and an empty line each time it comes to rest.
 """
 
-import importlib
 import json
 import os
 import resource
 import signal
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 OUT_OF_MEMORY = 77
@@ -57,18 +57,10 @@ class Outbox:
             os._exit(0)  # The host is gone. An exception would only reach the script's `catch`.
 
 
-def main() -> None:
+def serve(context: Any, script_error: type[Exception], lock_down: Callable[[], None]) -> None:
+    """`context` is this process's own copy of a QuickJS context that holds the prelude."""
     inbox = open(0, "rb", closefd=False)  # noqa: SIM115
-    sys.path += [sys.argv[1], os.path.dirname(__file__)]
-    import _quickjs
-
-    lock_down = importlib.import_module("lockdown").lock_down
-
     setup = json.loads(inbox.readline())
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
-    context = _quickjs.Context()
     outbox = Outbox(Memory(setup["memory"]))
     # From here on it needs no new file, socket or process, so a fault in QuickJS should not find one.
     lock_down()
@@ -86,7 +78,6 @@ def main() -> None:
         return result
 
     try:
-        context.eval(setup["prelude"])
         script = context.eval(setup["code"])
         deliver = step(context.get("__ffBoot"), context.get("__ffEmit"), setup["context"], script, last=True)
         while count := inbox.readline():
@@ -94,7 +85,7 @@ def main() -> None:
             batch = [inbox.readline() for _ in range(int(count))]
             for index, outcome in enumerate(batch, 1):
                 step(deliver, outcome.decode(), last=index == len(batch))
-    except _quickjs.JSException as error:
+    except script_error as error:
         message, _, stack = str(error).partition("\n")
         if message == "null":  # QuickJS had no memory left to make an error of.
             os._exit(OUT_OF_MEMORY)
@@ -102,7 +93,3 @@ def main() -> None:
     except MemoryError:
         os._exit(OUT_OF_MEMORY)
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

@@ -50,7 +50,9 @@ class Frames:
         if not line:
             return None
         try:
-            fields = self._decoder.decode(line.decode())
+            fields, end = self._decoder.raw_decode(text := line.decode())
+            if end != len(text):
+                raise ValueError(text[end:])
             if len(line) > 2 * MAX_DEPTH and too_deep(fields, MAX_DEPTH + 2):
                 raise RecursionError
         except RecursionError:

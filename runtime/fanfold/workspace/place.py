@@ -36,6 +36,10 @@ class Place:
     def observe(self, path: str) -> None:
         """Notes the state of a path that a call relies on."""
 
+    def versions(self, paths: Collection[str]) -> dict[str, Version]:
+        """Observes paths, and gives each one's version as it was last accounted for."""
+        return {}
+
     def observe_named(self, text: str, cwd: str = "") -> None:
         """Notes the state of the files that a prompt or command names."""
 
@@ -91,7 +95,6 @@ class TrackedPlace(Place):
         self.versions([path])
 
     def versions(self, paths: Collection[str]) -> dict[str, Version]:
-        """Observes paths, and gives each one's version as it was last accounted for."""
         news = {}
         for path in paths:
             if path not in self._watched:

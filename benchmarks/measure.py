@@ -1,0 +1,206 @@
+"""Measures fanfold beside its peers in one run, and prints a Markdown table of ratios.
+
+Usage: measure.py PEERS_ENVIRONMENT [ROW...]
+"""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+PEERS = {"langgraph-tasks": "LangGraph tasks", "langgraph-graph": "LangGraph graph", "dbos": "DBOS"}
+Row = tuple[str, str, str, str, str]
+
+# One of these to each ten lines makes the script that is checked.
+STAGE = """interface Finding{n} {{
+  /** Where it is. */
+  path: string;
+  severity: "low" | "high";
+  lines: number[];
+}}
+phase("Stage {n}");
+const found{n} = await Promise.all(paths.map((p) => agent(`stage{n}-${{p}}`).ask<Finding{n}[]>(`Look at ${{p}}.`)));
+for (const finding of found{n}.flat().filter((f) => f.severity === "high")) report({{ ...finding, stage: {n} }});
+if ((await world.run("npm", ["test"])).exitCode !== 0) log(`stage {n}: ${{found{n}.length}} files, red`);
+"""
+
+
+class Bench:
+    def __init__(self, peers: Path, scratch: Path) -> None:
+        self._peers = peers
+        self._scratch = scratch
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    def ours(self, name: str, *arguments: object) -> Any:
+        return _printed(sys.executable, HERE / "workloads.py", name, self.folder(), *arguments)
+
+    def calls(self) -> Iterator[Row]:
+        for shape, title, target in (("sequence", "in sequence", 4), ("fan", "fanned out", 15)):
+            python, script = self._peers / "bin/python", HERE / "peers.py"
+            theirs = {name: _printed(python, script, peer, shape, 1000, self.folder()) for peer, name in PEERS.items()}
+            listed = ", ".join(f"{name} {_ms(seconds)}" for name, seconds in theirs.items())
+            for durability in ("default", "sync"):
+                ours = self.ours("no_op", shape, 1000, durability)
+                work = (
+                    f"A journaled no-op call, 1,000 {title}"
+                    if durability == "default"
+                    else "The same, syncing each commit"
+                )
+                goal = f"{target}× faster" if durability == "default" else ""
+                yield (
+                    work,
+                    _ms(ours),
+                    listed if goal else "the same",
+                    f"{min(theirs.values()) / ours:.1f}× faster",
+                    goal,
+                )
+
+    def check(self) -> Iterator[Row]:
+        folder, fanfold = self.folder(), Path(sys.executable).with_name("fanfold")
+        body = 'const paths = await files.glob("src/**");\n' + "".join(STAGE.format(n=n) for n in range(20))
+        (folder / "script.ts").write_text(body)
+        (folder / "wrapped.ts").write_text(f"async function script() {{\n{body}}}\n")
+        (folder / "workflow.d.ts").write_bytes(subprocess.check_output([fanfold, "types"]))
+        options = {
+            "strict": True,
+            "noEmit": True,
+            "target": "es2024",
+            "lib": ["es2024"],
+            "types": [],
+            "skipLibCheck": True,
+        }
+        (folder / "tsconfig.json").write_text(
+            json.dumps({"compilerOptions": options, "files": ["wrapped.ts", "workflow.d.ts"]})
+        )
+        commands = ([fanfold, "check", "script.ts"], ["node", self._peers / "node_modules/typescript/bin/tsc"])
+        pairs = [[_timed(command, folder) for command in commands] for _ in range(9)]
+        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        yield (
+            "`fanfold check`, 200 lines, cold process",
+            _ms(ours),
+            f"TypeScript 5.9 {_ms(theirs)}",
+            f"{ours / theirs:.2f} of the time",
+            "0.5",
+        )
+        warm = self.ours("snippet")
+        yield "A one-line snippet, warm Runtime", _ms(warm), "the same", f"1/{theirs / warm:.0f} of the time", "1/30"
+
+    def agents(self) -> Iterator[Row]:
+        sys.path.insert(0, str(HERE.parent / "tests"))
+        from fake_claude import FakeClaude, submit, tool
+
+        with FakeClaude() as claude:
+            claude.on("Count", tool("read", path="notes.txt"), tool("read", path="notes.txt"), submit({"n": 2}))
+            ours = self.ours("agents", claude.url, 1000)
+            (request := self.folder() / "request.json").write_text(json.dumps(claude.requests[0]))
+            theirs = self.ours("bare_agents", claude.url, 1000, request)
+            assert len(claude.requests) == 6000 and not claude.objections
+            claude.shutdown()
+        yield (
+            "1,000 agents of three turns",
+            f"{ours:.1f} s of CPU",
+            f"bare SDK {theirs:.1f} s",
+            f"{ours / theirs:.2f}× the CPU",
+            "1.3×",
+        )
+
+    def amend(self) -> Iterator[Row]:
+        for kind, what in (
+            ("asks", "asks"),
+            ("sequence", "no-op calls in sequence"),
+            ("fan", "no-op calls fanned out"),
+        ):
+            took = self.ours("amend", kind, 10_000)
+            ratio = f"{took['amend'] / took['first']:.2f} of the time"
+            yield (
+                f"An unchanged amend of 10,000 {what}",
+                _ms(took["amend"]),
+                f"first run {_ms(took['first'])}",
+                ratio,
+                "1",
+            )
+
+    def command(self) -> Iterator[Row]:
+        took = self.ours("command", 50_000)
+        ours = f"adds {_ms(took['added'])} (the first snapshot: {took['first']:.1f} s)"
+        yield (
+            "A command among 50,000 files",
+            ours,
+            f"`git status` {_ms(took['status'])}",
+            f"{took['added'] / took['status']:.1f}× its time",
+            "2×",
+        )
+
+    def scale(self) -> Iterator[Row]:
+        for kind, count, what in (
+            ("sequence", 100_000, "calls in sequence"),
+            ("fan", 100_000, "calls fanned out"),
+            ("turns", 100, "turns in one conversation"),
+        ):
+            whole, tenth = self.ours("scale", kind, count), self.ours("scale", kind, count // 10)
+            ours, theirs = (
+                f"{_ms(side['seconds'])}, journal {side['journal'] / 1e6:.2f} MB" for side in (whole, tenth)
+            )
+            ratios = (
+                f"{whole['seconds'] / tenth['seconds']:.1f}× the time, {whole['journal'] / tenth['journal']:.1f}× the "
+                "journal"
+            )
+            yield (
+                f"{count:,} {what}",
+                ours,
+                f"a tenth: {theirs}",
+                f"{ratios}, host {whole['memory'] / 1e6:.0f} MB",
+                "12×, 12×, 500 MB",
+            )
+
+
+def _printed(*command: object) -> Any:
+    return json.loads(subprocess.check_output(list(map(str, command))).splitlines()[-1])
+
+
+def _timed(command: list[Any], folder: Path) -> float:
+    began = time.perf_counter()
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def _ms(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def main(peers: str, *wanted: str) -> None:
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "FANFOLD_"))]:
+        del os.environ[name]
+    # Beside the environments, since /tmp may be in memory, where syncing costs nothing.
+    with tempfile.TemporaryDirectory(dir=Path(peers).parent) as scratch:
+        os.environ |= {"GIT_CEILING_DIRECTORIES": scratch, "XDG_CONFIG_HOME": scratch}
+        bench = Bench(Path(peers), Path(scratch))
+        rows: list[Callable[[], Iterator[Row]]] = [
+            bench.calls,
+            bench.check,
+            bench.agents,
+            bench.amend,
+            bench.command,
+            bench.scale,
+        ]
+        if unknown := set(wanted) - {row.__name__ for row in rows}:
+            sys.exit(f"There is no row {min(unknown)}. Choose from: {', '.join(row.__name__ for row in rows)}.")
+        print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+        print("| Work | fanfold | Baseline | Ratio | Target |\n|---|---|---|---|---|")
+        for measure in rows:
+            for row in measure() if measure.__name__ in wanted or not wanted else ():
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
