@@ -70,14 +70,21 @@ def _script_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub.add_argument("--timeout", type=float, metavar="SECONDS", help="default 60")
 
     sub = verb(
-        "run", "running:run", "check a script, ask for approval, and run it", _arguments, _approval, _settings, _dry_run
+        "run",
+        "running:run",
+        "check a script, ask for approval, and run it",
+        _arguments,
+        _approval,
+        _settings,
+        _dry_run,
+        _detach,
     )
     sub.add_argument("script", metavar="FILE", help=_SCRIPT)
 
-    verb("resume", "running:resume", "continue a stopped run", _run, _rulings, _approval, _settings)
+    verb("resume", "running:resume", "continue a stopped run", _run, _rulings, _approval, _settings, _detach)
 
     summary = "run an edited script, reusing a run's finished work"
-    sub = verb("amend", "running:amend", summary, _run, _arguments, _rulings, _approval, _settings, _dry_run)
+    sub = verb("amend", "running:amend", summary, _run, _arguments, _rulings, _approval, _settings, _dry_run, _detach)
     sub.add_argument("script", nargs="?", metavar="FILE", help="default: the run's own script")
     sub.add_argument(
         "--keep", action="append", default=[], metavar="CALL", help="reuse these calls, even over a change"
@@ -92,8 +99,11 @@ def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub = verb("show", "inspecting:show", "show a run, or one call's transcript or output", _run)
     sub.add_argument("call", nargs="?", metavar="CALL", help="a call's id or name")
 
-    sub = verb("artifact", "inspecting:artifact", "print a document's bytes, or a dashboard as text", _run)
+    verb("watch", "watching:watch", "follow a run until it ends, and answer its questions", _run)
+
+    sub = verb("artifact", "inspecting:artifact", "print a document's bytes, or a dashboard as text, CSV or JSON", _run)
     sub.add_argument("id", metavar="ID")
+    sub.add_argument("--format", choices=("text", "csv", "json"), help="for a dashboard (default: text)")
     sub.add_argument("--version", type=int, metavar="N", help="default: the latest")
 
     sub = verb("ui", "browsing:ui", "serve the runs as live pages, on this machine only")
@@ -203,6 +213,10 @@ def _dry_run(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="make up answers and skip commands: no key, cost or change"
     )
+
+
+def _detach(parser: ArgumentParser) -> None:
+    parser.add_argument("--detach", action="store_true", help="once approved, print the run's id and leave it going")
 
 
 def _settings(parser: ArgumentParser) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 
 from fanfold.contract.errors import Refused
 from fanfold.contract.usage import money
-from fanfold.contract.values import shorten
+from fanfold.contract.values import shorten, utf8
 from fanfold.frontends.cli import output
 from fanfold.host.archive import Archive
 from fanfold.host.reader import Reader
-from fanfold.views import transcripts
+from fanfold.views import sheets, transcripts
 from fanfold.views.account import duration
 from fanfold.views.dashboards import DASHBOARDS, aligned
 from fanfold.views.run import RunView
@@ -82,6 +82,9 @@ def _calls(view: RunView) -> str:
 
 
 def artifact(options: Namespace) -> int:
+    if options.json and options.format not in (None, "json"):
+        raise Refused("InvalidArgument", f"--json and --format {options.format} disagree. Drop one of the two.")
+    as_json = options.json or options.format == "json"
     with Reader(Archive(options.workspace).find(options.run)) as reader:
         reader.refresh()
         found = reader.artifact(options.id)
@@ -89,13 +92,19 @@ def artifact(options: Namespace) -> int:
         if found.kind in DASHBOARDS:
             if options.version not in (None, 1):
                 raise Refused("NotFound", f'"{found.id}" is a {found.kind}, which has no versions. Drop --version.')
-            if options.json:
+            if as_json:
                 output.emit({**about, "spec": found.spec, "items": found.items})
+            elif options.format == "csv":
+                output.content(utf8(sheets.as_csv(found)))
             else:
                 output.say(found.as_text())
             return 0
+        if options.format == "csv":
+            raise Refused(
+                "InvalidArgument", f'"{found.id}" is a document, and only a dashboard has rows. Drop --format.'
+            )
         document, data = reader.document(found, options.version)
-    if not options.json:
+    if not as_json:
         output.content(data)
         return 0
     try:

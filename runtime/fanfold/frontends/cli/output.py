@@ -62,11 +62,15 @@ def result(value: Any) -> None:
 
 
 def refuse(error: FanfoldError, *, as_json: bool, name: str = "script") -> int:
-    summary = refusal(error)
+    return refused(refusal(error), as_json=as_json, name=name)
+
+
+def refused(summary: dict[str, Any], *, as_json: bool, name: str) -> int:
+    message = summary["error"]["message"]
     if as_json:
         emit(summary)
     note(excerpts.as_text(summary["diagnostics"], name))
-    note(f"fanfold: {error.message.partition(' Line ')[0] if summary['diagnostics'] else error.message}")
+    note(f"fanfold: {message.partition(' Line ')[0] if summary['diagnostics'] else message}")
     return EXIT_STATUS["refused"]
 
 

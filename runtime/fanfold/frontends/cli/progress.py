@@ -1,17 +1,65 @@
-"""Follows a run as plain lines on stderr."""
+"""Follows a run on stderr: as plain lines, or on a terminal that can show it, as the live view."""
 
 from __future__ import annotations
 
 import math
+import signal
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import ObjectReceiveStream
 
 from fanfold.contract import events
+from fanfold.contract.errors import FanfoldError
 from fanfold.contract.values import printable, shorten
 from fanfold.frontends.cli import output, terminal
 from fanfold.host.run import Run
+from fanfold.journal import StoredRun
 from fanfold.views.account import label
+
+_T = TypeVar("_T")
+
+
+def run_loop(main: Callable[[], Awaitable[_T]]) -> _T:
+    """Runs an event loop. One of fanfold's own errors comes out bare, however many task groups it passed through."""
+    try:
+        return anyio.run(main)
+    except ExceptionGroup as group:
+        error: Exception = group.subgroup(FanfoldError) or group
+        while error is not group and isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+
+
+async def attend(
+    run: Run,
+    stored: StoredRun,
+    header: Mapping[str, Any],
+    obey: Callable[[int], Awaitable[bool]],
+    *,
+    since: float,
+    keys: str,
+) -> None:
+    """Follows a run until it ends, or until `obey`, which hears each signal, says to leave."""
+    wanted = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+    with anyio.open_signal_receiver(*wanted) as signals:
+
+        async def listen(scope: anyio.CancelScope) -> None:
+            async for number in signals:
+                if await obey(number):
+                    scope.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(listen, tasks.cancel_scope)
+            if terminal.can_draw():
+                from fanfold.frontends.cli.live import session
+
+                await session.follow(run, stored, since=since, keys=keys)
+            else:
+                output.note(f"{'Dry run' if header['dryRun'] else 'Run'} {run.id}: {header['name']}")
+                await follow(run)
+            tasks.cancel_scope.cancel()
 
 
 def line(event: events.Event) -> str:
@@ -58,4 +106,6 @@ async def follow(run: Run) -> None:
 
 async def _put_questions(run: Run, waiting: ObjectReceiveStream[events.QuestionAsked]) -> None:
     async for question in waiting:
-        await terminal.put(run, question)
+        # A watcher also hears the questions that were answered before it came.
+        if any(other.id == question.id for other in (await run.summary()).questions):
+            await terminal.put(run, question)

@@ -4,58 +4,72 @@ from __future__ import annotations
 
 import signal
 import sys
+import time
 from argparse import Namespace
-from collections.abc import Awaitable, Callable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-import anyio
-
-from fanfold.contract.errors import FanfoldError, Refused
+from fanfold.contract.approval import Approver
+from fanfold.contract.errors import Refused
 from fanfold.contract.summary import Summary
 from fanfold.frontends.cli import inputs, output, progress, terminal
 from fanfold.frontends.library import Runtime
+from fanfold.host.archive import Archive
+from fanfold.host.reader import Reader
 from fanfold.host.run import Run
+from fanfold.host.scripts import Script
 from fanfold.host.starts import RunSettings
 from fanfold.views import excerpts
 
 
+@dataclass
+class Order:
+    """What to start, with all its input read, so that another process can start it too."""
+
+    verb: Literal["run", "resume", "amend", "plan", "eval"]
+    options: Namespace
+    script: Script | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+
+    def runtime(self, approve: Approver, *, wait_for_answers: bool) -> Runtime:
+        given = {"writable": getattr(self.options, "writable", None)}
+        return Runtime(self.options.workspace, approve=approve, settings=given, wait_for_answers=wait_for_answers)
+
+    async def start(self, runtime: Runtime) -> Run | Summary:
+        options, script, args = self.options, self.script, self.args
+        if self.verb == "eval":
+            return await runtime.eval(script or "", args=args, timeout=options.timeout)
+        if self.verb == "run":
+            return await runtime.create(script or "", args=args, dry_run=options.dry_run, **settings(options))
+        shared: dict[str, Any] = {"redo": options.redo, **settings(options)}
+        if self.verb == "resume":
+            return await runtime.resume(options.run, assume_done=options.assume_done, **shared)
+        shared |= {"args": args, "keep": options.keep}
+        if self.verb == "plan":
+            return await runtime.plan(options.run, script, **shared)
+        return await runtime.amend(
+            options.run, script, assume_done=options.assume_done, dry_run=options.dry_run, **shared
+        )
+
+
 def run(options: Namespace) -> int:
-    script, args = inputs.script(options), inputs.arguments(options)
-    return _drive(
-        options, lambda runtime: runtime.create(script, args=args, dry_run=options.dry_run, **settings(options))
-    )
+    return _drive(Order("run", options, inputs.script(options), inputs.arguments(options)))
 
 
 def resume(options: Namespace) -> int:
-    return _drive(
-        options,
-        lambda runtime: runtime.resume(
-            options.run, redo=options.redo, assume_done=options.assume_done, **settings(options)
-        ),
-    )
+    return _drive(Order("resume", options))
 
 
 def amend(options: Namespace) -> int:
+    if options.plan and options.detach:
+        raise Refused("InvalidArgument", "--plan runs nothing, so there is nothing to detach. Drop one of the two.")
     script = inputs.script(options) if options.script else None
-    shared: dict[str, Any] = {
-        "args": inputs.arguments(options),
-        "redo": options.redo,
-        "keep": options.keep,
-        **settings(options),
-    }
-    if options.plan:
-        return _drive(options, lambda runtime: runtime.plan(options.run, script, **shared))
-    return _drive(
-        options,
-        lambda runtime: runtime.amend(
-            options.run, script, assume_done=options.assume_done, dry_run=options.dry_run, **shared
-        ),
-    )
+    return _drive(Order("plan" if options.plan else "amend", options, script, inputs.arguments(options)))
 
 
 def evaluate(options: Namespace) -> int:
-    code, args = sys.stdin.buffer.read() if options.code == "-" else options.code, inputs.arguments(options)
-    return _drive(options, lambda runtime: runtime.eval(code, args=args, timeout=options.timeout))
+    code = sys.stdin.buffer.read() if options.code == "-" else options.code
+    return _drive(Order("eval", options, code, inputs.arguments(options)))
 
 
 def settings(options: Namespace) -> RunSettings:
@@ -68,50 +82,42 @@ def settings(options: Namespace) -> RunSettings:
     }
 
 
-def _drive(options: Namespace, start: Callable[[Runtime], Awaitable[Run | Summary]]) -> int:
+def _drive(order: Order) -> int:
+    options = order.options
+    if getattr(options, "detach", False):
+        from fanfold.frontends.cli import detaching
+
+        return detaching.start(order)
+
     async def main() -> Summary:
-        async with Runtime(
-            options.workspace,
-            approve=terminal.approver(options),
-            settings={"writable": getattr(options, "writable", None)},
-            wait_for_answers=terminal.is_present(),
-        ) as runtime:
-            started = await start(runtime)
+        since = time.time()
+        async with order.runtime(terminal.approver(options), wait_for_answers=terminal.is_present()) as runtime:
+            started = await order.start(runtime)
             if isinstance(started, Summary):
                 output.note("" if started.status == "planned" else "\n".join(started.logs))
                 return started
-            await _attend(going := started, inputs.label(options))
+            await _attend(going := started, options, since)
         return await going.summary()
 
     try:
-        summary = anyio.run(main)
+        summary = progress.run_loop(main)
     except Refused as refused:
         return output.refuse(refused, as_json=options.json, name=inputs.label(options))
-    except ExceptionGroup as group:
-        raise next((error for error in group.exceptions if isinstance(error, FanfoldError)), group) from None
     return output.finish(summary.model_dump(), as_json=options.json)
 
 
-async def _attend(started: Run, name: str) -> None:
+async def _attend(started: Run, options: Namespace, since: float) -> None:
     """Follows a run until it ends. Ctrl-C stops it; at SIGTERM or SIGHUP, leaving the Runtime interrupts it."""
-    wanted = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) != signal.SIG_IGN
-    ]
-    with anyio.open_signal_receiver(*wanted) as signals:
 
-        async def obey(scope: anyio.CancelScope) -> None:
-            async for number in signals:
-                if number == signal.SIGINT:
-                    await started.stop()
-                else:
-                    scope.cancel()
+    async def obey(number: int) -> bool:
+        if number == signal.SIGINT:
+            await started.stop()
+        return number != signal.SIGINT
 
-        first = await started.summary()
-        output.note(excerpts.as_text(first.model_dump(include={"diagnostics"})["diagnostics"], name))
-        output.note(f"{'Dry run' if first.dry_run else 'Run'} {started.id}: {first.name}")
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(obey, tasks.cancel_scope)
-            await progress.follow(started)
-            tasks.cancel_scope.cancel()
+    stored = Archive(options.workspace).find(started.id)
+    with Reader(stored) as reader:
+        header = reader.header()
+        if header["diagnostics"]:
+            warnings = excerpts.illustrated(header["diagnostics"], reader.script()[0])
+            output.note(excerpts.as_text(warnings, inputs.label(options)))
+    await progress.attend(started, stored, header, obey, since=since, keys="Ctrl-C stops the run")

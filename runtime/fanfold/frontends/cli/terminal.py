@@ -7,11 +7,12 @@ import os
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import anyio
 
-from fanfold.contract.approval import ApprovalRequest, Approver, allow_commands
+from fanfold.contract.approval import ApprovalRequest, allow_commands
 from fanfold.contract.errors import Refused
 from fanfold.contract.events import QuestionAsked
 from fanfold.frontends.cli import output
@@ -20,8 +21,17 @@ from fanfold.host.run import Run
 
 
 def is_present() -> bool:
+    return os.isatty(0) and os.isatty(2) and in_foreground(0)
+
+
+def can_draw() -> bool:
+    capable = os.environ.get("TERM", "") not in ("", "dumb", "unknown")
+    return capable and os.isatty(2) and in_foreground() and sys.stderr.encoding.lower() in ("utf-8", "utf8")
+
+
+def in_foreground(descriptor: int = 2) -> bool:
     try:
-        return os.isatty(0) and os.isatty(2) and os.tcgetpgrp(0) == os.getpgrp()
+        return os.tcgetpgrp(descriptor) == os.getpgrp()
     except OSError:
         return True  # A terminal, although not the one that controls this process.
 
@@ -43,7 +53,7 @@ async def confirm(question: str) -> bool:
     return (await read_line(f"{question} [y/N] ") or "").strip().lower() in ("y", "yes")
 
 
-def approver(options: Namespace) -> Approver:
+def approver(options: Namespace) -> Callable[[ApprovalRequest], Awaitable[bool]]:
     async def approve(request: ApprovalRequest) -> bool:
         # A higher budget can only have come from a flag that this same person typed.
         if options.yes or not asks_for_more(request) or allow_commands(*options.allow)(request):
@@ -69,7 +79,7 @@ def flags_for(request: ApprovalRequest) -> str:
 
 async def put(run: Run, question: QuestionAsked) -> None:
     """Asks until there is an answer that fits, or the question is no longer waiting."""
-    shape = f"\nAnswer with {_wanted(question.schema)}" if question.schema else ""
+    shape = f"\nAnswer with {wanted(question.schema)}" if question.schema else ""
     output.note(f"\nQuestion: {question.question}{shape}")
     while (answer := await read_line("> ")) is not None:
         if answer.strip():
@@ -83,7 +93,7 @@ async def put(run: Run, question: QuestionAsked) -> None:
     return output.note(f"Stop the run with Ctrl-C, or from another terminal: fanfold answer {run.id} {number} ANSWER")
 
 
-def _wanted(schema: dict[str, Any]) -> str:
+def wanted(schema: dict[str, Any]) -> str:
     if "enum" in schema and schema.keys() <= {"enum", "type"}:
         return "one of: " + ", ".join(json.dumps(option, ensure_ascii=False) for option in schema["enum"])
     if schema in ({"type": "number"}, {"type": "boolean"}):

@@ -1,0 +1,31 @@
+"""`fanfold watch`: follows a run that another process drives."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from fanfold.frontends.cli import output, progress
+from fanfold.host.archive import Archive
+from fanfold.host.reader import Reader
+from fanfold.host.run import Run
+from fanfold.views.summary import summarise
+
+
+def watch(options: Namespace) -> int:
+    stored = Archive(options.workspace).find(options.run)
+    heard: list[int] = []
+
+    async def leave(number: int) -> bool:
+        heard.append(number)
+        return True
+
+    with Reader(stored) as reader:
+        header = reader.refresh().header
+        progress.run_loop(
+            lambda: progress.attend(Run(stored), stored, header, leave, since=0, keys="Ctrl-C stops watching")
+        )
+        if not heard:
+            return output.finish(summarise(reader.refresh()), as_json=options.json)
+    if stored.is_owned():
+        output.note(f"Run {stored.id} goes on.\nNext: fanfold watch {stored.id}  or  fanfold stop {stored.id}")
+    return 128 + heard[0]

@@ -1,0 +1,93 @@
+"""Counts of a run's calls, kept up as events arrive, so that drawing a long run costs no more than a short one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from fanfold.contract.entries import Entry
+from fanfold.views.run import CallView, RunView
+
+WORK = ("ask", "run")
+"""The kinds of call that wait for a turn and then take a while. Other calls are told apart only if they fail."""
+OPEN = ("running", "waiting")
+
+
+@dataclass
+class PhaseTally:
+    counts: Counter[str] = field(default_factory=Counter)
+    rounds: int = 0
+    """The branches of a fan-out each enter a phase. Entering it while its calls are open is no new round."""
+    fresh: bool = False
+    """Whether this round has made no call yet."""
+
+    @property
+    def busy(self) -> bool:
+        return any(self.counts[state] for state in (*OPEN, "pending"))
+
+
+class Tally:
+    """Counts are by state: running, waiting, done, reused, failed, cancelled; for other calls, pending and other."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.phases: dict[str, PhaseTally] = {}
+        self.active: dict[int, CallView] = {}
+        """Running asks and commands, oldest first."""
+        self.last_tool: dict[int, str] = {}
+        """By running ask."""
+        self.sleeping: dict[int, CallView] = {}
+        self.asks: set[int] = set()
+        """Those that count against the budget."""
+        self._open: dict[int, str] = {}
+
+    def note(self, view: RunView, entry: Entry) -> None:
+        """Takes in an event that `view` has just applied."""
+        if entry.type == "phase":
+            phase = self._phase(entry.data["name"])
+            if not (phase.busy or phase.fresh):
+                phase.rounds, phase.fresh = phase.rounds + 1, True
+        elif entry.type == "turn" and entry.call in self.active:
+            self.last_tool[entry.call] = self.active[entry.call].activity
+        elif entry.type == "resumed":
+            for call in list(self.active.values()):
+                self._move(call, "waiting")
+        elif entry.type in ("call", "began", "outcome"):
+            call = view.calls[entry.call or 0]
+            if call.ended is not None:
+                self._move(call, _ending(view, call))
+            elif call.kind not in WORK:
+                self._move(call, "pending")
+            else:
+                self._move(call, "running" if entry.type == "began" else "waiting")
+
+    def _phase(self, name: str) -> PhaseTally:
+        return self.phases.get(name) or self.phases.setdefault(name, PhaseTally())
+
+    def _move(self, call: CallView, state: str) -> None:
+        before, tallies = self._open.pop(call.n, None), [self.counts]
+        if call.phase is not None:
+            phase = self._phase(call.phase)
+            phase.fresh = False
+            tallies.append(phase.counts)
+        for counts in tallies:
+            counts[state] += 1
+            if before:
+                counts[before] -= 1
+        self.active.pop(call.n, None)
+        self.last_tool.pop(call.n, None)
+        self.sleeping.pop(call.n, None)
+        if call.ended is None:
+            self._open[call.n] = state
+            if call.kind == "sleep":
+                self.sleeping[call.n] = call
+        if state == "running":
+            self.active[call.n] = call
+            if call.kind == "ask":
+                self.asks.add(call.n)
+
+
+def _ending(view: RunView, call: CallView) -> str:
+    if call.error:
+        return view.state(call)
+    return "other" if call.kind not in WORK else "reused" if call.reused else "done"
