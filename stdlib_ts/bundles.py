@@ -20,11 +20,19 @@ SOURCES = Path(__file__).parent
 MODULES = SOURCES / "node_modules"
 LOCK_FILE = SOURCES / "package-lock.json"
 
-# Output: the folder whose index.ts is its entry point, and its own esbuild flags.
+# Output: the folder whose index.ts or index.css is its entry point, and its own esbuild flags.
 BUNDLES = {
     "compiler.js": ("compiler", ["--minify", "--log-override:empty-import-meta=silent"]),
     "prelude.js": ("prelude", []),
+    "web.js": ("web", ["--minify", "--tsconfig=tsconfig.web.json", "--legal-comments=none"]),
+    "web.css": ("web/styles", ["--minify"]),
 }
+# What web.js is made of. Every page carries their licences.
+WEB_LICENSES = "licenses/web-LICENSES.txt"
+WEB_LIBRARIES = (
+    "preact", "chart.js", "@kurkle/color", "lowlight", "devlop", "highlight.js",
+    "markdown-it", "entities", "linkify-it", "mdurl", "punycode.js", "uc.micro",
+)  # fmt: skip
 # Output: where npm puts it. Only this platform's packages are installed, so each pattern has one match.
 COPIES = {
     "tsc": "@typescript/typescript-*/lib/tsc",
@@ -33,7 +41,7 @@ COPIES = {
     "licenses/typescript-NOTICE.txt": "typescript/NOTICE.txt",
     "licenses/ripgrep-LICENSE.txt": "@vscode/ripgrep/LICENSE",
 }
-NAMES = (*BUNDLES, *COPIES, "lib.d.ts", "workflow.d.ts")
+NAMES = (*BUNDLES, *COPIES, WEB_LICENSES, "lib.d.ts", "workflow.d.ts")
 
 
 class BuildError(Exception):
@@ -90,6 +98,9 @@ def _rebuild(folder: Path, name: str) -> None:
         shutil.copyfile(SOURCES / name, draft)
     elif name == "lib.d.ts":
         draft.write_text(_library(), "utf-8")
+    elif name == WEB_LICENSES:
+        texts = {library: _installed(f"{library}/[Ll][Ii][Cc]*").read_text("utf-8") for library in WEB_LIBRARIES}
+        draft.write_text("\n\n".join(f"{library}\n\n{text}" for library, text in texts.items()), "utf-8")
     elif name in COPIES:
         shutil.copyfile(_installed(COPIES[name]), draft)
         draft.chmod(0o644 if name.endswith(".txt") else 0o755)
@@ -97,7 +108,8 @@ def _rebuild(folder: Path, name: str) -> None:
         source, flags = BUNDLES[name]
         esbuild = str(_installed("@esbuild/*/bin/esbuild"))
         common = ["--bundle", "--format=iife", "--target=es2024", "--log-level=warning", f"--outfile={draft}"]
-        _run([esbuild, f"{source}/index.ts", *common, *flags], dict(os.environ))
+        entry = "index.css" if name.endswith(".css") else "index.ts"
+        _run([esbuild, f"{source}/{entry}", *common, *flags], dict(os.environ))
     draft.replace(target)
     stamp_file.write_text(stamp, "utf-8")
 

@@ -10,7 +10,7 @@ from fanfold.contract.errors import FanfoldError
 
 
 def path(name: str) -> Path:
-    """One of `prelude.js`, `compiler.js`, `workflow.d.ts`, `lib.d.ts`, `tsc` and `rg`."""
+    """One of the `NAMES` in stdlib_ts/bundles.py, such as `prelude.js`, `web.css` or `rg`."""
     folder = Path(__file__).parent / "_bundle"
     if builder := _builder():
         try:

@@ -1,0 +1,137 @@
+"""The data that a page asks for, read from stored runs. The server and the export both get it here."""
+
+from __future__ import annotations
+
+import base64
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fanfold.contract.errors import Refused
+from fanfold.host import control
+from fanfold.host.archive import Archive
+from fanfold.host.reader import Reader, read_outline
+from fanfold.journal import StoredRun
+from fanfold.views.page import Json, Page
+from fanfold.views.run import BULK, RunView
+from fanfold.views.summary import outline
+
+_MOST_OPEN = 8
+_WITH_ACTIVITY = tuple(type for type in BULK if type not in ("turn", "tool"))
+
+
+@dataclass
+class _Open:
+    reader: Reader
+    page: Page
+    live: bool
+
+
+class Resources:
+    """Keeps the latest few runs open, so that following one reads only its new events. Any thread may call it."""
+
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self._lock = threading.Lock()
+        self._open: dict[StoredRun, _Open] = {}
+        self._outlines: dict[StoredRun, tuple[object, Json]] = {}
+        self._born = time.monotonic_ns()
+
+    def close(self) -> None:
+        with self._lock:
+            for stored in list(self._open):
+                self._drop(stored)
+
+    def runs(self) -> Json:
+        known, found = self._outlines, {}
+        for stored in self.archive.state.runs(self.archive.workspace):
+            mark = _mark(stored)
+            found[stored] = known[stored] if stored in known and known[stored][0] == mark else (mark, _outline(stored))
+        self._outlines = found
+        return {"workspace": str(self.archive.workspace), "runs": [run for _, run in found.values()]}
+
+    def page(self, stored: StoredRun, since: int = 0) -> Json:
+        with self._opened(stored) as held:
+            held.page.update((time.monotonic_ns() - self._born) // 1000 + 1)
+            return held.page.since(since) | {"now": time.time()}
+
+    def call(self, stored: StoredRun, n: int) -> Json:
+        with self._opened(stored) as held:
+            if n not in held.reader.view.calls:
+                raise Refused("NotFound", f"Run {stored.id} has no call number {n}.")
+            return held.reader.detail(held.reader.view.calls[n])
+
+    def document(self, stored: StoredRun, name: str, version: int) -> Json:
+        """Always as JSON: with no address of its own, an HTML or SVG document can never be opened as a page."""
+        with self._opened(stored) as held:
+            _, data = held.reader.document(held.reader.artifact(name), version)
+        return {"base64": base64.b64encode(data).decode()}
+
+    def reports(self, stored: StoredRun) -> Json:
+        with self._opened(stored) as held:
+            return {"reports": list(held.reader.view.reports)}
+
+    def answer(self, stored: StoredRun, question: str, answer: str) -> Json:
+        with self._opened(stored) as held:
+            control.answer(held.reader, question, answer)
+        return {}
+
+    @contextmanager
+    def _opened(self, stored: StoredRun) -> Iterator[_Open]:
+        with self._lock:
+            live = stored.is_owned()
+            if live and stored in self._open and not self._open[stored].live:
+                self._drop(stored)
+            if (held := self._open.pop(stored, None)) is None:
+                # Turns say what an agent is doing now, but they are most of a journal.
+                reader = Reader(stored, _WITH_ACTIVITY if live else BULK)
+                held = _Open(reader, Page(reader.view), live)
+            self._open[stored] = held
+            if len(self._open) > _MOST_OPEN:
+                self._drop(next(iter(self._open)))
+            try:
+                held.reader.refresh()
+                yield held
+            except Refused:
+                raise
+            except Exception as error:
+                self._drop(stored)  # Its view may be half way through an event.
+                if isinstance(error, LookupError | TypeError | ValueError | AttributeError):
+                    raise held.reader.journal.damaged(f"its events do not fit together ({error!r})") from error
+                raise
+
+    def _drop(self, stored: StoredRun) -> None:
+        self._open.pop(stored).reader.journal.close()
+
+
+async def diff(stored: StoredRun) -> Json:
+    patch = await control.diff(stored)
+    return {"base64": base64.b64encode(patch.encode(errors="surrogateescape")).decode()}
+
+
+def _mark(stored: StoredRun) -> object:
+    """Differs whenever a run's line in the list may."""
+    mark: list[object] = []
+    with suppress(OSError):
+        mark.append(stored.is_owned())
+        for path in (stored.path, Path(f"{stored.path}-wal")):
+            mark.append(((stat := path.stat()).st_size, stat.st_mtime_ns))
+    return mark
+
+
+def _outline(stored: StoredRun) -> Json:
+    try:
+        return read_outline(stored)
+    except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
+        problem: dict[str, Any] = {"code": "JournalDamaged", "message": f"It cannot be read: {error!r}"}
+        return outline(RunView()) | {
+            "runId": stored.id,
+            "status": "errored",
+            "stopReason": None,
+            "startedAt": stored.started,
+            "error": problem,
+        }

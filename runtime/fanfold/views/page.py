@@ -1,0 +1,158 @@
+"""A run as its page shows it, and what has changed in that since a browser last asked.
+
+stdlib_ts/web/model.ts describes the same data from the other side.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Hashable, Iterable
+from copy import deepcopy
+from typing import Any, TypeAlias
+
+from fanfold.contract.values import encode, shorten, utf8
+from fanfold.views.dashboards import DASHBOARDS, ArtifactView
+from fanfold.views.run import CallView, RunView
+from fanfold.views.summary import outline
+
+Json: TypeAlias = dict[str, Any]
+
+_NAME_LENGTH = 300
+
+
+class _Ledger:
+    """Values by key, each with the revision at which it last changed."""
+
+    def __init__(self) -> None:
+        self._held: dict[Hashable, tuple[int, Any]] = {}
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def put(self, values: Iterable[tuple[Hashable, Any]], revision: int) -> None:
+        for key, value in values:
+            if key not in self._held or self._held[key][1] != value:
+                self._held[key] = revision, value
+
+    def since(self, revision: int) -> list[tuple[Any, Any]]:
+        return [(key, value) for key, (changed, value) in self._held.items() if changed > revision]
+
+
+class Page:
+    """Revisions are the caller's, and must rise: a new Page then also serves a browser that knew an earlier one."""
+
+    def __init__(self, view: RunView) -> None:
+        self._view = view
+        self._revision = 0
+        self._drawn: tuple[int, bool] | None = None
+        self._fed: dict[str, tuple[int, Json]] = {}
+        self._parts, self._calls, self._logs = _Ledger(), _Ledger(), _Ledger()
+        self._rows: dict[str, _Ledger] = {}
+
+    def update(self, revision: int) -> None:
+        """Catches up with the view."""
+        view = self._view
+        if self._drawn == (view.cursor, view.alive):
+            return
+        self._drawn, self._revision = (view.cursor, view.alive), revision
+        self._parts.put(_parts(view).items(), revision)
+        self._calls.put(enumerate(_call(view, call) for call in view.calls.values()), revision)
+        self._logs.put(enumerate(view.logs[len(self._logs) :], len(self._logs)), revision)
+        for name, artifact in view.artifacts.items():
+            if artifact.kind in DASHBOARDS and self._fed.get(name) != (fed := (len(artifact.reported), artifact.spec)):
+                if name in self._fed and self._fed[name][1] != artifact.spec:  # A new key may leave fewer rows.
+                    del self._rows[name]
+                self._fed[name] = fed
+                # As JSON, since Python takes true for 1.
+                self._rows.setdefault(name, _Ledger()).put(enumerate(map(encode, artifact.rows())), revision)
+
+    def since(self, revision: int = 0) -> Json:
+        def patch(ledger: _Ledger) -> Json:
+            return {"length": len(ledger), "put": ledger.since(revision)}
+
+        return {
+            "revision": self._revision,
+            "parts": dict(self._parts.since(revision)),
+            "calls": patch(self._calls),
+            "logs": patch(self._logs),
+            "rows": [(name, patch(rows)) for name, rows in self._rows.items()],
+        }
+
+
+def _parts(view: RunView) -> Json:
+    header, result = view.header, view.ending.get("result")
+    return {
+        "run": {
+            **outline(view),
+            "description": header.get("description"),
+            "settings": header.get("settings", {}),
+            "updatedAt": view.updated_at,
+            "resumable": view.resumable,
+            "phase": view.phase,
+            "knownCostUsd": view.spend.cost,
+            "savedUsd": view.saved,
+            "reports": len(view.reports),
+        },
+        "result": {"value": result, "publishedAs": _published_as(view, result)},
+        "args": header.get("args", {}),
+        "source": view.source,
+        "diagnostics": header.get("diagnostics", []),
+        "notices": list(view.notices),
+        "phases": [{"name": phase.name, "rounds": phase.rounds} for phase in view.phases.values()],
+        "artifacts": [_artifact(artifact) for artifact in view.artifacts.values()],
+        "verifications": deepcopy(list(view.verifications.values())),
+        "worktrees": [{"name": name, "path": path} for name, path in view.worktrees.items()],
+        "questions": [{key: q[key] for key in ("id", "question", "schema")} for q in view.questions],
+        "waits": [{"model": model, "until": until, "why": why} for model, (until, why) in view.waits.items()],
+    }
+
+
+def _published_as(view: RunView, result: Any) -> str | None:
+    """The document that holds exactly the result, which the page then need not show twice."""
+    if not isinstance(result, str):
+        return None
+    blob = hashlib.sha256(utf8(result)).hexdigest()
+    return next((a.id for a in view.artifacts.values() if a.versions and a.versions[-1]["blob"] == blob), None)
+
+
+def _artifact(artifact: ArtifactView) -> Json:
+    return {
+        "id": artifact.id,
+        "kind": artifact.kind,
+        "title": artifact.title,
+        "description": artifact.description,
+        "primary": artifact.primary,
+        "spec": artifact.spec,
+        "fields": artifact.fields() if artifact.kind in DASHBOARDS else [],
+        "versions": [
+            {key: version.get(key) for key in ("version", "contentType", "bytes", "path", "time")}
+            for version in artifact.versions
+        ],
+    }
+
+
+def _call(view: RunView, call: CallView) -> Json:
+    """What does not apply is left out, since a run may have very many calls."""
+    state: str = view.state(call)
+    if state == "running" and call.began is None and call.kind in ("ask", "run"):
+        state = "waiting"
+    fields = {
+        "n": call.n,
+        "id": call.id,
+        "kind": call.kind,
+        "name": shorten(call.name, _NAME_LENGTH),
+        "state": state,
+        "phase": call.phase,
+        "line": call.line,
+        "made": round(call.made, 3),
+        "began": call.began and round(call.began, 3),
+        "ended": call.ended and round(call.ended, 3),
+        "error": call.error and call.error["code"],
+        "exitCode": call.exit_code,
+        "from": call.origin and call.origin[0],
+        "unchecked": call.unchecked or None,
+        "reason": call.reason,
+        "activity": call.activity if call.activity and state == "running" else None,
+    }
+    spent = {"cost": call.spend.dollars} if call.spend.tokens else {}
+    return {key: value for key, value in fields.items() if value is not None} | spent

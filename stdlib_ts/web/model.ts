@@ -1,0 +1,139 @@
+// The data that runtime/fanfold/views/page.py sends, and how a reply is folded into what the page already has.
+
+export interface Usage { inputTokens: number; outputTokens: number; cacheReadTokens: number; cacheWriteTokens: number; costUsd: number | null }
+export interface Problem { code: string | number; message: string; line?: number | null; excerpt?: string; severity?: string }
+
+export interface Outline {
+  runId: string;
+  name: string | null;
+  workspace: string | null;
+  amendedFrom: string | null;
+  dryRun: boolean;
+  status: "running" | "completed" | "errored" | "stopped";
+  stopReason: string | null;
+  message: string | null;
+  error: Problem | null;
+  startedAt: number;
+  endedAt: number | null;
+  usage: Usage;
+}
+
+export interface Run extends Outline {
+  description: string | null;
+  settings: { model?: string; max_cost_usd?: number };
+  updatedAt: number;
+  resumable: boolean;
+  phase: string | null;
+  knownCostUsd: number;
+  savedUsd: number | null;
+  reports: number;
+}
+
+export interface Call {
+  n: number;
+  id: string;
+  kind: string;
+  name: string;
+  state: "waiting" | "running" | "done" | "failed" | "cancelled";
+  phase?: string;
+  line?: number;
+  made: number;
+  began?: number;
+  ended?: number;
+  error?: string;
+  exitCode?: number;
+  /** The run where a reused call ran. */
+  from?: string;
+  unchecked?: true;
+  reason?: string;
+  activity?: string;
+  /** Absent if it used no tokens, and null if their price is unknown. */
+  cost?: number | null;
+}
+
+export interface Step {
+  role: "script" | "fanfold" | "agent" | "thinking" | "tool";
+  text: string | null;
+  name?: string;
+  input?: unknown;
+  error?: boolean;
+  rejected?: boolean;
+  image?: { media_type: string; data: string };
+}
+
+export interface Detail { state: string; error: Problem | null; usage: Usage; args: Record<string, unknown>; value: unknown; draft: unknown; steps: Step[] }
+export interface Field { field: string; label?: string; unit?: string }
+export interface Version { version: number; contentType: string; bytes: number; path: string | null; time: number }
+
+export interface Artifact {
+  id: string;
+  kind: "markdown" | "file" | "chart" | "table" | "metrics" | "board";
+  title: string;
+  description: string;
+  primary: boolean;
+  spec: { type?: "line" | "bar" | "scatter"; scale?: string; baseline?: Field; key?: string; cardTitle?: string; columns?: unknown[]; detail?: Field[] };
+  /** What each row of a dashboard holds. */
+  fields: Field[];
+  versions: Version[];
+}
+
+export interface Attempt { attempt: number; passed: boolean; score: number; issues: { severity: string; message: string }[]; output: string }
+export interface Verification { name: string; passed: boolean; stopReason: string | null; summary: string; attempts: Attempt[] }
+export interface Schema { type?: unknown; enum?: unknown[]; const?: unknown; anyOf?: Schema[] }
+export interface Question { id: string; question: string; schema: Schema | null }
+export type Row = unknown[];
+
+interface Parts {
+  run: Run;
+  result: { value: unknown; publishedAs: string | null };
+  args: Record<string, unknown>;
+  source: string;
+  diagnostics: Problem[];
+  notices: string[];
+  phases: { name: string; rounds: number }[];
+  artifacts: Artifact[];
+  verifications: Verification[];
+  worktrees: { name: string; path: string }[];
+  questions: Question[];
+  waits: { model: string; until: number; why: string }[];
+}
+
+type Log = [time: number, message: string];
+interface Patch<T> { length: number; put: [index: number, value: T][] }
+export interface Reply { revision: number; now: number; parts: Partial<Parts>; calls: Patch<Call>; logs: Patch<Log>; rows: [id: string, Patch<string>][] }
+
+export interface Page extends Parts {
+  revision: number;
+  /** The present while it runs, and afterwards its end. */
+  now: number;
+  calls: Call[];
+  logs: Log[];
+  rows: Map<string, Row[]>;
+}
+
+function patched<T, U>(held: U[] | undefined, { length, put }: Patch<T>, read: (value: T) => U): U[] {
+  if (held?.length === length && !put.length) return held;
+  const next = held?.slice(0, length) ?? [];
+  for (const [index, value] of put) next[index] = read(value);
+  return next;
+}
+
+/** Whatever has not changed keeps its identity, so that it is not drawn again. */
+export function merge(held: Page | undefined, reply: Reply, parse: (text: string) => Row): Page {
+  if (held?.revision === reply.revision && held.run.status !== "running") return held;
+  const parts = { ...held, ...reply.parts } as Parts;
+  return {
+    ...parts,
+    revision: reply.revision,
+    now: parts.run.status === "running" ? reply.now : (parts.run.endedAt ?? parts.run.updatedAt),
+    calls: patched(held?.calls, reply.calls, (call) => call),
+    logs: patched(held?.logs, reply.logs, (log) => log),
+    rows: new Map(reply.rows.map(([id, patch]) => [id, patched(held?.rows.get(id), patch, parse)])),
+  };
+}
+
+/** How a call is coloured and filtered. */
+export type Tone = Call["state"] | "reused" | "unchecked" | "nonzero";
+export const toneOf = (call: Call): Tone =>
+  call.unchecked ? "unchecked" : call.from ? "reused" : call.exitCode ? "nonzero" : call.state;
+export const isOpen = (call: Call): boolean => call.state === "running" || call.state === "waiting";

@@ -1,0 +1,111 @@
+// A run's page: its heading, whatever needs attention, and its tabs.
+
+import type { ComponentChildren } from "preact";
+import { useEffect } from "preact/hooks";
+import { Calls } from "./calls.tsx";
+import { Changes } from "./changes.tsx";
+import { Code } from "./code.tsx";
+import { QuestionForm, Stop } from "./controls.tsx";
+import { compact, count, date, duration, money, plural, tokensIn } from "./format.ts";
+import { Log } from "./log.tsx";
+import { isOpen, merge, type Page, type Reply } from "./model.ts";
+import { Overview } from "./overview.tsx";
+import { Reuse } from "./reuse.tsx";
+import { href, type Route, toTab } from "./route.ts";
+import { Script } from "./script.tsx";
+import { exported, load, parse, useFollowed } from "./source.ts";
+import { CallPanel, RunLink } from "./transcript.tsx";
+import { Advice, Alert, Contained, PageContext, Status, useFirst, usePage, When } from "./widgets.tsx";
+
+const Stat = ({ name, note, children }: { name: string; note?: ComponentChildren; children: ComponentChildren }) => (
+  <div><dt>{name}</dt><dd>{children} <small>{note}</small></dd></div>
+);
+
+function Heading() {
+  const { run, calls, now } = usePage();
+  const { usage, settings } = run;
+  const [open, failed, reused] = [calls.filter(isOpen).length, calls.filter(({ state }) => state === "failed").length, calls.filter(({ from }) => from).length];
+  return (
+    <div class="heading">
+      <div class="title">
+        <div><h1>{run.name || run.runId}</h1><span role="status"><Status run={run} /></span>{run.dryRun && <span class="kind">dry run</span>}</div>
+        {run.description && <p>{run.description}</p>}
+        <p class="meta"><code>{run.runId}</code><span>{date(run.startedAt)}</span><span>{settings.model}</span>{run.amendedFrom && <span>amends <RunLink id={run.amendedFrom} /></span>}</p>
+      </div>
+      <dl class="stats">
+        <Stat name="Time">{duration(now - run.startedAt)}</Stat>
+        <Stat name="Calls" note={<>{open > 0 && `of ${count(calls.length)} `}{failed > 0 && <a class="failed" href={toTab("calls", { show: "failed" })}>{count(failed)} failed</a>}</>}>{count(calls.length - open)}</Stat>
+        {run.amendedFrom && <Stat name="Reused" note={run.savedUsd ? `saved ${money(run.savedUsd)}` : ""}>{count(reused)}</Stat>}
+        <Stat name="Tokens">{compact(tokensIn(usage) + usage.outputTokens)}</Stat>
+        <Stat name="Cost" note={usage.costUsd === null ? run.knownCostUsd > 0 && `over ${money(run.knownCostUsd)}` : settings.max_cost_usd ? `of ${money(settings.max_cost_usd).replace(".00", "")}` : ""}>{money(usage.costUsd)}</Stat>
+      </dl>
+    </div>
+  );
+}
+
+function Attention() {
+  const { run, questions, notices, waits, now } = usePage();
+  const { error, runId } = run;
+  const [asked, more] = useFirst(questions, 3);
+  return (
+    <div class="attention">
+      {error && (
+        <section class="banner failed" aria-label="Error">
+          <h2>{error.code}{error.line && <> at <a href={toTab("script")}>line {error.line}</a></>}</h2>
+          <Code text={error.message} />
+          {error.excerpt && <pre class="excerpt">{error.excerpt}</pre>}
+          <p>Fix the script, then reuse the finished work with <code>fanfold amend {runId} FILE</code></p>
+        </section>
+      )}
+      {run.status === "stopped" && <p class="banner stopped"><Advice text={run.message ?? ""} />{run.resumable && <> Continue it with <code>fanfold resume {runId}</code></>}</p>}
+      {run.dryRun && <p class="banner">Answers were made up from their types, commands were not run, and nothing was changed.</p>}
+      {waits.filter(({ until }) => run.status === "running" && until > now).map(({ model, until, why }) => <p class="banner stopped">Waiting {duration(until - now)} to retry {model}: {why}</p>)}
+      {notices.map((notice) => <p class="banner"><Advice text={notice} /></p>)}
+      {asked.map((question) => <QuestionForm key={question.id} question={question} />)}
+      {more}
+    </div>
+  );
+}
+
+function Tabs({ route }: { route: Route }) {
+  const { run, calls, logs, questions } = usePage();
+  const tabs: [id: string, name: string, content: ComponentChildren, size?: number][] = [
+    ["", "Overview", <Overview />],
+    ["calls", "Calls", <Calls route={route} />, calls.length],
+    ["changes", "Changes", <Changes />],
+    ["script", "Script", <Script line={route.line} />],
+    ["log", "Log", <Log />, logs.length],
+  ];
+  if (run.amendedFrom) tabs.splice(2, 0, ["reuse", "Reuse", <Reuse />]);
+  const active = tabs.find(([id]) => id === route.tab) ?? tabs[0];
+  const call = route.call && calls.find(({ n }) => String(n) === route.call);
+  const title = `${questions.length ? `(${plural(questions.length, "question")}) ` : ""}${run.name || run.runId}: ${run.status} · fanfold`;
+  useEffect(() => void (document.title = title), [title]);
+  return (
+    <>
+      <div class="tabs">
+        <nav aria-label="Sections">
+          {tabs.map(([id, name, , size]) => <a key={id} href={href({ run: route.run, tab: id })} aria-current={id === active[0] ? "page" : undefined}>{name}{size ? <b>{count(size)}</b> : null}</a>)}
+        </nav>
+        {run.status === "running" && !exported && <Stop />}
+      </div>
+      <Attention />
+      <Contained key={active[0]}>{active[2]}</Contained>
+      {call && <CallPanel key={call.n} call={call} />}
+    </>
+  );
+}
+
+export function RunPage({ route }: { route: Route }) {
+  const loaded = useFollowed<Page>(
+    route.run,
+    // By id once it is known, since `last` may come to mean another run.
+    async (held) => merge(held, await load<Reply>(`runs/${held?.run.runId ?? route.run}/page?since=${held?.revision ?? 0}`), parse),
+    (page) => (page?.run.status === "running" ? 500 : 1500),
+  );
+  return (
+    <When loaded={loaded}>
+      {(page) => <PageContext.Provider value={page}><Alert text={loaded.problem} /><Heading /><Tabs route={route} /></PageContext.Provider>}
+    </When>
+  );
+}

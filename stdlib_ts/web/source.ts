@@ -1,0 +1,89 @@
+// Where data comes from: the server, or in an exported page the file itself.
+
+import { useEffect, useState } from "preact/hooks";
+
+/** An exported page holds one run, which never changes and cannot be acted on. */
+export const exported = document.getElementById("data:page") !== null;
+
+/** Characters that reorder the text around them are spelled out, so that nothing reads as other than it is. */
+export const visible = (text: string): string =>
+  text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (found) => `\\u${found.charCodeAt(0).toString(16)}`);
+
+/** The same for every string in JSON, which the server writes in ASCII. */
+export const parse = <T>(json: string): T =>
+  JSON.parse(json.replace(/\\\\|\\u(?:202[a-e]|206[6-9])/g, (found) => (found.length > 2 ? `\\${found}` : found)));
+
+async function fetched(path: string, body?: object): Promise<string> {
+  if (exported) {
+    return document.getElementById(`data:${path.replace(/^runs\/[^/]*\/|\?.*/g, "")}`)?.textContent ?? '{"problem": "It is not in this file."}';
+  }
+  const init = body && { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+  const response = await fetch(path, init).catch(() => {
+    throw new Error("The server has gone. Start `fanfold ui` again, and open the address that it prints.");
+  });
+  if (response.headers.get("Content-Type") !== "application/json") throw new Error(await response.text());
+  return response.text();
+}
+
+export async function load<T>(path: string, body?: object): Promise<T> {
+  const value = parse<T & { problem?: string }>(await fetched(path, body));
+  if (value.problem) throw new Error(value.problem);
+  return value;
+}
+
+export interface Loaded<T> { value?: T; problem?: string }
+
+/** Calls `next` once for each `key`, and again after `every(value)` milliseconds for as long as that gives a number. */
+export function useFollowed<T>(key: string, next: (held: T | undefined) => Promise<T>, every: (value: T | undefined) => number | false, again?: unknown): Loaded<T> {
+  const [state, setState] = useState<Loaded<T> & { key?: string }>({});
+  useEffect(() => {
+    let held = state.key === key ? state.value : undefined;
+    let [over, timer] = [false, 0];
+    async function turn(first = false): Promise<void> {
+      const start = performance.now();
+      if (first || !document.hidden) {
+        let problem: string | undefined;
+        try {
+          held = await next(held);
+        } catch (error) {
+          problem = (error as Error).message;
+        }
+        if (over) return;
+        setState((old) => (old.key === key && old.value === held && old.problem === problem ? old : { key, value: held, problem }));
+      }
+      const wait = !exported && every(held);
+      // The slower a reply, the longer the rest, so that watching never starves the run.
+      if (wait) timer = setTimeout(turn, Math.max(wait, 3 * (performance.now() - start)));
+    }
+    void turn(true);
+    return () => {
+      over = true;
+      clearTimeout(timer);
+    };
+  }, [key, again]);
+  return state.key === key ? state : {};
+}
+
+/** Loads once, or every so many milliseconds. */
+export const useLoaded = <T>(path: string, every: number | false = false): Loaded<T> =>
+  useFollowed(path, () => load<T>(path), () => every, every);
+
+export function bytesOf(base64: string): Uint8Array<ArrayBuffer> {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  return bytes;
+}
+
+export function textOf(base64: string): string {
+  const bytes = bytesOf(base64);
+  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()] ?? "utf-8";
+  return visible(new TextDecoder(encoding).decode(bytes));
+}
+
+/** The type is fixed, since a blob has this page's origin and must never be shown as a document. */
+export function download(name: string, base64: string): void {
+  const href = URL.createObjectURL(new Blob([bytesOf(base64)], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 10_000);
+}
