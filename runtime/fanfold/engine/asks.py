@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from fanfold.engine.budget import Budget
 from fanfold.engine.job import Job
 from fanfold.engine.questions import Questions
 from fanfold.models.gateway import Meter
+from fanfold.workspace import copies
 from fanfold.workspace.commands import Commands
 from fanfold.workspace.confinement import can_confine, package_caches
 from fanfold.workspace.place import Place
@@ -171,11 +171,14 @@ class Asks:
         return can_confine()
 
     def _writable(self, folders: list[Path], access: str) -> list[Path] | None:
+        if access != "full":  # Even a conversation that began where a shell could be confined gets no other.
+            return []
         if not self._confined:
             return None
-        return (
-            [*folders, *_shared_memory(), *package_caches(), *self._job.settings.writable] if access == "full" else []
-        )
+        # A grant covers all beneath it, and the workspace or the state folder may lie in one of these.
+        guarded = (self._job.workspace, self._job.home.resolve())
+        usual = [p for p in (*_shared_memory(), *package_caches()) if not any(g.is_relative_to(p) for g in guarded)]
+        return [*folders, *usual, *self._job.settings.writable]
 
     def _scratch_of(self, agent: int) -> Path:
         self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="fanfold-")).resolve()
@@ -184,12 +187,12 @@ class Asks:
 
     def close(self) -> None:
         if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+            copies.delete(self._scratch)
 
 
 def _shared_memory() -> list[Path]:
     """Test runners and browsers need it for their worker processes."""
-    return [path] if (path := Path("/dev/shm")).is_dir() else []
+    return [path.resolve()] if (path := Path("/dev/shm")).is_dir() else []
 
 
 @contextmanager

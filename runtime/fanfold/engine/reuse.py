@@ -68,13 +68,15 @@ class Reuse:
         # A worktree made again is a new repository, whose HEAD and index mean nothing.
         uncounted = scripts if name == WORKSPACE else set(GIT_STATE)
         for run in list(job.history.sources):
-            source, drift = job.history.sources[run], Drift(str(place.root), lost_ignored)
+            # Only a source's own folder for a worktree has the paths that it used, and the times of its writes.
+            root = place.root if name == WORKSPACE else place.root.parents[1] / run / place.root.name
+            source, drift = job.history.sources[run], Drift(str(root), lost_ignored)
             self._drifts[run, name] = drift
             if not isinstance(place, TrackedPlace) or not source.record.files[name].snapshot:
                 continue
             own = job.record.files[name].own
             states = await compare(place, source.record.files[name])
-            if writes := last_writes(job, source.record, name, place.root, differences(states), job.last_active(run)):
+            if writes := last_writes(job, source.record, name, root, differences(states), job.last_active(run)):
                 job.history.add_writes(run, writes)
                 states = await compare(place, source.record.files[name])
             for path, (known, now) in states.items():
@@ -82,8 +84,8 @@ class Reuse:
                 if path not in uncounted and any(version != at_start for version in known):
                     drift.edited[path] = at_start
             drift.changed.add(drift.edited.keys())
-            if drift.edited and name == WORKSPACE:
-                drift.by_runs = job.written_since(run)
+            if drift.edited:
+                drift.by_runs = job.written_since(run) if name == WORKSPACE else job.history.written_since(run, name)
 
     def decide(self, call: Call) -> dict[str, Any]:
         """Decides on a new call, and returns the decision for its event. With a `reuse`, the call is taken care of."""

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+from anyio.to_thread import run_sync
 
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.changes import Version, is_file
@@ -37,11 +38,12 @@ class _State:
     base: str
     merged: str
     links: list[str] = field(default_factory=list)
+    displaced: merging.Displaced = field(default_factory=dict)
     path: str | None = None
     """Its folder, unless that has been removed."""
     discarded: bool = False
     lost_ignored: bool = False
-    """Whether removing its folder lost files that git ignores."""
+    """Whether it lacks files that git ignores, because its folder was removed with them."""
 
 
 class Worktrees:
@@ -62,31 +64,39 @@ class Worktrees:
             if not (state.path and self._folder(name).is_dir()):
                 await self._build(state, await self._recorded(self._job.record, state))
             await self._open(state)
-            if state.discarded:
-                await self._put_away(name)
+            if state.discarded or state.merged != state.base:
+                await self._tidy(name)
 
     async def create(self, call: Call) -> None:
+        if self._is_made(call):
+            return
+        self._locks[name := call.args["name"]] = anyio.Lock()
+        try:
+            if (base := await self._main.snapshot()) is None:
+                raise CallFailed("GitFailed", f"A worktree cannot be made. {self._main.trouble}")
+            async with self._copying:
+                contents = await copies.listing(self._main.store, base)
+                state = _State(name, call.n, base, base, await self._links(call.args["link"], contents))
+                await self._build(state, contents)
+                await self._open(state)
+        except CallFailed:
+            del self._locks[name]  # The script may try that name again.
+            raise
+
+    def _is_made(self, call: Call) -> bool:
+        """Whether this call made its worktree just before a crash. Raises if another call has the name."""
         name = call.args["name"]
-        if name in self._states and self._states[name].made_by == call.n:
-            return  # It was made just before a crash.
-        if name in self._states or name in self._locks:
+        if name in self._locks and not (name in self._states and self._states[name].made_by == call.n):
             raise CallFailed(
                 "InvalidArgument", f'This run already has a worktree named "{name}". Give each its own name.'
             )
-        self._locks[name] = anyio.Lock()
-        async with self._copying:
-            if (base := await self._main.snapshot()) is None:
-                raise CallFailed("GitFailed", f"A worktree cannot be made. {self._main.trouble}")
-            contents = await copies.listing(self._main.store, base)
-            state = _State(name, call.n, base, base, self._links(call.args["link"], contents))
-            await self._build(state, contents)
-            await self._open(state)
+        return name in self._locks
 
     async def reused(self, call: Call, source: Record) -> None:
         """Does what the reuse of a call implies for a worktree's folder."""
         name = call.args["name"]
-        if call.kind == "worktree" and name not in self._states:
-            earlier = _states(source)[name]
+        if call.kind == "worktree" and not self._is_made(call):
+            earlier = _states(source, name)[name]
             state = replace(earlier, made_by=call.n, discarded=False)
             if earlier.path and Path(earlier.path).is_dir():
                 await copies.duplicate(Path(earlier.path), self._folder(name))
@@ -95,7 +105,7 @@ class Worktrees:
             await self._open(state)
         elif call.kind == "worktree.discard":
             await self.discard(name)
-        elif call.kind == "worktree.merge":
+        elif call.kind == "worktree.merge" and name in self._states:  # A dry run may only have pretended to make it.
             await self._tidy(name)
 
     @asynccontextmanager
@@ -114,7 +124,9 @@ class Worktrees:
                 if state.path is None:
                     tree = await self._tracked(name).scanner.tree()
                     await self._build(state, await copies.listing(self._main.store, tree))
-                    self._store(state, path=str(self._folder(name)))
+                    with anyio.CancelScope(shield=True):
+                        await self._tracked(name).start()
+                        self._store(state, path=str(self._folder(name)))
             yield self._places[name]
         finally:
             self._users[name] -= 1
@@ -137,16 +149,19 @@ class Worktrees:
         async with self.using(name), self._merging:
             state, tree = self._states[name], await self._tree(name)
             paths = {*await main.store.diff(state.base, tree), *await main.store.diff(state.merged, tree)}
+            # An amend must notice the revert of a path that this merge finds already in place.
+            self._job.journal.append("saw", {"paths": sorted(paths)}, call.n)
             # A stop must not leave half of it in the workspace, and no file tool may write between plan and write.
             with anyio.CancelScope(shield=True):
                 async with main.writing(call.n, paths, changed_only=True):
-                    versions, conflicts = await merging.plan(main.store, main.root, state.base, state.merged, tree)
-                    if conflicts:
-                        return {"merged": False, "changed": [], "conflicts": conflicts}
-                    await _restore_all_or_none(main, versions)
-                self._store(state, merged=tree)
+                    plan = await merging.plan(main.store, main.root, state.base, state.merged, tree, state.displaced)
+                    if plan.conflicts:
+                        return {"merged": False, "changed": [], "conflicts": plan.conflicts}
+                    await _restore_all_or_none(main, plan.versions)
+                self._store(state, merged=tree, displaced=plan.displaced)
         await self._tidy(name)
-        return {"merged": True, "changed": sorted(versions), "conflicts": []}
+        before_a_stop = self._places.wrote[call.n].wrote.keys() & paths
+        return {"merged": True, "changed": sorted({*plan.versions, *before_a_stop}), "conflicts": []}
 
     async def discard(self, name: str) -> None:
         if state := self._states.get(name):
@@ -155,38 +170,51 @@ class Worktrees:
 
     async def close(self, resumable: bool) -> None:
         """Leaves only the folders that hold unmerged work, or that a resume could not make again."""
-        for name, state in self._states.items():
+        for name in self._states:
             with suppress(FanfoldError, OSError):
                 if self._job.mode != "run":
                     await self._put_away(name)
-                elif name in self._places and not (resumable and await self._would_lose_files(state)):
-                    await self._tidy(name)
+                elif name in self._places:
+                    await self._tidy(name, for_good=not resumable)
         if self._job.worktrees:
+            kept = {self._folder(name).name for name, state in self._states.items() if state.path}
             with suppress(OSError):
+                for folder in self._job.worktrees.iterdir():
+                    if folder.name not in kept:  # The run ended while it was being made.
+                        await run_sync(copies.delete, folder)
                 self._job.worktrees.rmdir()
 
-    async def _would_lose_files(self, state: _State) -> bool:
-        return bool(state.path and not state.discarded and await copies.holds_ignored(Path(state.path), state.links))
-
-    async def _tidy(self, name: str) -> None:
+    async def _tidy(self, name: str, *, for_good: bool = False) -> None:
+        """Until the run is over, a later call may need the ignored files, which could not be made again."""
         state = self._states[name]
         async with self._locks[name]:
-            if state.path and not self._users[name] and (state.discarded or await self._tree(name) == state.merged):
+            if not state.path or self._users[name]:
+                return
+            if state.discarded or (
+                await self._tree(name) == state.merged and (for_good or not await self._holds_ignored(state))
+            ):
                 await self._put_away(name)
 
+    async def _holds_ignored(self, state: _State) -> bool:
+        folder = self._folder(state.name)
+        return folder.is_dir() and await copies.holds_ignored(folder, state.links)
+
     async def _put_away(self, name: str) -> None:
-        state, folder = self._states[name], self._folder(name)
+        state = self._states[name]
         with anyio.CancelScope(shield=True):
-            lost = state.lost_ignored or (folder.is_dir() and await copies.holds_ignored(folder, state.links))
-            self._store(state, path=None, lost_ignored=lost)
-            await copies.remove(folder)
+            self._store(state, path=None, lost_ignored=state.lost_ignored or await self._holds_ignored(state))
+            if name in self._places:  # A fleet would otherwise hold a descriptor for every worktree it ever had.
+                await self._tracked(name).scanner.aclose()
+            await copies.remove(self._folder(name))
 
     async def _open(self, state: _State) -> None:
         self._locks.setdefault(state.name, anyio.Lock())
-        self._states[state.name] = state
-        await self._places.open(state.name, folder := self._folder(state.name))
-        await self._survey(state.name, state.lost_ignored)
-        self._store(state, path=str(folder), lost_ignored=False)
+        with anyio.CancelScope(shield=True):
+            lost = state.lost_ignored and not await self._holds_ignored(state)
+            await self._places.open(state.name, folder := self._folder(state.name))
+            self._states[state.name] = state
+            self._store(state, path=str(folder), lost_ignored=lost)
+        await self._survey(state.name, lost)
 
     async def _build(self, state: _State, contents: dict[str, Version]) -> None:
         await copies.build(
@@ -203,7 +231,7 @@ class Worktrees:
             path: version for path, version in contents.items() if version and is_file(path) and path not in state.links
         }
 
-    def _links(self, wanted: list[str], contents: dict[str, Version]) -> list[str]:
+    async def _links(self, wanted: list[str], contents: dict[str, Version]) -> list[str]:
         links = set()
         for given in wanted:
             link = Path(given).as_posix()
@@ -211,15 +239,17 @@ class Worktrees:
                 raise CallFailed(
                     "OutsideWorkspace", f"{given!r} cannot be linked. Give a folder relative to the workspace."
                 )
-            if link == "." or any(path.startswith(f"{link}/") for path in contents):
+            files.resolve(self._job.workspace, str(Path(link).parent))
+            if link in contents or not (self._job.workspace / link).exists():
+                continue
+            is_copied = link == "." or any(path.startswith(f"{link}/") for path in contents)
+            if is_copied or not await copies.is_ignored(self._job.workspace, link):
                 advice = (
                     "Sharing it would let work reach the workspace unmerged. Drop it from `link`, or add it to "
                     ".gitignore."
                 )
                 raise CallFailed("InvalidArgument", f"git does not ignore {given!r}. {advice}")
-            files.resolve(self._job.workspace, str(Path(link).parent))
-            if link not in contents and (self._job.workspace / link).exists():
-                links.add(link)
+            links.add(link)
         return sorted(link for link in links if not any(link.startswith(f"{other}/") for other in links))
 
     async def _tree(self, name: str) -> str:
@@ -233,9 +263,8 @@ class Worktrees:
 
     def _folder(self, name: str) -> Path:
         assert self._job.worktrees
-        return self._job.worktrees / f"{re.sub('[^A-Za-z0-9]+', '-', name).strip('-')[-40:]}-{digest(name)[:6]}".lstrip(
-            "-"
-        )
+        readable = re.sub("[^A-Za-z0-9]+", "-", name)[-40:].strip("-") or "tree"
+        return self._job.worktrees.resolve() / f"{readable}-{digest(name)[:10]}"
 
     def _tracked(self, name: str) -> TrackedPlace:
         place = self._places[name]
@@ -247,8 +276,9 @@ class Worktrees:
         return self._tracked(WORKSPACE)
 
 
-def _states(record: Record) -> dict[str, _State]:
-    return {entry.data["name"]: _State(**entry.data) for entry in record.others if entry.type == "worktree"}
+def _states(record: Record, only: str | None = None) -> dict[str, _State]:
+    latest = {entry.data["name"]: entry.data for entry in record.others if entry.type == "worktree"}
+    return {name: _State(**data) for name, data in latest.items() if only in (None, name)}
 
 
 async def _restore_all_or_none(place: TrackedPlace, versions: dict[str, Version]) -> None:

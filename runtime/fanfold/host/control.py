@@ -18,6 +18,7 @@ from fanfold.contract.errors import FanfoldError, Refused, StopReason
 from fanfold.contract.values import parse_json, shorten
 from fanfold.host.reader import Reader, read_record
 from fanfold.journal import Ownership, StoredRun
+from fanfold.workspace import copies
 from fanfold.workspace.snapshots import Store
 
 _PATIENCE_SECONDS = 45
@@ -125,7 +126,7 @@ def remove(stored: StoredRun) -> bool:
     """Returns whether the journal had to be kept, out of sight, for other runs of its chain."""
     with _claimed(stored):
         stored.hide()
-        shutil.rmtree(stored.worktrees, ignore_errors=True)
+        copies.delete(stored.worktrees)
     chain = stored.chain()
     # A run can rely on any that began before it was last active.
     horizon = max((max(run.last_active(), run.started) for run in chain if not run.removed), default=0)

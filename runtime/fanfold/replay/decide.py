@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from fanfold.contract.calls import Call
 from fanfold.contract.changes import is_file
-from fanfold.replay.freshness import Drift, Verdict, judge
+from fanfold.replay.freshness import Drift, Verdict, judge, judge_merge
 from fanfold.replay.history import NEVER_REUSED, History, Offer, in_doubt, succeeded
 
 
@@ -48,10 +48,9 @@ def decide(
         return Verdict("run", _why_no_match(call, history)), None
     verdict = judge(offer, drift(offer, call.place))
     if call.kind == "worktree.merge" and verdict.action == "reuse":
-        if not offer.value["merged"]:
-            verdict = Verdict("run", "it met a conflict before")
-        elif changed := sorted(filter(is_file, drift(offer, call.args["name"]).changed.all)):
-            verdict = Verdict("run", f"{changed[0]} has changed in its worktree")
+        verdict = judge_merge(offer, drift(offer, call.args["name"])) or verdict
+    elif call.kind == "worktree" and any(map(is_file, drift(offer, call.place).changed.all)):
+        verdict = replace(verdict, unchecked=True)  # The fork lacks what has changed in the workspace.
     if verdict.action != "reuse" and selects(overrides.keep, call):
         verdict = Verdict("reuse", unchecked=True)
     if verdict.action == "run":

@@ -59,13 +59,23 @@ def judge(offer: Offer, drift: Drift) -> Verdict:
     return replace(verdict, unchecked=verdict.unchecked or offer.trace.used_shell)
 
 
+def judge_merge(offer: Offer, inside: Drift) -> Verdict | None:
+    """Why a merge must run again although the workspace is as it left it, given the drift of its worktree."""
+    if not offer.value["merged"]:
+        return Verdict("run", "it met a conflict before")
+    later = (path for made, _, paths in inside.received if made > offer.recorded.made for path in paths)
+    if changed := set(filter(is_file, (*inside.changed.all, *later))):
+        return Verdict("run", f"{min(changed)} has changed in its worktree")
+    return None
+
+
 def _judge_changes(offer: Offer, drift: Drift) -> Verdict:
     call, trace = offer.recorded.call, offer.trace
     command, blind = call.kind == "run", ANY_FILE in drift.changed.all
     if command and (check := call.args.get("check")):
         if check["attempt"] in (0, offer.source.last_attempt.get(check["name"])):
             return Verdict("run", "the last check of a verification always runs")
-    elif command and drift.lost_ignored and _is_setup(offer) and not any(map(is_file, trace.wrote)):
+    elif command and drift.lost_ignored and _may_have_installed(offer):
         return Verdict("run", "its worktree was made again, without the ignored files that it may have installed")
     if not drift.changed.all:
         return Verdict("reuse", unchecked=offer.recorded.unchecked)
@@ -111,6 +121,13 @@ def _is_setup(offer: Offer) -> bool:
     return (
         succeeded(offer.recorded) and offer.source.first_ask.get(offer.recorded.call.place, 0) > offer.recorded.settled
     )
+
+
+def _may_have_installed(offer: Offer) -> bool:
+    """One that also wrote files is left alone: run again, it could write over the work that followed it."""
+    recorded = offer.recorded
+    before_check = succeeded(recorded) and offer.source.first_check.get(recorded.call.place, 0) > recorded.settled
+    return (before_check or _is_setup(offer)) and not any(map(is_file, offer.trace.wrote))
 
 
 def _first(paths: set[str]) -> str:

@@ -30,6 +30,8 @@ class Source:
     """Its calls, by where each ran."""
     first_ask: dict[str, int] = field(default_factory=dict)
     """By place: the position of its first ask there. Every ask counts for the workspace."""
+    first_check: dict[str, int] = field(default_factory=dict)
+    """By place: the position of the first command that a verification ran there."""
     last_ask_write: dict[str, int] = field(default_factory=dict)
     """By place: the position at which an ask last wrote there."""
     last_attempt: dict[str, int] = field(default_factory=dict)
@@ -80,9 +82,15 @@ class History:
         """Takes in the `wrote` events that a run died before storing."""
         record = self.records[run]
         for data in writes:
-            record.apply(Entry(record.cursor + 1, 0, "wrote", None, data))
+            record.apply(Entry(record.cursor + 1, record.latest, "wrote", None, data))
         if writes:
             self._index()
+
+    def written_since(self, run: str, place: str) -> set[str]:
+        """The paths of a worktree that the chain's other runs have written since `run` began."""
+        began = min((recorded.time for recorded in self.records[run].calls.values()), default=0)
+        later = (record for record in self.records.values() if record.id != run and record.latest >= began)
+        return {path for record in later for path in record.files[place].own}
 
     def match(self, call: Call) -> Offer | None:
         return self._offers.get((call.key, call.nth, call.after))
@@ -158,6 +166,8 @@ class History:
 
     def _add_command(self, source: Source, offer: Offer) -> None:
         recorded, args = offer.recorded, offer.recorded.call.args
+        if "check" in args:
+            source.first_check.setdefault(recorded.call.place, recorded.made)
         if args.get("once") and (recorded.began or recorded.outcome):
             earlier = self.once.get(args["once"])
             if not (earlier and succeeded(earlier.recorded)) or succeeded(recorded):

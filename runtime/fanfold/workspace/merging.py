@@ -2,41 +2,54 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+from anyio.to_thread import run_sync
 
 from fanfold.contract.changes import Version
-from fanfold.workspace import children, repository
+from fanfold.workspace import children
 from fanfold.workspace.snapshots import Store
 from fanfold.workspace.snapshots.objects import LINK
 from fanfold.workspace.snapshots.restore import obstacle
+
+Displaced: TypeAlias = Mapping[str, Sequence[Sequence[Version]]]
+"""By path, for each merge that wrote it: what the workspace held before, and the ancestor that it was merged from.
+
+Where both are the worktree's base, nothing is noted.
+"""
 
 
 class Merge(NamedTuple):
     versions: dict[str, Version]
     """What to write in the workspace."""
     conflicts: list[str]
+    displaced: Displaced
+    """As it will be after this merge."""
 
 
-async def plan(store: Store, root: Path, base: str, merged: str, tree: str) -> Merge:
-    """The worktree began as the tree `base`, held `merged` when it was last merged, and now holds `tree`."""
+async def plan(store: Store, root: Path, base: str, merged: str, tree: str, displaced: Displaced) -> Merge:
+    """The worktree began as the tree `base`, held `merged` when it was last merged, and now holds `tree`.
+
+    What was merged before is not applied twice, unless the file is back as it was before that merge.
+    """
     paths = (await store.diff(base, tree)).keys() | (await store.diff(merged, tree)).keys()
     first, last, theirs = [await store.lookup(state, paths) for state in (base, merged, tree)]
-    paths -= await _ignored(root, [path for path in paths if first[path] is None])
-    merge = Merge({}, [])
-    for path in sorted(paths):
-        ours, wanted = store.version(root, path), theirs[path]
-        if ours not in (first[path], last[path], wanted):
-            if wanted == last[path]:
-                continue
-            if (wanted := await _blend(store, last[path], ours, wanted)) is None:
-                merge.conflicts.append(path)
-                continue
-        if wanted != ours:
+    present = await run_sync(lambda: {path: store.version(root, path) for path in sorted(paths)})
+    merge = Merge({}, [], after := dict(displaced))
+    for path, ours in present.items():
+        ancestors = {first[path]: first[path]} | {pair[0]: pair[1] for pair in displaced.get(path, ())}
+        ancestor, wanted = last[path] if ours == last[path] else ancestors.get(ours, last[path]), theirs[path]
+        if wanted in (ancestor, ours):
+            continue
+        if ours != ancestor and (wanted := await _blend(store, ancestor, ours, wanted)) is None:
+            merge.conflicts.append(path)
+        elif wanted != ours:
             merge.versions[path] = wanted
+            if not ours == ancestor == first[path]:
+                after[path] = [*displaced.get(path, ()), [ours, ancestor]]
     removed = {path for path, version in merge.versions.items() if version is None}
     merge.conflicts.extend(
         path for path, version in merge.versions.items() if version and obstacle(root, path, removed)
@@ -62,15 +75,3 @@ async def _blend(store: Store, base: Version, ours: Version, theirs: Version) ->
             Path(folder, name).write_bytes(content)
         done = await children.git(Path(folder), "merge-file", "-p", "-q", "ours", "base", "theirs")
     return None if done.code else f"{mode}:{store.objects.put(b'blob', done.output)}"
-
-
-async def _ignored(root: Path, paths: Collection[str]) -> set[str]:
-    """The workspace can have ignore rules that its copy lacks, in its repository or in the folders above it."""
-    found = await repository.locate(root) if paths else None
-    if found is None or await repository.disowns(found):
-        return set()
-    asked = os.fsencode("".join(f"./{path}\0" for path in paths))
-    return {
-        path.removeprefix("./")
-        for path in (await children.git(root, "check-ignore", "-z", "--stdin", stdin=asked)).paths
-    }
