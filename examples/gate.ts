@@ -1,0 +1,35 @@
+/* workflow
+description: Has an agent make a change, and opens a pull request only if the project's own check passes.
+whenToUse: For unattended work. It needs gh, and commits all that is in the work tree, so start from a clean one.
+args:
+  task: { type: string, default: Make the failing tests pass., description: The change to make. Its first line is the title. }
+  command: { type: string, default: npm test, description: The shell command that CI runs. }
+  protect: { type: string, default: "tests/**", description: A glob of files that the agent may not change. }
+  attempts: { type: number, default: 3, description: How many tries it gets. }
+*/
+async function must(step: Promise<WorldRunResult>): Promise<string> {
+  const { exitCode, stdout, stderr } = await step;
+  if (exitCode !== 0) throw new Error(`The change is green, but could not be shipped:\n${stdout}${stderr}`);
+  return stdout.trim();
+}
+
+phase("Change");
+const outcome = await verify.loop("author", {
+  task: `${args.task}\n\nDo not commit or push. \`${args.command}\` will be run on your work.`,
+  check: verify.command("sh", ["-c", args.command], { timeoutMs: 20 * 60_000 }),
+  protect: [args.protect],
+  maxAttempts: args.attempts,
+});
+// On red the run ends here, with the last failure and exit status 1.
+verify.require(outcome);
+
+// With `once`, neither a resume nor an amend repeats a step that has succeeded.
+phase("Ship");
+const branch = `fanfold/${run.chainId}`;
+const title = args.task.split("\n")[0].slice(0, 72);
+const body = `${outcome.best.reply}\n\n\`${args.command}\` ${outcome.summary}.`;
+await must(world.run("git", ["switch", "--create", branch], { once: "branch" }));
+await must(world.run("git", ["add", "--all"]));
+await must(world.run("git", ["commit", "--message", title], { once: "commit" }));
+await must(world.run("git", ["push", "--set-upstream", "origin", branch], { once: "push" }));
+return must(world.run("gh", ["pr", "create", "--title", title, "--body-file", "-"], { stdin: body, once: "pull request" }));
