@@ -1,6 +1,6 @@
 // The checks of `verify`: each turns the state of the files into a verdict. One that cannot run is a failure.
 
-import type { Conversation, Converse } from "./agents.ts";
+import type { Conversation } from "./agents.ts";
 import { commandArgs } from "./calls.ts";
 import { describe } from "./values.ts";
 import { CallError, type Where, type Wire } from "./wire.ts";
@@ -12,19 +12,18 @@ type CommandOptions = Parameters<typeof verify.command>[2];
 /** One application of a check. */
 export interface Trial {
   wire: Wire;
-  converse: Converse;
   where: Where;
   name: string;
   /** From 1 in a loop. The commands of attempt 0 are never reused. */
   attempt: number;
   worktree: Worktree | undefined;
   dryRun: boolean;
-  /** Only commands are judged; everything else has just passed. */
-  commandsOnly: boolean;
-  /** Every critic of this verification so far. */
-  critics: Conversation[];
+  /** Starts this verification's next critic. */
+  newCritic(persona: AgentPersona): Conversation;
   /** Set when a command's outcome came from an earlier run. */
   reused: boolean;
+  /** Set when a critic or a custom check had a say, either of which may have gone by reused calls. */
+  indirect: boolean;
 }
 
 export class Check {
@@ -33,10 +32,14 @@ export class Check {
 
 const KEPT_CHARACTERS = 8000;
 const SEVERITIES = ["blocker", "major", "minor"];
-const PASS: Verdict = { passed: true, score: 1, issues: [], output: "" };
 
 export function tail(text: string, length: number): string {
-  return text.length <= length ? text : `[the start is left out]\n${text.slice(-length)}`;
+  return text.length <= length ? text : `[the start is left out]\n${text.slice(-length).toWellFormed()}`;
+}
+
+export function oneLine(text: string, length: number): string {
+  const line = text.replace(/\s+/g, " ").trim();
+  return line.length <= length ? line : `${line.slice(0, length).toWellFormed()}...`;
 }
 
 export function red(message: string, output = ""): Verdict {
@@ -49,15 +52,19 @@ export async function apply(check: unknown, trial: Trial): Promise<Verdict> {
     return await check.judge(trial);
   } catch (error) {
     const cause = error instanceof CallError ? `${error.code}: ${error.message}` : describe(error);
-    return red(`The check could not run: ${cause}`, cause);
+    const message = `The check could not run: ${cause}`;
+    return red(message, message);
   }
 }
 
 export function command(cmd: string, argv?: readonly string[], opts?: CommandOptions): Check {
   const passOn = opts?.passOn ?? "exit-zero";
   return new Check(async (trial) => {
+    // An empty pattern would pass anything.
+    if (!/^(exit-zero$|regex:.|jq:\s*\S)/s.test(passOn)) {
+      throw new TypeError(`passOn must be exit-zero, regex:PATTERN or jq:FILTER, not "${passOn}"`);
+    }
     const pattern = passOn.startsWith("regex:") ? new RegExp(passOn.slice("regex:".length), "m") : undefined;
-    if (!pattern && passOn !== "exit-zero" && !passOn.startsWith("jq:")) throw new TypeError(`passOn cannot be "${passOn}"`);
     // A predicate needs all of stdout, while an exit code should not be lost to a flood of output.
     const output = opts?.output ?? (passOn === "exit-zero" ? { tail: 1 << 20 } : "full");
     const args = {
@@ -75,7 +82,9 @@ export function command(cmd: string, argv?: readonly string[], opts?: CommandOpt
 
     const streams = [ran.stdout, ran.stderr].filter((stream) => stream.trim());
     const text = streams.map((stream) => (opts?.output ? stream : tail(stream, KEPT_CHARACTERS))).join("\n");
-    return problem === null ? { ...PASS, issues: [], output: text } : red(`\`${[cmd, ...(argv ?? [])].join(" ")}\` ${problem}`, text);
+    if (problem === null) return { passed: true, score: 1, issues: [], output: text };
+    const words = [cmd, ...(argv ?? [])].map((word) => (/^\S+$/.test(word) ? word : `'${word}'`));
+    return red(`\`${oneLine(words.join(" "), 200)}\` ${problem}`, text);
   });
 }
 
@@ -103,14 +112,13 @@ const JUDGEMENT = {
 
 export function critic({ rubric, files, model }: Parameters<typeof verify.critic>[0]): Check {
   return new Check(async (trial) => {
-    if (trial.commandsOnly) return PASS;
+    if (!rubric.trim() || !files.length) throw new TypeError("a critic needs a rubric and at least one file");
+    trial.indirect = true;
     const { wire, where, worktree } = trial;
     for (const path of trial.dryRun ? [] : files) {
       if (!(await wire.call("exists", { path, worktree: placeOf(worktree) }, where))) return red(`${path} does not exist`);
     }
-    const persona = { system: CRITIC, tools: "readonly", model, worktree } as AgentPersona;
-    const judge = trial.converse(`${trial.name}/critic#${trial.critics.length + 1}`, persona, where);
-    trial.critics.push(judge);
+    const judge = trial.newCritic({ system: CRITIC, tools: "readonly", model, worktree } as AgentPersona);
     const list = files.map((path) => `- ${path}`).join("\n");
     const text = `Read each of these files; \`read\` shows images too.\n${list}\n\nJudge them by this rubric:\n${rubric}`;
     const found = await judge.ask<Omit<Verdict, "output">>(text, where, { schema: JUDGEMENT });
@@ -123,7 +131,7 @@ export function critic({ rubric, files, model }: Parameters<typeof verify.critic
 
 export function custom(judge: Parameters<typeof verify.custom>[0]): Check {
   return new Check(async (trial) => {
-    if (trial.commandsOnly) return PASS;
+    trial.indirect = true;
     const found = await judge();
     const [passed, output] = [found.passed === true, String(found.output ?? "")];
     const score = Number.isFinite(found.score) ? Math.min(1, Math.max(0, found.score as number)) : Number(passed);

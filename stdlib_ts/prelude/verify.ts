@@ -1,7 +1,7 @@
 // `verify.run` and `verify.loop`. They are made of ordinary calls, so they resume and amend like any script.
 
 import type { Conversation, Converse } from "./agents.ts";
-import { all, apply, Check, command, critic, custom, red, tail, type Trial } from "./checks.ts";
+import { all, apply, Check, command, critic, custom, oneLine, red, tail, type Trial } from "./checks.ts";
 import { CallError, failure, type Where, type Wire } from "./wire.ts";
 import { placeOf } from "./worktrees.ts";
 
@@ -12,16 +12,19 @@ type Changes = Record<string, [before: string | null, after: string | null]>;
 /** What an agent's latest ask cost (null if unknown), which protected files it had to give up, and what it changed. */
 interface Account { costUsd: number | null; putBack: string[]; changes: Changes }
 
+/** The answer to a second account of one ask: whether an earlier run went on to later attempts, and what they changed. */
+interface Sequel { overtaken?: boolean; changes: Changes }
+
 const FED_BACK_CHARACTERS = 16_000;
 const SHOWN_CHARACTERS = 2000;
 // The worker may have done the work before failing in these ways, and only the check can say.
 const STILL_CHECKED = ["TurnLimit", "ContextLimit", "Refusal"];
 
-const firstIssue = (verdict: Verdict): string => verdict.issues[0]?.message ?? "the check did not pass";
-
-function lastLine({ output, issues }: Verdict): string {
-  const line = output.trim().split("\n").at(-1)?.trim().slice(-200) ?? "";
-  return line && !issues.some(({ message }) => line.includes(message) || message.includes(line)) ? `: ${line}` : "";
+/** The worst issue, and the output's last line where that adds to it. */
+function gist({ output, issues }: Verdict): string {
+  const line = output.trim().split("\n").at(-1)?.trim().slice(-200).toWellFormed() ?? "";
+  const adds = line && !issues.some(({ message }) => line.includes(message) || message.endsWith(line));
+  return oneLine(issues[0]?.message ?? "the check did not pass", 400) + (adds ? `: ${oneLine(line, 200)}` : "");
 }
 
 function explain(verdict: Verdict, length: number): string {
@@ -30,23 +33,16 @@ function explain(verdict: Verdict, length: number): string {
 }
 
 class Verification {
-  readonly critics: Conversation[] = [];
-
-  constructor(private readonly id: number, private readonly base: Omit<Trial, "attempt" | "commandsOnly" | "critics" | "reused">) {
+  constructor(private readonly id: number, private readonly base: Omit<Trial, "attempt" | "reused" | "indirect">) {
     this.note({});
   }
 
-  async judge(check: verify.Check, attempt: number): Promise<Verdict> {
-    const trial: Trial = { ...this.base, attempt, commandsOnly: false, critics: this.critics, reused: false };
-    const verdict = await apply(check, trial);
-    if (!verdict.passed || !trial.reused || attempt === 0) return verdict;
-    // An edit has made an earlier attempt the last. Its commands passed on files that later attempts have changed.
-    const now = await apply(check, { ...trial, attempt: 0, commandsOnly: true });
-    return now.passed ? verdict : now;
+  trial(attempt: number): Trial {
+    return { ...this.base, attempt, reused: false, indirect: false };
   }
 
   record(attempt: number, verdict: Verdict): void {
-    const issues = verdict.issues.slice(0, 20).map((issue) => ({ ...issue, message: issue.message.slice(0, SHOWN_CHARACTERS) }));
+    const issues = verdict.issues.slice(0, 20).map((issue) => ({ ...issue, message: issue.message.slice(0, SHOWN_CHARACTERS).toWellFormed() }));
     this.note({ attempt: { ...verdict, attempt, issues, output: tail(verdict.output, SHOWN_CHARACTERS) } });
   }
 
@@ -64,25 +60,43 @@ function prompt(opts: Options, last: Verdict | undefined): string {
   return opts.respawn ? `${opts.task}${guarded}\n\nAn earlier attempt is already in the files. ${failed}` : failed;
 }
 
+function putBack(paths: string[]): Verdict {
+  const shown = paths.slice(0, 20).join(", ") + (paths.length > 20 ? ` and ${paths.length - 20} more` : "");
+  const message = `These protected files were changed, and have been put back: ${shown}. Leave them as they are.`;
+  return red(message, message);
+}
+
 function checkBounds(opts: Options, where: Where): void {
   const invalid = (message: string) => failure({ code: "InvalidArgument", message: `verify.loop: ${message}` }, where);
   if (typeof opts?.task !== "string" || !opts.task.trim()) throw invalid("`task` must say what to do.");
   if (!(opts.check instanceof Check)) throw invalid("`check` must come from verify.command, critic, custom or all.");
-  const { maxAttempts = 3, maxCostUsd = 0, maxMs = 0 } = opts;
+  const [maxAttempts, maxCostUsd, maxMs] = [opts.maxAttempts ?? 3, opts.maxCostUsd ?? 0, opts.maxMs ?? 0];
   if (!Number.isInteger(maxAttempts) || maxAttempts < 1) throw invalid("`maxAttempts` must be a whole number from 1.");
   if (!(maxCostUsd >= 0 && maxMs >= 0)) throw invalid("`maxCostUsd` and `maxMs` must be numbers from 0.");
+  const areGlobs = (given: unknown) => Array.isArray(given) && given.every((glob) => typeof glob === "string" && glob.trim());
+  if (!areGlobs(opts.watch ?? []) || !areGlobs(opts.protect ?? [])) throw invalid("`watch` and `protect` must be arrays of globs.");
 }
 
 export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
   let begun = 0;
-  const begin = (name: string, worktree: Worktree | undefined, where: Where) =>
-    new Verification(++begun, { wire, converse, where, name: String(name), worktree, dryRun });
+  const criticsOf = new Map<string, number>(); // By name, since two verifications may share one.
+  const pretence = dryRun ? " (a dry run's commands and critics always pass)" : "";
+
+  function begin(name: string, worktree: Worktree | undefined, where: Where, critics: Conversation[] = []): Verification {
+    function newCritic(persona: AgentPersona): Conversation {
+      criticsOf.set(name, (criticsOf.get(name) ?? 0) + 1);
+      const judge = converse(`${name}/critic#${criticsOf.get(name)}`, persona, where);
+      critics.push(judge);
+      return judge;
+    }
+    return new Verification(++begun, { wire, where, name: String(name), worktree, dryRun, newCritic });
+  }
 
   async function run(name: string, check: verify.Check, opts?: { worktree?: Worktree }): Promise<Verdict> {
     const verification = begin(name, opts?.worktree, wire.here());
-    const verdict = await verification.judge(check, 0);
+    const verdict = await apply(check, verification.trial(0));
     verification.record(1, verdict);
-    const summary = verdict.passed ? "passed" : firstIssue(verdict) + lastLine(verdict);
+    const summary = verdict.passed ? `passed${pretence}` : gist(verdict);
     verification.note({ passed: verdict.passed, stopReason: verdict.passed ? "passed" : "budget-iter", summary });
     return verdict;
   }
@@ -92,13 +106,25 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
     checkBounds(opts, where);
     const given: AgentPersona = typeof opts.persona === "string" ? { system: opts.persona } : (opts.persona ?? {});
     const worktree = opts.worktree ?? given.worktree;
-    const [persona, verification] = [{ ...given, worktree } as AgentPersona, begin(name, worktree, where)];
+    const uncounted: Conversation[] = [];
+    const [persona, verification] = [{ ...given, worktree } as AgentPersona, begin(name, worktree, where, uncounted)];
     const guard = { watch: opts.watch, protect: opts.protect };
     const attempts: verify.Attempt[] = [];
     const changes: Changes[] = [];
     let worker = converse(name, persona, where);
     let [cost, ms] = [0, 0];
     let stopReason: verify.Outcome["stopReason"] | undefined;
+
+    /** The bound that ends the loop if this attempt is red. An unknown price is never taken for 0. */
+    async function boundMet(attempt: number, account: Account): Promise<typeof stopReason> {
+      for (const judge of opts.maxCostUsd == null ? [] : uncounted.splice(0)) {
+        cost += (await wire.call<Account>("verify.account", { agent: judge.index }, where)).costUsd ?? Infinity;
+      }
+      if (attempt >= (opts.maxAttempts ?? 3)) return "budget-iter";
+      if (opts.maxCostUsd != null && cost >= opts.maxCostUsd) return "budget-cost";
+      if (opts.maxMs != null && ms >= opts.maxMs) return "wall-clock";
+      return attempt > 1 && !Object.keys(account.changes).length ? "fixpoint" : undefined;
+    }
 
     while (!stopReason) {
       const attempt = attempts.length + 1;
@@ -109,28 +135,23 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
         throw error;
       });
       const account = await wire.call<Account>("verify.account", { ...guard, agent: worker.index }, where);
-      const critics = verification.critics.length;
-      const verdict = account.putBack.length
-        ? red(`These protected files were changed, and have been put back: ${account.putBack.join(", ")}. Leave them as they are.`)
-        : await verification.judge(opts.check, attempt);
-      attempts.push({ attempt, reply, verdict });
-      changes.push(account.changes);
-      verification.record(attempt, verdict);
-      const said = verdict.passed ? "passed" : `failed: ${firstIssue(verdict)}${lastLine(verdict)}`;
-      wire.note("log", { message: `${name}: attempt ${attempt} ${said}` }, where);
-
-      // An unknown price is never taken for 0, so under a cost bound it allows one attempt.
+      const trial = verification.trial(attempt);
+      let verdict = account.putBack.length ? putBack(account.putBack) : await apply(opts.check, trial);
+      let made = account.changes;
       cost += account.costUsd ?? Infinity;
-      for (const judge of opts.maxCostUsd === undefined ? [] : verification.critics.slice(critics)) {
-        cost += (await wire.call<Account>("verify.account", { agent: judge.index }, where)).costUsd ?? Infinity;
-      }
-      if (opts.maxMs !== undefined) ms += await wire.call<number>("verify.clock", { agent: worker.index }, where);
+      if (opts.maxMs != null) ms += await wire.call<number>("verify.clock", { agent: worker.index }, where);
 
-      if (verdict.passed) stopReason = "passed";
-      else if (attempt >= (opts.maxAttempts ?? 3)) stopReason = "budget-iter";
-      else if (opts.maxCostUsd !== undefined && cost >= opts.maxCostUsd) stopReason = "budget-cost";
-      else if (opts.maxMs !== undefined && ms >= opts.maxMs) stopReason = "wall-clock";
-      else if (attempt > 1 && !Object.keys(account.changes).length) stopReason = "fixpoint";
+      if ((trial.reused || trial.indirect) && (verdict.passed || (await boundMet(attempt, account)))) {
+        // An edit can make an earlier attempt the last. Its verdict is then about files that later attempts changed.
+        const sequel = await wire.call<Sequel>("verify.account", { ...guard, agent: worker.index }, where);
+        if (trial.reused || sequel.overtaken) verdict = await apply(opts.check, verification.trial(0));
+        made = { ...sequel.changes, ...made };
+      }
+      attempts.push({ attempt, reply, verdict });
+      changes.push(made);
+      verification.record(attempt, verdict);
+      wire.note("log", { message: `${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${gist(verdict)}`}` }, where);
+      stopReason = verdict.passed ? "passed" : await boundMet(attempt, account);
     }
 
     const last = attempts.at(-1) as verify.Attempt;
@@ -148,8 +169,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
       "wall-clock": " (maxMs has passed)",
       fixpoint: " (the last changed nothing)",
     }[stopReason as string] ?? "";
-    const failed = `gave up after ${count}${bound}: ${firstIssue(last.verdict)}${lastLine(last.verdict)}`;
-    const summary = passed ? `passed after ${count}` : failed.replace(/\s+/g, " ").slice(0, 600);
+    const summary = passed ? `passed after ${count}${pretence}` : `gave up after ${count}${bound}: ${gist(last.verdict)}`;
     verification.note({ passed, stopReason, summary });
     return { passed, stopReason, attempts, best, summary };
   }

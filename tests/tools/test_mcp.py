@@ -119,3 +119,21 @@ def test_a_server_that_ends_in_mid_call_stops_its_runs_and_commands(project, end
     assert not any(is_alive(int(project.read(name))) for name in ("run", "snippet"))
     project.write({"again": ""})
     assert project.json("resume", run_id)["result"] == "done" and project.runs_of("build") == 1
+
+
+@pytest.mark.anyio
+async def test_a_check_is_accepted_by_the_clients_user(project, server):
+    shown, actions = [], ["decline", "accept"]
+
+    async def elicit(_, params):
+        shown.append(params.message)
+        return types.ElicitResult(action=actions.pop(0), content={"approve": True})
+
+    project.write({"out": "done"})
+    async with server(elicitation_callback=elicit) as call:
+        await call("check", action="declare", artifact="out", cmd="grep -q done out")
+        await call.refused("check", action="accept")
+        await call.refused("check", action="run")
+        await call("check", action="accept")
+        assert (await call("check", action="run"))["verified"]
+    assert len(shown) == 2 and "grep -q done out" in shown[0]

@@ -27,6 +27,8 @@ from fanfold.workspace import search
 from fanfold.workspace.place import Place, TrackedPlace
 
 _MOST_WATCHED = 20_000
+_BYTECODE = "__pycache__"
+"""Merely running protected tests writes here, so it is put back without failing the attempt."""
 
 
 class Verifying:
@@ -49,7 +51,23 @@ class Verifying:
             yield
         finally:
             with anyio.CancelScope(shield=True):
-                await place.adopt(ask.n, await self._named(place, globs) - before)
+                await self._adopt(ask, place, await self._named(place, globs) - before)
+
+    async def _adopt(self, ask: Call, place: TrackedPlace, new: set[str]) -> None:
+        """Blames an ask for those new files that no scan can find, because git ignores them.
+
+        One that its shell named is being watched already, but only from after it was made.
+        """
+        traces = self._places.wrote
+        # Earlier calls may have written a path that was since removed, and that this ask has made again.
+        claimed = {path for n, trace in traces.items() if n >= ask.n for path in trace.wrote}
+        unclaimed = [path for path in new if path not in claimed]
+        if unclaimed and (tree := await place.snapshot()):
+            hidden = [path for path, version in (await place.store.lookup(tree, unclaimed)).items() if version is None]
+            if changes := {path: (None, now) for path, now in place.versions(hidden).items() if now}:
+                where = {"place": ask.place} if ask.place else {}
+                self._job.journal.append("wrote", {"calls": [ask.n], "changes": changes, **where})
+                traces[ask.n].add_changes(dict(changes))
 
     async def _named(self, place: Place, globs: list[str]) -> set[str]:
         found: set[str] = set()
@@ -60,6 +78,9 @@ class Verifying:
         return found
 
     async def account(self, call: Call, place: Place) -> dict[str, Any]:
+        """The first account of an ask says what it did. A second, made as a loop ends, says what came after it."""
+        if call.nth > 1:
+            return await self._sequel(call, place)
         wrote, spend = self._work(call)
         changed = {path: change for path, change in wrote.items() if change[0] != change[1]}
         protected = sorted(path for path in changed if is_file(path) and _within(call.args.get("protect", ()), path))
@@ -68,14 +89,24 @@ class Verifying:
             # What has changed again since an earlier run's ask is no longer that ask's doing.
             due = [path for path in protected if live or place.store.peek(place.root, path) == changed[path][1]]
             await self.restore(call, place, {path: changed[path][0] for path in due})
-        watch = call.args.get("watch")
-        watched = {
-            path: change
-            for path, change in changed.items()
-            if path not in protected
-            and (path == ANY_FILE or (is_file(path) and (watch is None or _within(watch, path))))
-        }
-        return {"costUsd": spend.dollars, "putBack": protected, "changes": watched}
+        blamed = [path for path in protected if _BYTECODE not in path.split("/")]
+        return {"costUsd": spend.dollars, "putBack": blamed, "changes": _watched(call, changed)}
+
+    async def _sequel(self, call: Call, place: Place) -> dict[str, Any]:
+        """What later attempts, in earlier runs, wrote on top of a reused ask."""
+        history, later = self._job.history, Trace()
+        self._job.journal.append("saw", {"globs": [["**", False]]}, call.n)  # So a still later run asks again.
+        if (ask := history.find(call.after)) and (check := ask.call.args.get("check")):
+            made = (recorded for record in history.records.values() for recorded in record.calls.values())
+            for other in sorted(made, key=lambda recorded: recorded.time):
+                same_loop = other.call.kind == "ask" and other.call.args.get("check", {}).get("name") == check["name"]
+                if same_loop and other.trace and other.time > ask.time:
+                    later = later.then(other.trace)
+        if isinstance(place, TrackedPlace) and (paths := list(filter(is_file, later.wrote))):
+            # As new work, these make any call that saw them run live when the check is applied again.
+            async with place.writing(call.n, paths):
+                pass
+        return {"overtaken": bool(later.wrote), "changes": _watched(call, later.wrote)}
 
     def _work(self, call: Call) -> tuple[Changes, Spend]:
         """What the ask before this call wrote and cost, wherever it ran."""
@@ -106,6 +137,15 @@ class Verifying:
                         await place.store.restore(place.root, files)
             except FanfoldError as error:
                 raise CallFailed("GitFailed", f"Files could not be put back. {error.message}") from error
+
+
+def _watched(call: Call, changes: Changes) -> Changes:
+    watch, protect = call.args.get("watch"), call.args.get("protect", ())
+    return {
+        path: change
+        for path, change in changes.items()
+        if path == ANY_FILE or (is_file(path) and not _within(protect, path) and (not watch or _within(watch, path)))
+    }
 
 
 def _forms(glob: str) -> tuple[str, str]:

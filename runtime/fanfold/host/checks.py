@@ -7,14 +7,14 @@ the verdict comes from the same code as in any workflow.
 from __future__ import annotations
 
 import fcntl
-import glob
 import json
 import os
+import re
 import secrets
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -85,9 +85,12 @@ class Checks:
     async def run(self) -> Standing:
         with self._locked():
             task = self._required()
-            _check_runnable(task, await self._artifact(task, keep=False))
-            verdict, cost = await self._judge(task.spec)
             state = await self._artifact(task, keep=True)
+            _check_runnable(task, state)
+            verdict, cost = await self._judge(task.spec)
+            now = await self._artifact(task, keep=True)
+            if task.spec.kind == "bash":  # It may build the artifact. What changes under a critic was not judged.
+                state = now
             if not state and verdict["passed"]:
                 missing = {"severity": "blocker", "message": f"{task.spec.artifact} does not exist"}
                 verdict |= {"passed": False, "score": 0, "issues": [missing]}
@@ -96,7 +99,7 @@ class Checks:
             verdict["output"] = verdict["output"][-_VERDICT_OUTPUT:]
             task.iterations.append(Iteration(number, verdict, state, cost, str(observation), time.time()))
             self._save(task)
-        return Standing(task, state)
+        return Standing(task, now)
 
     async def close(self, reason: str, restore_best: bool) -> Standing:
         if reason not in REASONS:
@@ -171,10 +174,13 @@ class Checks:
         """The version of the file, or of each file in the folder that git does not ignore."""
         root, store, paths = self.archive.workspace, self._store(task), [task.spec.artifact]
         if (root / task.spec.artifact).is_dir():
-            pattern = "**" if task.spec.artifact in ("", ".") else glob.escape(task.spec.artifact) + "/**"
+            folder = re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", task.spec.artifact)
+            pattern = "**" if folder in ("", ".") else f"{folder}/**"
             paths = await search.glob(root, pattern, replace(self.settings.limits, glob_paths=1_000_000))
         look = store.version if keep else store.peek
-        return await run_sync(lambda: {path: version for path in paths if (version := look(root, path))})
+        return await run_sync(
+            lambda: {path: version for path in _with_targets(root, paths) if (version := look(root, path))}
+        )
 
     def _store(self, task: Task) -> Store:
         return Store(self._folder() / task.id)
@@ -220,6 +226,15 @@ class Checks:
             os.close(descriptor)
 
 
+def _with_targets(root: Path, paths: list[str]) -> Iterator[str]:
+    """A link's version says nothing of the bytes behind it."""
+    for path in paths:
+        yield path
+        if os.path.islink(root / path):
+            with suppress(CallFailed):
+                yield files.resolve(root, path)[1]
+
+
 def _shell() -> str:
     return "bash" if shutil.which("bash") else "sh"
 
@@ -228,6 +243,10 @@ def _check_runnable(task: Task, now: dict[str, Version]) -> None:
     if not task.accepted_at:
         raise Refused("NotApproved", "The task is still a draft. Show it to your user, then accept it.")
     if reason := task.spent_budget():
+        if task.is_green(now):
+            raise Refused(
+                "BudgetSpent", "The task has passed, and has no budget left. Close it with the reason passed."
+            )
         advice = "Report the best so far, and close the task. A new one can be declared with a larger budget."
         raise Refused("BudgetSpent", f"The task has stopped on {reason}. {advice}")
     if task.stop_reason() == "fixpoint" and now == task.iterations[-1].files:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from fanfold.contract.errors import Refused
 
 FORMAT = 1
 REASONS = ("passed", "budget-iter", "budget-cost", "wall-clock", "fixpoint", "user-closed")
+_PASS_ON = re.compile(r"exit-zero\Z|regex:.|jq:\s*\S", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +35,9 @@ class Spec:
         problems = {
             f"A {self.kind} check needs `{needed}`.": not (getattr(self, needed) or "").strip(),
             f"A {self.kind} check would not use `{stray}`. Drop it, or change `kind`.": getattr(self, stray),
-            "`passOn` must be exit-zero, regex:PATTERN or jq:FILTER.": self.pass_on != "exit-zero"
-            and not self.pass_on.startswith(("regex:", "jq:")),
+            "`passOn` must be exit-zero, regex:PATTERN or jq:FILTER.": not _PASS_ON.match(self.pass_on),
+            "A critic would not use `passOn`. Drop it.": self.kind == "critic" and self.pass_on != "exit-zero",
+            "Only a critic has a model. Drop `modelOverride`.": self.kind == "bash" and self.model_override,
             "`maxIter` must be 1 or more.": self.max_iter < 1,
             "`maxCostUsd`, `maxMs` and `timeoutMs` must be above 0.": any(
                 bound is not None and not 0 < bound < 1e15

@@ -9,12 +9,10 @@ import sys
 from collections import deque
 from contextlib import suppress
 
-CPU_SECONDS = 10
-
 
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    for limit, value in ((resource.RLIMIT_CPU, CPU_SECONDS), (resource.RLIMIT_AS, 2 << 30)):
+    for limit, value in ((resource.RLIMIT_CPU, int(sys.argv[2])), (resource.RLIMIT_AS, 2 << 30)):
         with suppress(ValueError, OSError):  # macOS cannot cap the address space.
             resource.setrlimit(limit, (value, value))
     sys.path.append(sys.argv[1])

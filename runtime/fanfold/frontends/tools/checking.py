@@ -53,7 +53,7 @@ async def _check(context: Context, given: _Check) -> Reply:
         if not given.artifact:
             raise Refused("InvalidArgument", "Give `artifact`: the file or folder that the check is about.")
         return _reply(await checks.declare(Spec(**{"kind": "critic" if given.rubric else "bash", **fields})))
-    if fields and (task := (await checks.status()).task):
+    if fields and given.reason != "user-closed" and (task := (await checks.status()).task):
         for name in (name for name, value in fields.items() if value != getattr(task.spec, name)):
             field = _Check.model_fields[name].alias or name
             raise Refused(
