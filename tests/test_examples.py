@@ -9,7 +9,11 @@ from fanfold.testing import submit, tool
 EXAMPLES = Path(__file__).parent.parent / "examples"
 NOTE = "TODO: name it"
 RENAME = {"pattern": r"old\(", "change": "Call new() in its place."}
-REQUIRED = {"fix-until-green.ts": {"command": "false"}, "migrate.ts": RENAME}
+REQUIRED = {
+    "fix-until-green.ts": {"command": "false"},
+    "migrate.ts": RENAME,
+    "fleet.ts": {"glob": "*.py", "change": "c", "test": "false", "suite": "false"},
+}
 
 
 def items(summary, name):

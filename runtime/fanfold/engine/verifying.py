@@ -51,23 +51,10 @@ class Verifying:
             yield
         finally:
             with anyio.CancelScope(shield=True):
-                await self._adopt(ask, place, await self._named(place, globs) - before)
-
-    async def _adopt(self, ask: Call, place: TrackedPlace, new: set[str]) -> None:
-        """Blames an ask for those new files that no scan can find, because git ignores them.
-
-        One that its shell named is being watched already, but only from after it was made.
-        """
-        traces = self._places.wrote
-        # Earlier calls may have written a path that was since removed, and that this ask has made again.
-        claimed = {path for n, trace in traces.items() if n >= ask.n for path in trace.wrote}
-        unclaimed = [path for path in new if path not in claimed]
-        if unclaimed and (tree := await place.snapshot()):
-            hidden = [path for path, version in (await place.store.lookup(tree, unclaimed)).items() if version is None]
-            if changes := {path: (None, now) for path, now in place.versions(hidden).items() if now}:
-                where = {"place": ask.place} if ask.place else {}
-                self._job.journal.append("wrote", {"calls": [ask.n], "changes": changes, **where})
-                traces[ask.n].add_changes(dict(changes))
+                new = await self._named(place, globs) - before
+                # Earlier calls may have written a path that was since removed, and that this ask has made again.
+                claimed = {path for n, trace in self._places.wrote.items() if n >= ask.n for path in trace.wrote}
+                await place.adopt(ask.n, new - claimed)
 
     async def _named(self, place: Place, globs: list[str]) -> set[str]:
         found: set[str] = set()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from fanfold.contract.entries import Entry
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.host.reader import read_record
 from fanfold.journal import StoredRun
-from fanfold.replay.decide import selects
+from fanfold.replay.decide import Overrides, selects
 from fanfold.replay.history import History
 from fanfold.replay.record import Record
 
@@ -55,9 +55,36 @@ def load(member: StoredRun | None, but: str | None = None) -> Chain:
     return Chain(runs, History(records), notices)
 
 
-def check_patterns(flag: str, patterns: Sequence[str], records: Sequence[Record]) -> None:
-    """A mistyped pattern would quietly cost money, or quietly keep what was meant to be redone."""
-    for pattern in patterns:
-        if not any(selects([pattern], recorded.call) for record in records for recorded in record.calls.values()):
-            advice = "Give a call's id, or a glob over the names of agents, command lines or paths."
-            raise Refused("InvalidArgument", f"{flag} {pattern!r} matches no call in this chain. {advice}")
+def load_for(member: StoredRun, overrides: Overrides) -> Chain:
+    """Refuses a pattern that matches nothing: it would quietly cost money, or keep what was meant to be redone."""
+    chain = load(member)
+    calls = [recorded.call for record in chain.history.records.values() for recorded in record.calls.values()]
+    for flag, patterns in vars(overrides).items():
+        for pattern in patterns:
+            if not any(selects([pattern], call) for call in calls):
+                advice = "Give a call's id, or a glob over the names of agents, command lines or paths."
+                message = f"{flag.replace('_', '-')} {pattern!r} matches no call in this chain. {advice}"
+                raise Refused("InvalidArgument", message)
+    return chain
+
+
+def check_resumable(stored: StoredRun, record: Record, rulings: Overrides) -> None:
+    ending = record.ended or {"status": "stopped", "stopReason": "interrupted"}
+    if ending["status"] != "stopped":
+        raise Refused(
+            "NotResumable", f"Run {stored.id} has {ending['status']}. Amend it to go on from its finished work."
+        )
+    if ending["stopReason"] == "superseded":
+        raise Refused("NotResumable", f"Run {stored.id} was superseded. {ending['message']} Resume or amend that one.")
+    for other in stored.chain():
+        if other != stored and other.is_owned():
+            raise Refused("RunBusy", f"Run {other.id} of the same chain is running. Wait for it, or stop it first.")
+    waiting = [
+        recorded.call for recorded in record.calls.values() if recorded.outcome is None and "once" in recorded.call.args
+    ]
+    for pattern in (*rulings.redo, *rulings.assume_done):
+        if not any(selects([pattern], call) for call in waiting):
+            advice = "A resume keeps all finished work; amend with redo to run a finished call again."
+            raise Refused(
+                "InvalidArgument", f"{pattern!r} matches no unfinished `once` command of run {stored.id}. {advice}"
+            )

@@ -5,8 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from types import TracebackType
@@ -15,26 +14,24 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import anyio
 from anyio.to_thread import run_sync
 
-from fanfold.compiler import Compiler, decode
+from fanfold.compiler import Compiler
 from fanfold.contract.approval import Approver
 from fanfold.contract.errors import FanfoldError, Halt, Refused, ScriptFault
-from fanfold.contract.program import Checked, Diagnostic, Needs
-from fanfold.contract.settings import Settings
+from fanfold.contract.program import Needs
 from fanfold.engine.driver import Driver
-from fanfold.host import chains, config, control, permission, scripts
+from fanfold.host import chains, config, control, permission
 from fanfold.host.archive import Archive
 from fanfold.host.checks import Checks
+from fanfold.host.preparing import Preparer
 from fanfold.host.reader import Reader, read_record
 from fanfold.host.run import Run, as_model
 from fanfold.host.scripts import Arguments, Script
 from fanfold.host.starts import RunSettings, Start, per_run
 from fanfold.host.supervisor import Supervisor
-from fanfold.journal import StoredRun
 from fanfold.models.claude import Claude
 from fanfold.models.gateway import Gateway
 from fanfold.models.scripted import Scripted, ScriptedAgents
-from fanfold.replay.decide import Overrides, selects
-from fanfold.replay.record import Record
+from fanfold.replay.decide import Overrides
 from fanfold.views.summary import of_check
 
 if TYPE_CHECKING:
@@ -74,6 +71,7 @@ class Host:
         self._client = client
         self._attended = wait_for_answers
         self._compiler = Compiler(self._settings.limits)
+        self._preparer = Preparer(self._workspace, self._settings, self._compiler)
         self._entered: Supervisor | None = None
 
     @property
@@ -86,6 +84,8 @@ class Host:
         tasks = await anyio.create_task_group().__aenter__()
         model = Scripted(self._client) if isinstance(self._client, ScriptedAgents) else Claude(self._client)
         self._entered = Supervisor(self._archive.state, Gateway(model, self._settings), self._attended, tasks)
+        with suppress(OSError, FanfoldError):  # It gets ready while the first script is checked. A run reports a fault.
+            self._entered.nursery.warm()
         return self
 
     async def __aexit__(
@@ -114,7 +114,7 @@ class Host:
 
     async def check(self, script: Script) -> Summary:
         """Checks a script without running it. The status is `ok` or `refused`."""
-        return as_model(of_check((await self._compile(script))[0]))
+        return as_model(of_check((await self._preparer.check(script))[0]))
 
     async def eval(
         self,
@@ -126,7 +126,7 @@ class Host:
     ) -> Summary:
         """Runs a snippet, which has no agents and is not stored. `timeout` is in seconds."""
         settings = config.apply(self._settings, {"limits": {"snippet_seconds": timeout}}, "The timeout")
-        start = await self._prepare(code, "The snippet", settings, snippet=True, args=args)
+        start = await self._preparer.new(code, "The snippet", settings, snippet=True, args=args)
         await self._get_approval(start, approve)
 
         async def time_out(driver: Driver) -> None:
@@ -147,7 +147,9 @@ class Host:
         **settings: Unpack[RunSettings],
     ) -> Run:
         """Checks a script, has it approved, and starts it in the background."""
-        start = await self._prepare(script, name, _with(self._settings, settings), args=args, dry_run=dry_run)
+        start = await self._preparer.new(
+            script, name, self._preparer.settings_for(settings), args=args, dry_run=dry_run
+        )
         if start.program.agents and not dry_run:
             try:
                 await self._supervisor.gateway.model.prepare()
@@ -172,11 +174,11 @@ class Host:
     ) -> Run:
         """Starts a new run that reuses the finished work of `run` and its chain. With no script, it uses the same."""
         earlier, overrides = self._archive.find(run), _overrides(redo, keep, assume_done)
-        start = await self._prepare_amend(
+        start = await self._preparer.amending(
             earlier, script, name, settings, args=args, overrides=overrides, dry_run=dry_run
         )
         if any(vars(overrides).values()):
-            await run_sync(_checked_chain, earlier, overrides)
+            await run_sync(chains.load_for, earlier, overrides)
         await self._get_approval(start, approve, await run_sync(permission.approved_settings, earlier))
         for member in () if dry_run else earlier.chain():  # Two live runs of one chain would pay for the same work.
             await control.stop(member, "superseded", f"Run {start.id} took its place.")
@@ -194,8 +196,8 @@ class Host:
     ) -> Summary:
         """Says what that amend would reuse, and what it would run first and why. Nothing is executed or stored."""
         earlier, overrides = self._archive.find(run), _overrides(redo, keep, ())
-        start = await self._prepare_amend(earlier, script, None, settings, args=args, overrides=overrides)
-        chain = await run_sync(_checked_chain, earlier, overrides)
+        start = await self._preparer.amending(earlier, script, None, settings, args=args, overrides=overrides)
+        chain = await run_sync(chains.load_for, earlier, overrides)
         start.notices += chain.notices
         return as_model(await self._supervisor.run_unstored("plan", start, chain, earlier.snapshots))
 
@@ -214,10 +216,10 @@ class Host:
             ownership = control.claim(stored)
             held.callback(ownership.release)
             record = await run_sync(read_record, stored)
-            _check_resumable(stored, record, rulings)
+            chains.check_resumable(stored, record, rulings)
             with Reader(stored) as reader:
                 source, program = reader.script()
-            merged = _with(replace(self._settings, **record.settings), settings)
+            merged = self._preparer.settings_for(settings, record.settings)
             workspace, granted = control.workspace_of(record.header), Needs(**record.header["approved"])
             if not record.header["dryRun"]:
                 wanted = permission.request(record.header["name"], source, program, workspace, merged, granted)
@@ -242,51 +244,10 @@ class Host:
 
     def _checks(self, approve: Approver) -> Checks:
         async def evaluate(script: str, args: dict[str, Any]) -> dict[str, Any]:
-            start = await self._prepare(script, "check", self._settings, args=args)
+            start = await self._preparer.new(script, "check", self._settings, args=args)
             return await self._supervisor.run_unstored("run", start, chains.load(None))
 
         return Checks(self._archive, self._settings, lambda wanted: permission.obtain(wanted, approve), evaluate)
-
-    async def _compile(self, script: Script, snippet: bool = False) -> tuple[Checked, scripts.Loaded]:
-        def work() -> tuple[Checked, scripts.Loaded]:
-            loaded = scripts.load(script, self._workspace, self._settings.limits.script_bytes)
-            return self._compiler.check(loaded.content, snippet=snippet), loaded
-
-        return await run_sync(work, abandon_on_cancel=True)
-
-    async def _prepare(
-        self, script: Script, name: str | None, settings: Settings, snippet: bool = False, **more: Any
-    ) -> Start:
-        self._supervisor.nursery.warm()
-        checked, loaded = await self._compile(script, snippet)
-        if checked.program is None:
-            raise checked.refusal()
-        name = name or loaded.name or more.get("earlier", {}).get("name") or "workflow"
-        workspace = more.pop("workspace", self._workspace)
-        return Start(
-            workspace, name, checked.source, checked.program, checked.diagnostics, loaded.path, settings, **more
-        )
-
-    async def _prepare_amend(
-        self, stored: StoredRun, script: Script | None, name: str | None, given: RunSettings, **more: Any
-    ) -> Start:
-        with Reader(stored) as reader:
-            header = reader.header()
-            source, program = reader.script()
-        settings = _with(replace(self._settings, **header["settings"]), given)
-        workspace = control.workspace_of(header)
-        if script is not None:
-            return await self._prepare(script, name, settings, earlier=header, workspace=workspace, **more)
-        path = Path(header["scriptPath"]) if header["scriptPath"] else None
-        warnings = [Diagnostic(**fields) for fields in header["diagnostics"]]
-        start = Start(
-            workspace, name or header["name"], source, program, warnings, path, settings, earlier=header, **more
-        )
-        if path and _was_edited(path, source):
-            start.notices.append(
-                f"This uses the stored script, although {path} has been edited. Give that file to use it."
-            )
-        return start
 
     async def _get_approval(
         self, start: Start, approve: Approver | None, earlier: Mapping[str, Any] | None = None
@@ -298,47 +259,5 @@ class Host:
             await permission.obtain(wanted, approve or self._approve, earlier)
 
 
-def _with(settings: Settings, given: RunSettings) -> Settings:
-    if unknown := given.keys() - RunSettings.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return config.apply(settings, given, "The run's settings")
-
-
 def _overrides(*lists: Sequence[str]) -> Overrides:
     return Overrides(*([patterns] if isinstance(patterns, str) else list(patterns) for patterns in lists))
-
-
-def _checked_chain(member: StoredRun, overrides: Overrides) -> chains.Chain:
-    chain = chains.load(member)
-    for flag, patterns in vars(overrides).items():
-        chains.check_patterns(flag.replace("_", "-"), patterns, list(chain.history.records.values()))
-    return chain
-
-
-def _check_resumable(stored: StoredRun, record: Record, rulings: Overrides) -> None:
-    ending = record.ended or {"status": "stopped", "stopReason": "interrupted"}
-    if ending["status"] != "stopped":
-        raise Refused(
-            "NotResumable", f"Run {stored.id} has {ending['status']}. Amend it to go on from its finished work."
-        )
-    if ending["stopReason"] == "superseded":
-        raise Refused("NotResumable", f"Run {stored.id} was superseded. {ending['message']} Resume or amend that one.")
-    for other in stored.chain():
-        if other != stored and other.is_owned():
-            raise Refused("RunBusy", f"Run {other.id} of the same chain is running. Wait for it, or stop it first.")
-    waiting = [
-        recorded.call for recorded in record.calls.values() if recorded.outcome is None and "once" in recorded.call.args
-    ]
-    for pattern in (*rulings.redo, *rulings.assume_done):
-        if not any(selects([pattern], call) for call in waiting):
-            advice = "A resume keeps all finished work; amend with redo to run a finished call again."
-            raise Refused(
-                "InvalidArgument", f"{pattern!r} matches no unfinished `once` command of run {stored.id}. {advice}"
-            )
-
-
-def _was_edited(path: Path, source: str) -> bool:
-    try:
-        return path.is_file() and decode(path.read_bytes()).split() != source.split()
-    except (OSError, ValueError, FanfoldError):
-        return False

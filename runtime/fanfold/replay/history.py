@@ -28,6 +28,7 @@ class Source:
     """Orders deliveries: the latest run's come first."""
     origins: dict[Ref, Recorded] = field(default_factory=dict)
     """Its calls, by where each ran."""
+    writers: list[Offer] = field(default_factory=list)
     first_ask: dict[str, int] = field(default_factory=dict)
     """By place: the position of its first ask there. Every ask counts for the workspace."""
     first_check: dict[str, int] = field(default_factory=dict)
@@ -126,6 +127,8 @@ class History:
         for recorded in source.record.calls.values():
             call, offer = recorded.call, self.offer(source, recorded)
             source.origins[offer.origin] = recorded
+            if offer.trace.wrote:
+                source.writers.append(offer)
             self.made.add((call.key, call.nth))
             if call.continues:
                 source.origins[call.continues] = recorded

@@ -24,6 +24,13 @@ def outdated(
     found = {}
     # Not only each match's source: a run that ended early holds the results but never reached the writer.
     for source in history.sources.values():
+        dropped = [
+            (offer.recorded.last_write or offer.recorded.settled, offer.recorded.call.place, offer.trace.wrote.keys())
+            for offer in source.writers
+            if offer.origin not in kept and offer.recorded.call.id not in made
+        ]
+        if not dropped:
+            continue
         mine = sorted(
             ((source.origins[o.origin].settled, n, o) for n, o in reused.items() if o.origin in source.origins),
             reverse=True,
@@ -34,13 +41,6 @@ def outdated(
             if offer.origin not in source.origins
             for path in offer.trace.wrote
         }.union(rewritten)
-        dropped = [
-            (recorded.last_write or recorded.settled, recorded.call.place, offer.trace.wrote.keys())
-            for recorded in (source.record.calls.values() if mine else ())
-            if (offer := history.offer(source, recorded)).trace.wrote
-            and offer.origin not in kept
-            and recorded.call.id not in made
-        ]
         dropped.sort(key=lambda write: write[0])
         later: dict[str, Paths] = {}
         for position, n, offer in mine:

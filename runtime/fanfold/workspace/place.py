@@ -158,11 +158,10 @@ class TrackedPlace(Place):
 
     async def adopt(self, call: int, paths: Collection[str]) -> None:
         """Blames a call for those of some new files that no scan can find, because git ignores them."""
-        if (unknown := [path for path in paths if path not in self._watched]) and (tree := await self.snapshot()):
-            hidden = [path for path, version in (await self.store.lookup(tree, unknown)).items() if version is None]
-            self._watched |= (found := {path: self._look(path) for path in hidden})
-            if found:
-                self._record("wrote", {"calls": [call], "changes": {p: (None, now) for p, now in found.items()}})
+        if paths and (tree := await self.snapshot()):
+            hidden = [path for path, version in (await self.store.lookup(tree, paths)).items() if version is None]
+            if changes := {path: (None, now) for path, now in self.versions(hidden).items() if now}:
+                self._record("wrote", {"calls": [call], "changes": changes})
 
     async def scan(self) -> None:
         """Accounts for every change up to now. Those who ask at the same time share one scan."""
