@@ -21,7 +21,7 @@ def test_progress_goes_to_stderr_and_the_result_to_stdout(project):
     assert json.loads(done.stdout) == {"n": 3}
     assert "\n== Look\n   begun\n - ask counter started\n - ask counter done\n" in done.stderr
     assert done.stderr.count("== Look") == 1 and "Made 1 ask, for $" in done.stderr
-    assert '── read\n{"path": "a.txt"}\n→ 1\tx' in project.cli("show", "last", "counter").stdout
+    assert "── read\npath: a.txt\n→ 1\tx" in project.cli("show", "last", "counter").stdout
     assert project.json("show", "last")["usage"]["outputTokens"] == 40
 
 

@@ -52,7 +52,7 @@ class Emulator:
     def until(self, *patterns):
         give_up = time.monotonic() + 60
         while not all(re.search(pattern, self.text) for pattern in patterns):
-            assert time.monotonic() < give_up and (self._read() or self.child.poll() is None), self.text
+            assert time.monotonic() < give_up and (self.read() or self.child.poll() is None), self.text
         return self.text
 
     def finish(self, status=0):
@@ -60,8 +60,8 @@ class Emulator:
         give_up = time.monotonic() + 60
         while self.child.poll() is None:
             assert time.monotonic() < give_up, self.text
-            self._read()
-        while self._read():
+            self.read()
+        while self.read():
             pass
         assert self.child.returncode == status and "Traceback" not in self.raw, self.text
         assert self.modes == {"?25": True, "?7": True, "?2004": False}
@@ -74,7 +74,7 @@ class Emulator:
             os.close(self.keyboard)
             self.keyboard = None
 
-    def _read(self):
+    def read(self):
         if not select.select([self.keyboard], [], [], 0.05)[0]:
             return False
         self.raw += self._decoder.decode(data := os.read(self.keyboard, 65536))

@@ -3,6 +3,7 @@
 import re
 
 from fake_claude import say, tool
+from project import eventually
 
 CTRL_C, LEFT = "\x03", "\x1b[D"
 
@@ -37,6 +38,8 @@ def test_questions_are_answered_in_place(project, screen):
     script = 'return JSON.stringify([await askUser<number>("How many?"), await askUser("Of what?")]);'
     shown = screen("run", project.script(script), NO_COLOR="1")
     shown.until(r"How many\?\n  Answer with a number.\n> ▌")
+    shown.type("\x1a")  # With no shell to return to, Ctrl-Z must not freeze it.
+    eventually(lambda: (shown.read(), shown.raw.count("\x1b[?2004h"))[1] == 2)
     shown.type("lots\r")
     shown.until("does not fit")
     shown.type(f"13x\x7f{LEFT}2\r")

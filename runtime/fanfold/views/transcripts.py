@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from textwrap import indent
 from typing import Any
 
 from fanfold.contract.entries import Entry
@@ -63,13 +64,13 @@ def as_text(detail: dict[str, Any]) -> str:
         if step["role"] == "tool":
             note = " (rejected)" if step.get("rejected") else " (failed)" if step.get("error") else ""
             parts.append(
-                _section(f"{step['name']}{note}", f"{_shown(step['input'])}\n→ {step['text'] or '(no result)'}")
+                _section(f"{step['name']}{note}", f"{_fields(step['input'])}\n→ {step['text'] or '(no result)'}")
             )
         else:
             parts.append(_section(step["role"], step["text"]))
     value = detail["value"]
     if not detail["steps"]:
-        parts.append(_section("arguments", _shown(detail["args"])))
+        parts.append(_section("arguments", _fields(detail["args"])))
     if detail["error"]:
         parts.append(_section("error", f"{detail['error']['code']}: {detail['error']['message']}"))
     elif detail["kind"] == "run" and value:
@@ -82,6 +83,16 @@ def as_text(detail: dict[str, Any]) -> str:
 
 def _section(title: str, text: str) -> str:
     return f"── {title}\n{text.rstrip()}"
+
+
+def _fields(given: Any) -> str:
+    """One to a line, so that a file's contents or a shell script read as they were written."""
+    if not isinstance(given, dict) or not given:
+        return _shown(given)
+    shown = {name: _shown(value).rstrip("\n") for name, value in given.items()}
+    return "\n".join(
+        f"{name}:\n{indent(text, '  ')}" if "\n" in text else f"{name}: {text}" for name, text in shown.items()
+    )
 
 
 def _shown(value: Any) -> str:

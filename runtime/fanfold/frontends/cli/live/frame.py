@@ -47,7 +47,7 @@ class Frame:
         self._view, self._tally, self._planned = view, tally, planned
         self._panels: dict[str, Panel] = {}
         self._first = 0
-        self._most_active = 0
+        self._most_active, self._peaked = 0, 0.0
         self._width, self._now = 0, 0.0
 
     def turn(self) -> None:
@@ -76,9 +76,10 @@ class Frame:
         ]
         if hidden := sum(id(section) not in rows for section in panels):
             keys = keys and f"{keys} · Tab: {plural(hidden, 'more dashboard')}"
+        foot += [Text()] * (bool(keys) and len(head) + len(body) + len(foot) + 2 <= height)
         lines = [*head, *body, *foot, *[fit(Text(keys, FAINT), self._width, right=True)] * bool(keys)]
         if len(lines) > height:
-            lines = foot[-height:] if foot else head[1:][:height]
+            lines = foot[-height:] if question else head[1:][:height]
         return [fit(line, width) if line.cell_len > width else line for line in lines]
 
     @property
@@ -217,7 +218,9 @@ class Frame:
         tally = self._tally
         if not (self._going and (count := len(tally.active) + len(tally.sleeping))):
             return None
-        self._most_active = max(self._most_active, count)  # Asking for less each time one ends would jolt the rest.
+        # Giving up a row each time one call ends and before the next begins would jolt the other sections.
+        if count >= self._most_active or self._now > self._peaked + 2:
+            self._most_active, self._peaked = count, self._now
 
         def draw(rows: int) -> list[Text]:
             calls = list(islice(chain(tally.active.values(), tally.sleeping.values()), rows - 1))

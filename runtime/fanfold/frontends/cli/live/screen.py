@@ -36,8 +36,11 @@ class Screen:
             columns = rows = 0
         return max((columns or 80) - 1, 1), max((rows or 24) - 1, 1)
 
-    def paint(self, scrolled: Sequence[Text], frame: Sequence[Text]) -> str:
-        """What to write, to add lines to the scrollback and replace the frame. No frame leaves the cursor showing."""
+    def paint(self, scrolled: Sequence[Text], frame: Sequence[Text], *, echoing: bool = False) -> str:
+        """What to write, to add lines to the scrollback and replace the frame. No frame leaves the cursor showing.
+
+        While the terminal is `echoing`, keys can move the cursor, so even unchanged rows are written.
+        """
         lines, size, parts = list(map(self._encode, frame)), self.size(), []
         if self._shown and (scrolled or size != self._size or not lines):
             parts.append(_ERASE + ("" if lines else _SHOW))
@@ -45,9 +48,8 @@ class Screen:
         parts += [self._encode(line) + "\n" for line in scrolled]
         if lines and lines != self._shown:
             rows = lines + [""] * (len(self._shown) - len(lines))
-            changed = (
-                "" if self._shown[y : y + 1] == [line] else f"{line}{_ERASE_LINE}" for y, line in enumerate(rows)
-            )
+            known = [] if echoing else self._shown
+            changed = ("" if known[y : y + 1] == [line] else f"{line}{_ERASE_LINE}" for y, line in enumerate(rows))
             back = f"\x1b[{len(rows) - 1}A" * (len(rows) > 1)
             parts += [_HIDE, _CLIP, "\r", "\n".join(changed), "\r", back, _WRAP]
         self._shown, self._size = lines, size

@@ -82,7 +82,10 @@ class _Session:
                 break
             if self._suspend:
                 self.release()
-                os.kill(os.getpid(), signal.SIGSTOP)
+                # Unlike SIGSTOP, this does nothing where there is no shell to bring the command back.
+                handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+                signal.raise_signal(signal.SIGTSTP)
+                signal.signal(signal.SIGTSTP, handler)
                 self._suspend = False
             if await self._listen() or time.monotonic() >= due:
                 began = time.thread_time()
@@ -128,7 +131,7 @@ class _Session:
         keys = "Enter answers · " * bool(prompt and self._keyboard.held) + self._keys
         frame = self._frame.draw(width, height, time.time(), question, keys) if terminal.in_foreground() else []
         scrolled, self._scrolled = self._scrolled, []
-        return self._screen.paint(scrolled, frame)
+        return self._screen.paint(scrolled, frame, echoing=not self._keyboard.held)
 
     def _take(self, entry: Entry) -> None:
         if entry.type in ("call", "began", "report", "waiting") or (
