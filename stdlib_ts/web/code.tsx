@@ -37,14 +37,10 @@ export function highlightedLines(text: string, language: string): ComponentChild
   return lines;
 }
 
-/** A command's colours are dropped, and any other control character is shown as its symbol. */
-const plain = (text: string): string =>
-  text.replace(/\x1b\[[\d;]*m|\r(?=\n)/g, "").replace(/[\0-\x08\x0b-\x1f]/g, (found) => String.fromCharCode(0x2400 + found.charCodeAt(0)));
-
 export function Code({ text, language = "" }: { text: string; language?: string }) {
   const [length, setLength] = useState(SHOWN_CHARACTERS);
   const content = useMemo(() => {
-    const shown = plain(text.slice(0, length)).replace(/\n$/, "");
+    const shown = text.slice(0, length).replace(/\r\n?/g, "\n").replace(/\n$/, "");
     return language && length === SHOWN_CHARACTERS ? highlightedLines(shown, language).map((line, index) => [index ? "\n" : "", line]) : shown;
   }, [text, language, length]);
   return (

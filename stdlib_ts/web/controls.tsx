@@ -5,7 +5,7 @@ import { Json } from "./code.tsx";
 import { cell } from "./format.ts";
 import { Markdown } from "./markdown.tsx";
 import type { Question, Schema } from "./model.ts";
-import { exported, load } from "./source.ts";
+import { exported, load, visible } from "./source.ts";
 import { Alert, Fold, usePage } from "./widgets.tsx";
 
 function useAction(action: string) {
@@ -41,9 +41,10 @@ function choices(schema: Schema): unknown[] | undefined {
   return schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" ? [true, false] : undefined);
 }
 
-export function QuestionForm({ question: { id, question, schema } }: { question: Question }) {
+export function QuestionForm({ question: { id, question, schema: json } }: { question: Question }) {
   const { sent, problem, send } = useAction("answer");
   const [text, setText] = useState("");
+  const schema: Schema | null = JSON.parse(json);
   const options = schema && choices(schema);
   const answer = (given: string) => send({ question: id, answer: given });
   return (
@@ -52,7 +53,7 @@ export function QuestionForm({ question: { id, question, schema } }: { question:
       <Markdown text={question} />
       {exported ? null : options && options.length <= 12 ? (
         <div class="choices">
-          {options.map((value) => <button class="primary" disabled={sent} onClick={() => answer(JSON.stringify(value))}>{value === true ? "Yes" : value === false ? "No" : cell(value) || JSON.stringify(value)}</button>)}
+          {options.map((value) => <button class="primary" disabled={sent} onClick={() => answer(JSON.stringify(value))}>{value === true ? "Yes" : value === false ? "No" : visible(cell(value)) || JSON.stringify(value)}</button>)}
         </div>
       ) : (
         <>

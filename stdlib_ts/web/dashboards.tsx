@@ -54,7 +54,7 @@ export function Dashboard({ artifact, rows }: Props) {
   const note = description || (kind === "metrics" ? "" : plural(rows.length, { board: "card", chart: "point" }[kind as string] ?? "row"));
   const tools = (kind === "chart" || kind === "board") && <button aria-pressed={asTable} onClick={() => setAsTable(!asTable)}>Table</button>;
   return (
-    <Card title={title} note={note} tools={tools} kind={kind === "chart" || kind === "metrics" ? "half" : ""}>
+    <Card title={title} note={note} tools={tools} kind={kind === "chart" ? "half" : ""}>
       {kind === "metrics" ? <Metrics artifact={artifact} rows={rows} />
         : kind === "board" && !asTable ? <Board artifact={artifact} rows={rows} />
         : !rows.length ? <Empty>Nothing has been reported to it.</Empty>

@@ -5,7 +5,7 @@ import { Code } from "./code.tsx";
 import { date, size } from "./format.ts";
 import { isImage, Markdown, Picture } from "./markdown.tsx";
 import type { Artifact, Version } from "./model.ts";
-import { download, textOf, useLoaded } from "./source.ts";
+import { download, isBinary, textOf, useLoaded } from "./source.ts";
 import { Card, Clamp, Empty, usePage, When } from "./widgets.tsx";
 
 /**
@@ -21,8 +21,8 @@ function Content({ version, base64, title }: { version: Version; base64: string;
   return useMemo(() => {
     const type = version.contentType.split(";")[0].trim().toLowerCase();
     if (isImage(type)) return <figure><Picture type={type} base64={base64} alt={title} /></figure>;
+    if (isBinary(base64) || type === "application/pdf") return <Empty>This is {size(version.bytes)} of {type}. Download it to open it.</Empty>;
     const text = textOf(base64);
-    if (text.includes("\0") || type === "application/pdf") return <Empty>This is {size(version.bytes)} of {type}. Download it to open it.</Empty>;
     if (type === "text/html" || type === "application/xhtml+xml") return <Framed html={text} title={title} />;
     const extension = version.path?.split(".").at(-1)?.toLowerCase();
     const markdown = type === "text/markdown" || extension === "md";

@@ -80,7 +80,8 @@ export interface Artifact {
 export interface Attempt { attempt: number; passed: boolean; score: number; issues: { severity: string; message: string }[]; output: string }
 export interface Verification { name: string; passed: boolean; stopReason: string | null; summary: string; attempts: Attempt[] }
 export interface Schema { type?: unknown; enum?: unknown[]; const?: unknown; anyOf?: Schema[] }
-export interface Question { id: string; question: string; schema: Schema | null }
+/** `schema` is still JSON, so that a choice is sent back exactly as it is and not as it is shown. */
+export interface Question { id: string; question: string; schema: string }
 export type Row = unknown[];
 
 interface Parts {

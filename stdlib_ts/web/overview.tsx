@@ -12,7 +12,7 @@ import { toCall, toTab } from "./route.ts";
 import { span } from "./scale.ts";
 import { Timeline } from "./timeline.tsx";
 import { Value } from "./values.tsx";
-import { Card, Clamp, Empty, Fold, Pill, useFirst, usePage } from "./widgets.tsx";
+import { Advice, Card, Clamp, Empty, Fold, Pill, useFirst, usePage } from "./widgets.tsx";
 
 function Result({ value }: { value: unknown }) {
   const [raw, setRaw] = useState(false);
@@ -61,7 +61,7 @@ function Check({ verification: { name, passed, stopReason, summary, attempts } }
       {shown.map(({ attempt, passed, score, issues, output }) => (
         <div class="attempt">
           <h3><i class={`dot ${passed ? "done" : "failed"}`} />Attempt {attempt} {passed ? "passed" : "failed"} <span class="note">score {Number(Number(score).toFixed(2))}</span></h3>
-          {issues.map(({ severity, message }) => <p><span class="kind">{severity}</span> {message}</p>)}
+          {issues.map(({ severity, message }) => <p><span class="kind">{severity}</span> <Advice text={message} /></p>)}
           {output.trim() && <Code text={output} />}
         </div>
       ))}

@@ -23,7 +23,7 @@ export function Reuse() {
   return (
     <div class="cards">
       <Group title="Not reused" note="" calls={calls.filter((call) => !call.from)} why={why} />
-      <Group title="Reused, unchecked" note=", over a change that each could have seen" calls={calls.filter((call) => call.from && call.unchecked)} why={origin} />
+      <Group title="Reused, unchecked" note=", kept over a change that may matter" calls={calls.filter((call) => call.from && call.unchecked)} why={origin} />
       <Group title="Reused" note={saving} calls={calls.filter((call) => call.from && !call.unchecked)} why={origin} />
     </div>
   );

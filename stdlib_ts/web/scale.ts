@@ -42,12 +42,13 @@ export function scaleOf({ calls, run, now }: Page): Scale {
 
 export interface Bar { call: Call; left: number; width: number; lane: number }
 
-/** Calls that ran side by side get different lanes. Past `most` lanes they share. */
+/** Calls that ran side by side get different lanes. Past `most` lanes they share. A reused call did not run. */
 export function pack(calls: Call[], scale: Scale, now: number, most: number): { bars: Bar[]; lanes: number; peak: number } {
-  const spans = calls.filter((call) => call.state !== "waiting").map((call) => [call, ...span(call, now)] as const).sort((a, b) => a[1] - b[1]);
+  const spans = calls.filter((call) => call.state !== "waiting" && !call.from).map((call) => [call, ...span(call, now)] as const).sort((a, b) => a[1] - b[1]);
   const free: number[] = [];
   const bars = spans.map(([call, start, end], index) => {
-    let lane = free.findIndex((time) => time <= start);
+    // The lane that was freed last, so that a call lies after the one that it waited for.
+    let lane = free.reduce((best, time, each) => (time <= start && (best < 0 || time > free[best]) ? each : best), -1);
     if (lane < 0) lane = free.length < most ? free.length : index % most;
     free[lane] = Math.max(free[lane] ?? 0, end);
     const left = scale.at(start);
@@ -59,5 +60,5 @@ export function pack(calls: Call[], scale: Scale, now: number, most: number): { 
     while (over < index && ends[over] <= start) over++;
     peak = Math.max(peak, index + 1 - over);
   });
-  return { bars, lanes: Math.max(1, free.length), peak };
+  return { bars, lanes: free.length, peak };
 }

@@ -5,13 +5,16 @@ import { useEffect, useState } from "preact/hooks";
 /** An exported page holds one run, which never changes and cannot be acted on. */
 export const exported = document.getElementById("data:page") !== null;
 
-/** Characters that reorder the text around them are spelled out, so that nothing reads as other than it is. */
+/**
+ * A command's colours are dropped. Other control characters, and those that reorder the text around them, are spelled
+ * out, so that nothing reads as other than it is.
+ */
 export const visible = (text: string): string =>
-  text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (found) => `\\u${found.charCodeAt(0).toString(16)}`);
+  text.replace(/\x1b\[[\d;]*m/g, "").replace(/[\0-\x07\x0b\x0e-\x1f\u202a-\u202e\u2066-\u2069]/g, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 /** The same for every string in JSON, which the server writes in ASCII. */
 export const parse = <T>(json: string): T =>
-  JSON.parse(json.replace(/\\\\|\\u(?:202[a-e]|206[6-9])/g, (found) => (found.length > 2 ? `\\${found}` : found)));
+  JSON.parse(json.replace(/\\\\|\\u001b\[[\d;]*m|\\u(?:00[01].|202[a-e]|206[6-9])/g, (found) => (found.length === 2 ? found : found.length === 6 ? `\\${found}` : "")));
 
 async function fetched(path: string, body?: object): Promise<string> {
   if (exported) {
@@ -39,23 +42,21 @@ export function useFollowed<T>(key: string, next: (held: T | undefined) => Promi
   useEffect(() => {
     let held = state.key === key ? state.value : undefined;
     let [over, timer] = [false, 0];
-    async function turn(first = false): Promise<void> {
+    async function turn(): Promise<void> {
       const start = performance.now();
-      if (first || !document.hidden) {
-        let problem: string | undefined;
-        try {
-          held = await next(held);
-        } catch (error) {
-          problem = (error as Error).message;
-        }
-        if (over) return;
-        setState((old) => (old.key === key && old.value === held && old.problem === problem ? old : { key, value: held, problem }));
+      let problem: string | undefined;
+      try {
+        held = await next(held);
+      } catch (error) {
+        problem = (error as Error).message;
       }
+      if (over) return;
+      setState((old) => (old.key === key && old.value === held && old.problem === problem ? old : { key, value: held, problem }));
       const wait = !exported && every(held);
       // The slower a reply, the longer the rest, so that watching never starves the run.
-      if (wait) timer = setTimeout(turn, Math.max(wait, 3 * (performance.now() - start)));
+      if (wait) timer = setTimeout(turn, Math.max(document.hidden ? 3000 : wait, 3 * (performance.now() - start)));
     }
-    void turn(true);
+    void turn();
     return () => {
       over = true;
       clearTimeout(timer);
@@ -68,18 +69,21 @@ export function useFollowed<T>(key: string, next: (held: T | undefined) => Promi
 export const useLoaded = <T>(path: string, every: number | false = false): Loaded<T> =>
   useFollowed(path, () => load<T>(path), () => every, every);
 
-export function bytesOf(base64: string): Uint8Array<ArrayBuffer> {
+function bytesOf(base64: string): Uint8Array<ArrayBuffer> {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
   return bytes;
 }
 
-export function textOf(base64: string): string {
+function decoded(base64: string): string {
   const bytes = bytesOf(base64);
   const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()] ?? "utf-8";
-  return visible(new TextDecoder(encoding).decode(bytes));
+  return new TextDecoder(encoding).decode(bytes);
 }
+
+export const textOf = (base64: string): string => visible(decoded(base64));
+export const isBinary = (base64: string): boolean => decoded(base64.slice(0, 8000)).includes("\0");
 
 /** The type is fixed, since a blob has this page's origin and must never be shown as a document. */
 export function download(name: string, base64: string): void {

@@ -11,6 +11,7 @@ export const TONES: Record<Tone, string> = {
   running: "running", waiting: "waiting", done: "done", reused: "reused", unchecked: "unchecked", nonzero: "nonzero exit", failed: "failed", cancelled: "cancelled",
 };
 const MOST_LINKED = 150;
+const MOST_KEPT = 40;
 
 export const Axis = ({ scale }: { scale: Scale }) => (
   <div class="axis" aria-hidden="true">{scale.ticks.map(({ at, seconds }) => <span style={{ left: `${at}%` }}>{seconds ? duration(seconds) : "0"}</span>)}</div>
@@ -50,6 +51,7 @@ function Dense({ bars, lanes }: { bars: Bar[]; lanes: number }) {
 function Band({ name, rounds, calls, scale }: { name?: string; rounds: number; calls: Call[]; scale: Scale }) {
   const { now } = usePage();
   const { bars, lanes, peak } = useMemo(() => pack(calls, scale, now, 32), [calls, scale]);
+  const reused = calls.filter(({ from }) => from);
   const dense = bars.length > MOST_LINKED;
   const pitch = dense ? Math.min(20, Math.max(4, 96 / lanes)) : lanes <= 8 ? 22 : Math.max(5, Math.floor(150 / lanes));
   const [open, priced] = [calls.filter(isOpen).length, calls.filter(({ cost }) => cost !== undefined)];
@@ -67,7 +69,13 @@ function Band({ name, rounds, calls, scale }: { name?: string; rounds: number; c
       </a>
       <div class="track">
         <Grid scale={scale} />
-        <div class="lanes" style={{ height: `${lanes * pitch}px` }}>
+        {reused.length > 0 && (
+          <div class="kept">
+            {reused.slice(0, MOST_KEPT).map((call) => <a class={toneOf(call)} href={toCall(call.n)} title={`${call.kind} ${call.name}: ${toneOf(call)}`} tabIndex={-1} />)}
+            <span>{reused.length > MOST_KEPT && "… "}{count(reused.length)} reused</span>
+          </div>
+        )}
+        <div class="lanes" hidden={!lanes} style={{ height: `${lanes * pitch}px` }}>
           {dense ? <Dense bars={bars} lanes={lanes} /> : bars.map(({ call, left, width, lane }) => {
             const [start, end] = span(call, now);
             const title = `${call.kind} ${call.name}: ${TONES[toneOf(call)]}, ${duration(end - start)}`;

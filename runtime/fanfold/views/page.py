@@ -102,7 +102,9 @@ def _parts(view: RunView) -> Json:
         "artifacts": [_artifact(artifact) for artifact in view.artifacts.values()],
         "verifications": deepcopy(list(view.verifications.values())),
         "worktrees": [{"name": name, "path": path} for name, path in view.worktrees.items()],
-        "questions": [{key: q[key] for key in ("id", "question", "schema")} for q in view.questions],
+        "questions": [
+            {"id": q["id"], "question": q["question"], "schema": encode(q["schema"])} for q in view.questions
+        ],
         "waits": [{"model": model, "until": until, "why": why} for model, (until, why) in view.waits.items()],
     }
 
