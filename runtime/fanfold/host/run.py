@@ -92,7 +92,7 @@ class Run:
 
     async def summary(self) -> Summary:
         """Its state now."""
-        return await anyio.to_thread.run_sync(lambda: as_model(summarise(self._view())))
+        return await anyio.to_thread.run_sync(lambda: as_model(plain_summary(self)))
 
     async def stop(self) -> None:
         """Stops it so that it can be resumed, and waits until it has stopped."""
@@ -128,10 +128,6 @@ class Run:
 
         return await anyio.to_thread.run_sync(read)
 
-    def _view(self) -> RunView:
-        with Reader(self._stored) as reader:
-            return self._settled(reader.refresh())
-
     def _settled(self, view: RunView) -> RunView:
         """If the journal failed, only this process knows how the run ended."""
         if self._live and self._live.ending and view.ended_at is None and not view.alive:
@@ -144,6 +140,12 @@ class Run:
     async def _pause(self) -> None:
         with anyio.move_on_after(_POLL_SECONDS):
             await (self._live.done.wait() if self._live else anyio.sleep_forever())
+
+
+def plain_summary(run: Run) -> dict[str, Any]:
+    """The summary as JSON, for a front end that would only turn the model back into that."""
+    with Reader(run._stored) as reader:
+        return summarise(run._settled(reader.refresh()))
 
 
 def as_model(summary: dict[str, Any]) -> Summary:

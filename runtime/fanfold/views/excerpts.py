@@ -9,7 +9,8 @@ from typing import Any
 from fanfold.contract.values import printable, shorten
 from fanfold.views.dashboards import width
 
-_AROUND = 70
+_WIDTH = 72  # With its gutter, a line fits 80 columns, so the caret stays under it.
+_AFTER = 24
 _SHOWN = 20
 
 
@@ -26,8 +27,10 @@ def excerpt(source: str, line: int | None, column: int | None) -> str:
         part.decode("utf-16-le", "replace")
         for part in (units[: 2 * ((column or 1) - 1)], units[2 * ((column or 1) - 1) :])
     )
-    before = printable(before if len(before) <= _AROUND else "…" + before[-_AROUND:], one_line=True)
-    return f"{line:>5} | {before}{printable(shorten(after, _AROUND), one_line=True)}\n{'':>5} | {' ' * width(before)}^"
+    room = _WIDTH - min(len(after), _AFTER)
+    before = printable(before if len(before) <= room else "…" + before[1 - room :], one_line=True)
+    after = printable(shorten(after, max(_AFTER, _WIDTH - len(before))), one_line=True)
+    return f"{line:>5} | {before}{after}\n{'':>5} | {' ' * width(before)}^"
 
 
 def illustrated(problems: Sequence[dict[str, Any]], source: str) -> list[dict[str, Any]]:

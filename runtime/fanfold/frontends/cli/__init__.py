@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -15,6 +16,7 @@ from fanfold.frontends.cli.grammar import parse
 
 def main() -> NoReturn:
     output.prepare_streams()
+    gc.set_threshold(20_000)  # A long run holds many small objects and few cycles. The default rescans them often.
     words = sys.argv[1:]
     try:
         options = parse(words)

@@ -16,7 +16,7 @@ from fanfold.frontends.cli import inputs, output, progress, terminal
 from fanfold.frontends.library import Runtime
 from fanfold.host.archive import Archive
 from fanfold.host.reader import Reader
-from fanfold.host.run import Run
+from fanfold.host.run import Run, plain_summary
 from fanfold.host.scripts import Script
 from fanfold.host.starts import RunSettings
 from fanfold.views import excerpts
@@ -89,21 +89,26 @@ def _drive(order: Order) -> int:
 
         return detaching.start(order)
 
-    async def main() -> Summary:
+    async def main() -> dict[str, Any]:
         since = time.time()
         async with order.runtime(terminal.approver(options), wait_for_answers=terminal.is_present()) as runtime:
             started = await order.start(runtime)
             if isinstance(started, Summary):
                 output.note("" if started.status == "planned" else "\n".join(started.logs))
-                return started
-            await _attend(going := started, options, since)
-        return await going.summary()
+                return started.model_dump()
+            await _attend(started, options, since)
+            for number in (
+                signal.SIGHUP,
+                signal.SIGTERM,
+            ):  # A closing terminal signals twice; the run must still close.
+                signal.signal(number, signal.SIG_IGN)
+        return plain_summary(started)
 
     try:
         summary = progress.run_loop(main)
     except Refused as refused:
         return output.refuse(refused, as_json=options.json, name=inputs.label(options))
-    return output.finish(summary.model_dump(), as_json=options.json)
+    return output.finish(summary, as_json=options.json)
 
 
 async def _attend(started: Run, options: Namespace, since: float) -> None:
