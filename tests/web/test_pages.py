@@ -3,6 +3,8 @@
 import base64
 import json
 import socket
+import sqlite3
+from contextlib import closing
 
 import anyio
 import pytest
@@ -173,6 +175,19 @@ async def test_an_amended_run_shows_its_reuse_and_its_failing_line(project, serv
     await expect(page.locator("html")).to_have_css("color-scheme", "dark")
     await page.get_by_role("button", name="Use the light theme").click()
     await expect(page.locator("html")).to_have_css("color-scheme", "light")
+
+
+async def test_the_timeline_leaves_out_the_night_before_a_resume(project, server, page):
+    project.agents.on("", "Done.")
+    first = await finish(project, 'await agent("a").ask("One"); await agent("b").ask("Two");', max_asks=1)
+    with closing(sqlite3.connect(Archive(project.dir, project.home).find(first.run_id).path)) as journal, journal:
+        journal.execute("UPDATE events SET time = time - 9 * 3600")
+    await page.goto(f"{server.url}#/{first.run_id}")
+    await expect(page.get_by_role("status")).to_have_text("stopped: budget")
+    await anyio.to_thread.run_sync(lambda: project.resume(first, max_asks=5))
+    await expect(page.get_by_role("status")).to_have_text("completed")
+    await expect(card(page, "Timeline")).to_contain_text("leaves out 9 h")
+    assert "h" not in await page.locator(".axis").inner_text()
 
 
 async def test_ten_thousand_calls_are_paged_and_found_by_keyboard(project, server, page):

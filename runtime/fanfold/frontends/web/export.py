@@ -16,7 +16,7 @@ from fanfold.views.page import Json
 
 
 def export(archive: Archive, stored: StoredRun) -> str:
-    resources = Resources(archive)
+    resources = Resources(archive, follow=False)
     try:
         page = resources.page(stored)
         loaders: dict[str, Callable[[], Json]] = {

@@ -34,8 +34,10 @@ class _Open:
 class Resources:
     """Keeps the latest few runs open, so that following one reads only its new events. Any thread may call it."""
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, *, follow: bool = True) -> None:
+        """Without `follow`, a run stays as it was first read."""
         self.archive = archive
+        self._follow = follow
         self._lock = threading.Lock()
         self._open: dict[StoredRun, _Open] = {}
         self._outlines: dict[StoredRun, tuple[object, Json]] = {}
@@ -83,7 +85,8 @@ class Resources:
     @contextmanager
     def _opened(self, stored: StoredRun) -> Iterator[_Open]:
         with self._lock:
-            live = stored.is_owned()
+            stale = self._follow or stored not in self._open
+            live = stale and stored.is_owned()
             if live and stored in self._open and not self._open[stored].live:
                 self._drop(stored)
             if (held := self._open.pop(stored, None)) is None:
@@ -94,7 +97,8 @@ class Resources:
             if len(self._open) > _MOST_OPEN:
                 self._drop(next(iter(self._open)))
             try:
-                held.reader.refresh()
+                if stale:
+                    held.reader.refresh()
                 yield held
             except Refused:
                 raise
