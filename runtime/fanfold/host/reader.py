@@ -25,6 +25,7 @@ class Reader:
     def __init__(self, stored: StoredRun, skip: Collection[EntryType] = BULK) -> None:
         self.stored = stored
         self.journal = stored.open()
+        self._journals = {stored.id: self.journal}
         self.view = RunView()
         self._skip = skip
 
@@ -32,7 +33,11 @@ class Reader:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.journal.close()
+        self.close()
+
+    def close(self) -> None:
+        for journal in self._journals.values():
+            journal.close()
 
     def news(self, limit: int = -1) -> list[Entry]:
         """The events that `view` lacks, for a caller that applies them itself."""
@@ -87,11 +92,15 @@ class Reader:
 
     def _turns(self, ref: Ref) -> list[Entry]:
         """An ask's events, from whichever runs of the chain it ran in."""
-        if (stored := next((run for run in self.stored.chain() if run.id == ref.run), None)) is None:
+        if (journal := self._journal_of(ref.run)) is None:
             return []
-        with stored.open() as journal:
-            continues = journal.call(ref.n).data.get("continues")
-            return (self._turns(Ref(*continues)) if continues else []) + list(journal.conversation(ref.n))
+        continues = journal.call(ref.n).data.get("continues")
+        return (self._turns(Ref(*continues)) if continues else []) + list(journal.conversation(ref.n))
+
+    def _journal_of(self, run: str) -> Journal | None:
+        if run not in self._journals and (stored := next((r for r in self.stored.chain() if r.id == run), None)):
+            self._journals[run] = stored.open()
+        return self._journals.get(run)
 
     def artifact(self, name: str) -> ArtifactView:
         if name not in self.view.artifacts:
@@ -123,8 +132,8 @@ def read_outline(stored: StoredRun) -> dict[str, Any]:
         with stored.open() as journal, _readable(journal):
             view = RunView(journal.read(only=OUTLINE))
             _require_start(view.header)
-        view.alive = alive or stored.is_owned()
-        return outline(view)
+            view.alive = alive or stored.is_owned()
+            return outline(view)
     except FanfoldError as error:
         unreadable = {
             "runId": stored.id,

@@ -63,6 +63,13 @@ class PhaseView:
     name: str
     rounds: int = 0
     calls: list[CallView] = field(default_factory=list)
+    unfinished: int = 0
+    calls_before_round: int = -1
+
+    def enter(self) -> None:
+        """The branches of a fan-out each enter a phase, so a new round needs the last one's calls to have ended."""
+        if not self.unfinished and len(self.calls) > self.calls_before_round:
+            self.rounds, self.calls_before_round = self.rounds + 1, len(self.calls)
 
 
 class RunView:
@@ -152,7 +159,7 @@ class RunView:
                     self.notices.append(data["message"])
             case "phase":
                 self.phase = data["name"]
-                self.phases.setdefault(data["name"], PhaseView(data["name"])).rounds += 1
+                self.phases.setdefault(data["name"], PhaseView(data["name"])).enter()
             case "report":
                 self.reports.append(data["item"])
                 if data["artifact"]:
@@ -191,7 +198,9 @@ class RunView:
         if "reuse" in data and call.reason is None:
             call.reason = "the run ended before its reused outcome was needed"
         if call.phase is not None:
-            self.phases.setdefault(call.phase, PhaseView(call.phase)).calls.append(call)
+            phase = self.phases.setdefault(call.phase, PhaseView(call.phase))
+            phase.calls.append(call)
+            phase.unfinished += 1
 
     def _update_call(self, entry: Entry, call: CallView) -> None:
         data = entry.data
@@ -200,6 +209,8 @@ class RunView:
                 call.began, call.reason = entry.time, data.get("reason", call.reason)
             case "outcome":
                 call.ended, call.outcome_seq, call.activity = entry.time, entry.seq, ""
+                if call.phase is not None:
+                    self.phases[call.phase].unfinished -= 1
                 if error := data.get("error"):
                     call.error = {"code": error["code"], "message": error["message"]}
                 elif call.kind == "run":

@@ -17,9 +17,6 @@ OPEN = ("running", "waiting")
 class PhaseTally:
     counts: Counter[str] = field(default_factory=Counter)
     rounds: int = 0
-    """The branches of a fan-out each enter a phase. Entering it while its calls are open is no new round."""
-    fresh: bool = False
-    """Whether this round has made no call yet."""
 
     @property
     def busy(self) -> bool:
@@ -44,9 +41,7 @@ class Tally:
     def note(self, view: RunView, entry: Entry) -> None:
         """Takes in an event that `view` has just applied."""
         if entry.type == "phase":
-            phase = self._phase(entry.data["name"])
-            if not (phase.busy or phase.fresh):
-                phase.rounds, phase.fresh = phase.rounds + 1, True
+            self._phase(entry.data["name"]).rounds = view.phases[entry.data["name"]].rounds
         elif entry.type == "turn" and entry.call in self.active:
             self.last_tool[entry.call] = self.active[entry.call].activity
         elif entry.type == "resumed":
@@ -67,9 +62,7 @@ class Tally:
     def _move(self, call: CallView, state: str) -> None:
         before, tallies = self._open.pop(call.n, None), [self.counts]
         if call.phase is not None:
-            phase = self._phase(call.phase)
-            phase.fresh = False
-            tallies.append(phase.counts)
+            tallies.append(self._phase(call.phase).counts)
         for counts in tallies:
             counts[state] += 1
             if before:

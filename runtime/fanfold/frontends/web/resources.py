@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from fanfold.contract.errors import Refused
 from fanfold.host import control
@@ -17,8 +16,7 @@ from fanfold.host.archive import Archive
 from fanfold.host.reader import Reader, read_outline
 from fanfold.journal import StoredRun
 from fanfold.views.page import Json, Page
-from fanfold.views.run import BULK, RunView
-from fanfold.views.summary import outline
+from fanfold.views.run import BULK
 
 _MOST_OPEN = 8
 _WITH_ACTIVITY = tuple(type for type in BULK if type not in ("turn", "tool"))
@@ -52,7 +50,9 @@ class Resources:
         known, found = self._outlines, {}
         for stored in self.archive.state.runs(self.archive.workspace):
             mark = _mark(stored)
-            found[stored] = known[stored] if stored in known and known[stored][0] == mark else (mark, _outline(stored))
+            found[stored] = (
+                known[stored] if stored in known and known[stored][0] == mark else (mark, read_outline(stored))
+            )
         self._outlines = found
         return {"workspace": str(self.archive.workspace), "runs": [run for _, run in found.values()]}
 
@@ -109,7 +109,7 @@ class Resources:
                 raise
 
     def _drop(self, stored: StoredRun) -> None:
-        self._open.pop(stored).reader.journal.close()
+        self._open.pop(stored).reader.close()
 
 
 async def diff(stored: StoredRun) -> Json:
@@ -125,17 +125,3 @@ def _mark(stored: StoredRun) -> object:
         for path in (stored.path, Path(f"{stored.path}-wal")):
             mark.append(((stat := path.stat()).st_size, stat.st_mtime_ns))
     return mark
-
-
-def _outline(stored: StoredRun) -> Json:
-    try:
-        return read_outline(stored)
-    except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
-        problem: dict[str, Any] = {"code": "JournalDamaged", "message": f"It cannot be read: {error!r}"}
-        return outline(RunView()) | {
-            "runId": stored.id,
-            "status": "errored",
-            "stopReason": None,
-            "startedAt": stored.started,
-            "error": problem,
-        }
