@@ -1,57 +1,96 @@
-"""Checks a typed answer against its schema."""
+"""Checks a typed answer against its schema, at a bounded cost.
+
+A pattern or a recursive union can take the validator for ever, and nothing interrupts it. So all but plainly cheap
+checks are made in a process of their own.
+"""
 
 from __future__ import annotations
 
 import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from fanfold.contract.values import parse_json, shorten, well_formed
+from fanfold.agents import validator
+from fanfold.contract.limits import GIB
+from fanfold.contract.values import MAX_DEPTH, parse_json, too_deep, well_formed
+from fanfold.workspace import children
 
-_SHOWN = 8
+CPU_SECONDS = 3
+_MEMORY_BYTES = GIB
+# Without these keywords, the work is at most the schema's length times the value's.
+_UNBOUNDED = re.compile(r'"(?:pattern|\$ref)": "|"patternProperties": |"format": "regex"')
+_CHEAP = 5_000_000
 
 
 def judge(schema: dict[str, Any], value: Any) -> tuple[Any, list[str]]:
-    """The value, and what is wrong with it. A fitting value that came as a string of JSON is unwrapped."""
-    problems = _problems(schema, value)
-    if problems and isinstance(value, str):
+    """The value, and what is wrong with it. A fitting value that came as a string of JSON is unwrapped.
+
+    This may block for seconds. On the event loop, use `judge_async`.
+    """
+    found = []
+    for reading in _readings(value):
+        if isinstance(problems := _at_once(schema, reading), bytes):
+            done = subprocess.run(_command(), input=problems, capture_output=True, cwd="/", env=_environment())
+            problems = _reply(done.returncode, done.stdout)
+        if not problems:
+            return reading, []
+        found.append(problems)
+    return value, found[0]
+
+
+async def judge_async(schema: dict[str, Any], value: Any) -> tuple[Any, list[str]]:
+    """As `judge`, while other tasks go on. Cancelling it ends the check."""
+    found = []
+    for reading in _readings(value):
+        if isinstance(problems := _at_once(schema, reading), bytes):
+            done = await children.run(_command(), Path("/"), env=_environment(), stdin=problems)
+            problems = _reply(done.code, done.output)
+        if not problems:
+            return reading, []
+        found.append(problems)
+    return value, found[0]
+
+
+def _readings(value: Any) -> Iterator[Any]:
+    yield value
+    if isinstance(value, str):
         with suppress(ValueError):
-            if not _problems(schema, parsed := parse_json(value)):
-                return parsed, []
-    return value, problems
+            yield parse_json(value)
 
 
-def _problems(schema: dict[str, Any], value: Any) -> list[str]:
-    import jsonschema_rs
-
-    schema, value = json.loads(well_formed(json.dumps([schema, value], ensure_ascii=False)))
+def _at_once(schema: dict[str, Any], value: Any) -> list[str] | bytes:
+    """The problems, if they are cheap to find. Otherwise, the request to give the validator's process."""
+    if too_deep(value):
+        return [f"result: is nested more than {MAX_DEPTH} deep"]
     try:
-        patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
-        validator = jsonschema_rs.validator_for(schema, validate_formats=True, offline=True, pattern_options=patterns)
-        if validator.is_valid(value):
-            return []
-        errors = (leaf for error in validator.iter_errors(value) for leaf in _nearest(error))
-        return [f"{_path(error.instance_path)}: {_middle_cut(error.message)}" for error in islice(errors, _SHOWN)]
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        return [f"result: cannot be checked ({shorten(str(error), 300)})"]
+        shape, text = json.dumps(schema, ensure_ascii=False), json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        return ["result: holds a number that JSON cannot carry"]
+    request = well_formed(f"[{shape},{text}]")
+    is_cheap = len(shape) * len(text) <= _CHEAP and not _UNBOUNDED.search(shape)
+    return validator.problems(request) if is_cheap else request.encode()
 
 
-def _nearest(error: Any) -> list[Any]:
-    """For a value that fits no member of a union, the errors of the member that it came closest to."""
-    members = getattr(error.kind, "context", None)
-    if not members or not all(members):
-        return [error]
-    best = min(members, key=lambda errors: (-min(len(e.instance_path) for e in errors), len(errors)))
-    if all(len(e.instance_path) == len(error.instance_path) and "type" in e.schema_path[-1:] for e in best):
-        return [error]
-    return [leaf for inner in best for leaf in _nearest(inner)]
+def _command() -> list[str]:
+    library = find_spec("jsonschema_rs")
+    assert library and library.origin, "jsonschema-rs is a required dependency"
+    folder = str(Path(library.origin).parents[1])
+    return [sys.executable, "-I", "-S", validator.__file__, folder, str(CPU_SECONDS), str(_MEMORY_BYTES)]
 
 
-def _path(steps: list[str | int]) -> str:
-    return "result" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+def _environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
 
 
-def _middle_cut(message: str) -> str:
-    """A message opens with the value, however long, and ends with what is wrong."""
-    return message if len(message) <= 400 else f"{message[:120]} … {message[-260:]}"
+def _reply(status: int, output: bytes) -> list[str]:
+    if status:
+        advice = "Give a shorter or less deeply nested value, or simplify the type's patterns and recursive unions"
+        return [f"result: could not be checked within {CPU_SECONDS} s of CPU and 1 GiB. {advice}"]
+    return list(json.loads(output))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fanfold.agents import prompts
-from fanfold.agents.answers import judge
+from fanfold.agents.answers import judge_async
 from fanfold.agents.conversation import Conversation
 from fanfold.agents.tools import CHANGING, Toolbox
 from fanfold.contract.entries import EntryType
@@ -131,7 +131,7 @@ class Ask:
         if progress.stop_reason != "tool_use" or progress.accepted:
             return self._result(use, prompts.NOT_RUN, error=True)
         if name == "submit_result":
-            return self._submit(use)
+            return await self._submit(use)
         try:
             given = self._arguments(use)
             if name == "escalate":
@@ -165,7 +165,7 @@ class Ask:
                 )
         return given
 
-    def _submit(self, use: Block) -> None:
+    async def _submit(self, use: Block) -> None:
         given = use["input"]
         if not isinstance(given, dict) or "result" not in given:
             value, problems = given, ["`result` is missing; the whole value goes under that key"]
@@ -173,7 +173,7 @@ class Ask:
             value, problems = given["result"], []
             value = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         else:
-            value, problems = judge(self.schema, given["result"])
+            value, problems = await judge_async(self.schema, given["result"])
         if not problems:
             return self._result(use, "Accepted.", accepted=value)
         told = "\n".join(
