@@ -35,6 +35,8 @@ export function startsAgent(call: Call): boolean {
 function commandsOf(script: Script, { name, node }: Call): string[] {
   if ((name !== "world.run" && name !== "verify.command") || !node.arguments.length) return [];
   const commands = valuesOf(script.checker, node.arguments[0]);
+  const spaced = commands?.find((command) => /\s/.test(command));
+  if (spaced !== undefined) script.warn(9022, node.arguments[0], unsplit(name, spaced));
   if (commands) return commands;
   script.error(
     9003,
@@ -43,6 +45,15 @@ function commandsOf(script: Script, { name, node }: Call): string[] {
       'value whose type is a union of them ("npm" | "pnpm"), and put whatever varies in the argument list.',
   );
   return [];
+}
+
+function unsplit(name: string, command: string): string {
+  const [program, ...words] = command.trim().split(/\s+/);
+  const quote = (text: string) => JSON.stringify(text);
+  const needsShell = /[|&;<>$*"'`\n]/.test(command.trim()) || program.includes("=");
+  const fixed = needsShell ? `"sh", ["-c", ${quote(command)}]` : `${quote(program)}, [${words.map(quote).join(", ")}]`;
+  const example = command.length > 200 ? '"npm", ["test"]' : fixed;
+  return `This command has whitespace, but no shell splits it: all of it is taken as a program's name. Write \`${name}(${example})\`.`;
 }
 
 function toolsOf(checker: Checker, { name, node }: Call): number {

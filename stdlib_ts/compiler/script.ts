@@ -8,6 +8,7 @@ export interface Problem { code: number; severity: "error" | "warning"; line: nu
 
 export class Lines {
   private readonly starts = [0];
+  private latest = 0;
 
   constructor(text: string) {
     for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) this.starts.push(at + 1);
@@ -15,12 +16,15 @@ export class Lines {
 
   /** The line and column of an offset, both from 1. */
   at(offset: number): [number, number] {
-    let low = 0;
-    for (let high = this.starts.length - 1; low < high; ) {
+    // Offsets mostly come in order, so the latest line and the next are tried first.
+    const isNear = this.starts[this.latest] <= offset && offset < this.starts[this.latest + 2];
+    let low = isNear ? this.latest : 0;
+    for (let high = isNear ? low + 1 : this.starts.length - 1; low < high; ) {
       const middle = (low + high + 1) >> 1;
       if (this.starts[middle] <= offset) low = middle;
       else high = middle - 1;
     }
+    this.latest = low;
     return [low + 1, offset - this.starts[low] + 1];
   }
 }

@@ -176,7 +176,8 @@ export class Shapes {
 
   private object(type: Type): Keywords {
     const { checker } = this;
-    if (type.getCallSignatures().length || type.getConstructSignatures().length) throw this.unfit(type, "data in place of a function");
+    const isSimple = hasOnlyFields(type);
+    if (!isSimple && (type.getCallSignatures().length || type.getConstructSignatures().length)) throw this.unfit(type, "data in place of a function");
     const symbols = inStableOrder(checker.getPropertiesOfType(type));
     const types = symbols.length ? checker.getTypeOfSymbol(symbols) : [];
     const properties: Record<string, Annotated> = Object.create(null);
@@ -197,7 +198,7 @@ export class Shapes {
     const keywords: Keywords = { type: "object" };
     if (symbols.length) Object.assign(keywords, { properties, required: required.sort(), additionalProperties: false });
     const patterns: Record<string, Shape | false> = {};
-    for (const { keyType, valueType } of checker.getIndexInfosOfType(type)) {
+    for (const { keyType, valueType } of isSimple ? [] : checker.getIndexInfosOfType(type)) {
       const value = valueType.flags & TypeFlags.Never ? false : this.of(valueType, "[key]");
       if (keyType.flags & TypeFlags.Number) patterns[`^${NUMERIC}$`] = value;
       else if (keyType.isTemplateLiteralType()) patterns[pattern(keyType)] = value;
@@ -211,10 +212,20 @@ export class Shapes {
     const written = declaration.type;
     if (!written) return own;
     if (types.every((type) => !(type.flags & TypeFlags.Object))) return { ...this.aliasNotes(written), ...own };
-    if (!ts.isArrayTypeNode(written) || this.checker.getTypeFromTypeNode(written.elementType).flags & TypeFlags.StructuredType) return own;
+    if (!ts.isArrayTypeNode(written) || !ts.isTypeReferenceNode(written.elementType)) return own;
+    if (this.checker.getTypeFromTypeNode(written.elementType).flags & TypeFlags.StructuredType) return own;
     const { description: _, default: __, ...constraints } = this.aliasNotes(written.elementType);
     return { ...constraints, ...own };
   }
+}
+
+/** Whether its declaration shows that it has no signatures of any kind, which saves three requests to the checker. */
+function hasOnlyFields(type: Type): boolean {
+  if (!type.isObjectType() || !(type.objectFlags & ObjectFlags.Interface)) return false;
+  const symbol = type.getSymbol();
+  const declaration = symbol?.declarations.length === 1 ? declarationOf(symbol) : undefined;
+  if (!declaration || !ts.isInterfaceDeclaration(declaration) || declaration.heritageClauses?.length) return false;
+  return declaration.members.every((member) => ts.isPropertySignatureDeclaration(member) && !ts.isComputedPropertyName(member.name));
 }
 
 function isValue(type: Type): type is Type & { value: string | number | boolean } {

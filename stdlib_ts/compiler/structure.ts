@@ -11,6 +11,7 @@ export interface Tree {
   mentions: ts.Node[];
 }
 
+const PLAIN_NAME = /^[\w$]+$/;
 const NO_IMPORT =
   "A script cannot import: its API is global, and there are no modules. " +
   "Remove this; use `files` and `git`, or `world.run` to run a program that needs libraries.";
@@ -30,7 +31,7 @@ export function survey(script: Script, body: ts.Block, apiWords: ReadonlySet<str
   walk(body, (node) => {
     switch (node.kind) {
       case SyntaxKind.Identifier: {
-        const { text } = node as ts.Identifier;
+        const text = spelling(script, node as ts.Identifier);
         if (text.startsWith("__ff")) script.error(9001, node, `Names that begin with __ff are reserved. Rename ${text}.`);
         if (!apiWords.has(text)) return false;
         const { parent } = node;
@@ -38,6 +39,9 @@ export function survey(script: Script, body: ts.Block, apiWords: ReadonlySet<str
         else if (isValue(node)) tree.mentions.push(node);
         return false;
       }
+      case SyntaxKind.StringLiteral:
+      case SyntaxKind.NumericLiteral:
+        return false;
       case SyntaxKind.ElementAccessExpression:
         tree.mentions.push(node);
         return;
@@ -65,6 +69,12 @@ export function survey(script: Script, body: ts.Block, apiWords: ReadonlySet<str
     }
   });
   return tree;
+}
+
+/** Cutting a name from the source is several times quicker than having the tree decode it. */
+function spelling(script: Script, node: ts.Identifier): string {
+  const written = script.body.slice(node.pos - script.shift, node.end - script.shift).trimStart();
+  return PLAIN_NAME.test(written) ? written : node.text;
 }
 
 /** Whether an identifier reads a variable, rather than naming a declaration, a property, a label or a type. */

@@ -1,4 +1,4 @@
-// Passes on TypeScript's own errors, with a way forward where a script reaches for Node or the browser.
+// Passes on TypeScript's own errors, with a way forward where TypeScript gives none that a script can take.
 
 import { DiagnosticCategory } from "typescript/sync";
 import type { Diagnostic } from "typescript/sync";
@@ -15,6 +15,10 @@ const HINTS: [string[], string][] = [
   [["performance"], "Use `Date.now()`."],
 ];
 const NO_HOLE = "`hole()` is not offered yet. To have someone supply a value during the run, use `await askUser<T>(question)`.";
+const UNKNOWN_VALUE = new Set([2571, 18046]);
+const NARROWING =
+  "Give it a type: cast an argument, as in `(args.paths as string[])`. Show a caught error with `String(error)`, " +
+  "or test it with `error instanceof WorkflowError`.";
 
 export function passOn(script: Script, diagnostics: readonly Diagnostic[]): void {
   for (const diagnostic of diagnostics) {
@@ -25,6 +29,7 @@ export function passOn(script: Script, diagnostics: readonly Diagnostic[]): void
     if (name === "hole") script.error(9020, pos, NO_HOLE);
     // TypeScript's own advice for these is to install types or change a tsconfig, which a script does not have.
     else if (hint) script.error(code, pos, `Cannot find name '${name}'. ${hint}`);
+    else if (UNKNOWN_VALUE.has(code)) script.error(code, pos, `${diagnostic.text} ${NARROWING}`);
     else script.error(code, pos, flatten(diagnostic, ""));
   }
 }

@@ -54,7 +54,8 @@ export class Catalogue {
 }
 
 export function findUses(checker: Checker, catalogue: Catalogue, tree: Tree): Uses {
-  const asked = [...new Set([...tree.calls.map((call) => unwrapped(call.expression)), ...tree.mentions])];
+  const callees = tree.calls.map((call) => unwrapped(call.expression));
+  const asked = [...new Set([...callees, ...tree.mentions])];
   const types = asked.length ? checker.getTypeAtLocation(asked) : [];
   const known = new Map<Type, string | undefined>();
   const names = new Map<ts.Node, string>();
@@ -66,13 +67,14 @@ export function findUses(checker: Checker, catalogue: Catalogue, tree: Tree): Us
   });
 
   const calls: Call[] = [];
-  for (const node of tree.calls) {
-    const callee = unwrapped(node.expression);
+  tree.calls.forEach((node, index) => {
+    const callee = callees[index];
     const name = names.get(callee) ?? (isConsoleMethod(checker, callee) ? "log" : undefined);
     if (name) calls.push({ name, node, anchor: ts.isPropertyAccessExpression(callee) && isChained(callee) ? callee.name : node });
-  }
+  });
   const mentions = tree.mentions.flatMap((node) => (names.has(node) ? [{ name: names.get(node)!, node }] : []));
-  return { calls, mentions, escapes: mentions.filter(escapes) };
+  const called = new Set(callees);
+  return { calls, mentions, escapes: mentions.filter((mention) => (OBJECTS.has(mention.name) || !called.has(mention.node)) && escapes(mention)) };
 }
 
 function isChained(callee: ts.PropertyAccessExpression): boolean {

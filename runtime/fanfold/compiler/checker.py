@@ -14,19 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from fanfold import assets
+from fanfold.compiler.replies import ADVICE, Died, GaveUp, Reply, read_reply
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.limits import Limits, size
 
 _WATCH_SECONDS = 0.1
-_ADVICE = "Look for a recursive or very large type and simplify it, or split the script."
-
-
-class GaveUp(Exception):
-    """The check cannot be finished, and the checker is of no more use. The message is for the script's author."""
-
-
-class Died(GaveUp):
-    """A process ended, which may be no fault of the script's."""
 
 
 class Checker:
@@ -68,7 +60,7 @@ class Checker:
         self._processes.append(self._cleanup.enter_context(process))
         return process
 
-    def compile(self, request: dict[str, Any]) -> dict[str, Any]:
+    def compile(self, request: dict[str, Any]) -> Reply:
         """Raises `GaveUp`."""
         unsent, received = memoryview(json.dumps(request).encode() + b"\n"), bytearray()
         began = watched = time.monotonic()
@@ -84,10 +76,7 @@ class Checker:
                 if (now := time.monotonic()) - watched >= _WATCH_SECONDS:
                     watched = now
                     self._enforce(now - began)
-        reply: dict[str, Any] = json.loads(received)
-        if "failure" in reply:
-            raise GaveUp(f"The checker failed on this script ({reply['failure'].splitlines()[0][:200]}). {_ADVICE}")
-        return reply
+        return read_reply(bytes(received))
 
     def _send(self, data: memoryview) -> memoryview:
         try:
@@ -100,15 +89,15 @@ class Checker:
     def _receive(self) -> bytes:
         if data := os.read(self._replies, 1 << 16):
             return data
-        raise Died(f"The checker stopped while checking this script. {_ADVICE}")
+        raise Died(f"The checker stopped while checking this script. {ADVICE}")
 
     def _enforce(self, elapsed: float) -> None:
         limits = self._limits
         if elapsed > limits.check_seconds:
-            raise GaveUp(f"Checking took over {limits.check_seconds:g} s (the limit check_seconds). {_ADVICE}")
+            raise GaveUp(f"Checking took over {limits.check_seconds:g} s (the limit check_seconds). {ADVICE}")
         if self.memory() > limits.check_memory_bytes:
             limit = size(limits.check_memory_bytes)
-            raise GaveUp(f"Checking took over {limit} of memory (the limit check_memory_bytes). {_ADVICE}")
+            raise GaveUp(f"Checking took over {limit} of memory (the limit check_memory_bytes). {ADVICE}")
 
     def memory(self) -> int:
         """The resident bytes of both processes."""

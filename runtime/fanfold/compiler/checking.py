@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 import threading
 from collections import OrderedDict
+from dataclasses import replace
 from typing import Any
 
 from fanfold.compiler.arguments import type_of_args
-from fanfold.compiler.checker import Checker, Died, GaveUp
+from fanfold.compiler.checker import Checker
 from fanfold.compiler.header import parse_header
+from fanfold.compiler.replies import Died, GaveUp, Reply
 from fanfold.compiler.source import MALFORMED, decode, lay_out
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.limits import MIB, Limits, size
-from fanfold.contract.program import Checked, Diagnostic, Header, Needs, Program
+from fanfold.contract.program import Checked, Diagnostic, Program
 
 _CHECKERS = 4
 _IDLE_BYTES = 256 * MIB
@@ -79,20 +81,20 @@ class Compiler:
             return _failed(source, 'The script is empty. Write its code, such as `return await files.glob("*");`.')
         args_type = type_of_args(header) if layout.dialect == "workflow" else None
         reply = self._ask({"body": body, "argsType": args_type, "snippet": snippet})
-        diagnostics += [Diagnostic(**fields) for fields in reply["diagnostics"]]
-        program = _program(reply["program"], header) if "program" in reply else None
+        diagnostics += reply.diagnostics
+        program = replace(reply.program, header=header) if reply.program else None
         if program and (bad := _bad_patterns(program)):
             diagnostics, program = diagnostics + bad, None
         return Checked(source, sorted(dict.fromkeys(diagnostics), key=lambda each: (each.line, each.column)), program)
 
-    def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _ask(self, request: dict[str, Any]) -> Reply:
         with self._slots:
             try:
                 return self._ask_one(request, fresh=False)
             except Died:
                 return self._ask_one(request, fresh=True)
 
-    def _ask_one(self, request: dict[str, Any], *, fresh: bool) -> dict[str, Any]:
+    def _ask_one(self, request: dict[str, Any], *, fresh: bool) -> Reply:
         with self._lock:
             if self._closed:
                 raise FanfoldError("Cancelled", "The compiler has been closed.")
@@ -119,11 +121,6 @@ class Compiler:
 
 def _failed(source: str, message: str) -> Checked:
     return Checked(source, [Diagnostic(MALFORMED, "error", 1, 1, message)], None)
-
-
-def _program(fields: dict[str, Any], header: Header) -> Program:
-    source_map, needs = fields.pop("sourceMap"), Needs(**fields.pop("needs"))
-    return Program(**fields, source_map=source_map, needs=needs, header=header)
 
 
 def _bad_patterns(program: Program) -> list[Diagnostic]:

@@ -45,7 +45,7 @@ class _Reader:
             self.note((-1, 0), f"The header is over {size(MAX_HEADER)}. Move large values into the script or a file.")
             return Header()
         try:
-            root = plain_yaml.read(text)
+            root = plain_yaml.read(_with_plain_spaces(text))
         except plain_yaml.Malformed as error:
             self.note(error.where, f"The header is malformed: {error}")
             return Header()
@@ -96,6 +96,14 @@ class _Reader:
         index = min(self.layout.opens + 1 + where[0], len(self.layout.lines) - 1)
         column = utf16_length(self.layout.lines[index][: where[1]]) + 1
         self.diagnostics.append(Diagnostic(MALFORMED, severity, index + 1, column, message))
+
+
+def _with_plain_spaces(text: str) -> str:
+    """Text copied from a web page has no-break spaces where YAML needs plain ones. Those in quotes are kept."""
+    if "\xa0" not in text:
+        return text
+    quoted, layout = r""""(?:\\.|[^"\\\n])*"?|'[^'\n]*'?""", r"(?:^|(?<=[:,{\[]))[ \xa0]+|\xa0(?=[}\]])"
+    return re.sub(f"(?m)({quoted})|{layout}", lambda found: found[1] or " " * len(found[0]), text)
 
 
 def with_header(source: str, header: Header) -> str:

@@ -19,7 +19,7 @@ _MARKS = (  # UTF-32's little-endian mark begins with UTF-16's
 )
 
 
-def decode(script: str | bytes) -> str:
+def decode(script: str | bytes, subject: str = "The script") -> str:
     """The script's text, with no byte order mark and with `\\n` for line ends. Raises `Refused` if it is not text."""
     if isinstance(script, bytes):
         encoding = next((name for mark, name in _MARKS if script.startswith(mark)), "utf-8")
@@ -27,11 +27,11 @@ def decode(script: str | bytes) -> str:
             script = script.decode(encoding)
         except UnicodeDecodeError as error:
             before = _normalise(error.object[: error.start].decode(encoding, "replace"))
-            raise _not_text(before, f"is not valid {encoding.upper()}") from None
+            raise _not_text(before, f"{subject} is not valid {encoding.upper()}") from None
     text = _normalise(script)
     if odd := re.search("[\0\ud800-\udfff]", text):
         fault = "has a NUL character, as binary files do" if odd[0] == "\0" else "is not valid Unicode"
-        raise _not_text(text[: odd.start()], fault)
+        raise _not_text(text[: odd.start()], f"{subject} {fault}")
     return text
 
 
@@ -40,7 +40,7 @@ def _normalise(text: str) -> str:
 
 
 def _not_text(before: str, fault: str) -> Refused:
-    message = f"The script {fault}. Save it as UTF-8 text (or as UTF-16 with a byte order mark)."
+    message = f"{fault}. Save it as UTF-8 text (or as UTF-16 with a byte order mark)."
     column = utf16_length(before.rpartition("\n")[2]) + 1
     return Refused("NotText", message, [Diagnostic(MALFORMED, "error", before.count("\n") + 1, column, message)])
 

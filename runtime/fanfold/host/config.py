@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fanfold.compiler import decode
-from fanfold.contract.errors import FanfoldError, Refused
+from fanfold.contract.errors import Refused
 from fanfold.contract.limits import Limits
 from fanfold.contract.settings import PER_RUN, Price, Settings
 
@@ -143,8 +143,10 @@ def _read(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(decode(path.read_bytes()))
-    except (OSError, ValueError, FanfoldError) as error:
+        return tomllib.loads(decode(path.read_bytes(), "It"))
+    except Refused as error:
+        raise _bad(str(path), f"line {error.diagnostics[0].line} cannot be read. {error.message}") from error
+    except (OSError, ValueError, RecursionError) as error:
         raise _bad(str(path), f"it cannot be read ({error}). Correct or remove it.") from error
 
 

@@ -42,7 +42,7 @@ def load(script: Script, workspace: Path, cap: int) -> Loaded:
     try:
         path = workspace / Path(script).expanduser()
         with path.open("rb") as file:
-            return Loaded(file.read(4 * cap + 8), path.resolve())  # Enough for the checker to refuse it as too long.
+            return Loaded(file.read(8 * cap + 8), path.resolve())  # Enough for the checker to refuse it as too long.
     except (OSError, ValueError, RuntimeError) as error:
         why = getattr(error, "strerror", None) or error
         raise Refused("NotFound", f"The script {os.fspath(script)} cannot be read: {why}. Check the path.") from error

@@ -18,11 +18,6 @@ _RESULT = 8000
 _LISTED = 8
 _ITEMS = 20
 _QUESTION = 2000
-_UNKNOWN_VALUE = 18046  # TypeScript's code. Its message gives no fix, and a first script often meets it.
-_NARROWING = (
-    "An `unknown` needs a type: cast an argument, as in `(args.paths as string[])`, and show a caught error with "
-    "`String(error)`, or test it with `error instanceof WorkflowError`."
-)
 _FIELDS = {
     "--max-asks": "max_asks",
     "--max-tokens": "max_tokens",
@@ -91,7 +86,6 @@ def refused(error: FanfoldError) -> Reply:
         text = joined(
             error.message.partition(" Line ")[0],
             shorten(excerpts.as_text(summary["diagnostics"], "script"), PAGE),
-            _NARROWING * any(problem["code"] == _UNKNOWN_VALUE for problem in summary["diagnostics"]),
             advice,
         )
     return {"ok": False, "response": text, "error": error_of(summary), "diagnostics": diagnostics(summary)}
