@@ -12,12 +12,13 @@ from fanfold.contract.entries import EntryType
 from fanfold.contract.errors import ScriptFault
 from fanfold.contract.limits import size
 from fanfold.contract.program import TOOL_LEVELS
-from fanfold.contract.values import digest, json_size, shorten
+from fanfold.contract.values import digest, encode, json_size, shorten
 from fanfold.engine import arguments
 from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.job import Job
 from fanfold.sandbox import Message, malformed
 
+_TITLE = 2000
 _NAME_FIELDS = ("id", "path", "question", "pattern", "base", "name", "filter")
 
 
@@ -37,7 +38,7 @@ class Intake:
         self._agents: list[_Agent] = []
         self._names: set[str] = set()
         self._keys: Counter[str] = Counter()
-        self._calls = self._notes = self._counted = self._reports = self._reported_bytes = 0
+        self._calls = self._notes = self._counted = self._reports = self._reported_bytes = self._noted_bytes = 0
 
     def position(self, site: int | None) -> tuple[int | None, int | None]:
         line, column, _ = self._site(site)
@@ -55,7 +56,9 @@ class Intake:
         self._count()
         self._calls += 1
         line, column, schema = self._site(message.site)
-        call = Call(self._calls, kind, "", {}, "", phase=message.phase, line=line, column=column)
+        if (phase := message.phase) and len(phase) > _TITLE:  # Every call of a phase repeats its title.
+            phase = shorten(phase, _TITLE)
+        call = Call(self._calls, kind, "", {}, "", phase=phase, line=line, column=column)
         try:
             call.args = args = arguments.sift(message.body, arguments.CALLS[kind])
         except ValueError as error:
@@ -109,21 +112,20 @@ class Intake:
 
     def note(self, message: Message) -> None:
         body = message.body
+        if message.type != "report":
+            self._count_note(body)
         match message.type:
             case "agent":
                 self._start_agent(body)
             case "log":
-                self._count()
                 self._keep("log", {"message": str(body.get("message"))})
             case "phase":
-                self._count()
-                self._keep("phase", {"name": str(body.get("name"))})
+                self._keep("phase", {"name": shorten(str(body.get("name")), _TITLE)})
             case "report":
                 self._report(message)
             case "verification":
                 if type(body.get("id")) is not int or not isinstance(body.get("name"), str):
                     raise malformed()
-                self._count()
                 self._keep("verification", body)
             case "dashboard":
                 if declared := self._artifacts.declare(body):
@@ -136,7 +138,6 @@ class Intake:
             given = arguments.sift(body, arguments.PERSONA)
         except ValueError as error:
             raise ScriptFault("ScriptError", f"agent: {error}") from None
-        self._count()
         name, system, tools = given.get("name", ""), given.get("system", ""), given.get("tools", "full")
         if name in self._names:
             advice = "Give each its own name, such as `reviewer-${i}`, or create one before the loop and ask it again."
@@ -172,6 +173,14 @@ class Intake:
         self._notes += 1
         if self._notes > self._job.record.notes:  # A replay says the same things in the same order.
             self._job.journal.append(type, data)
+
+    def _count_note(self, body: dict[str, Any]) -> None:
+        """Log lines have an allowance of their own, as large as the reports', so that they cannot fill the disk."""
+        self._count()
+        self._noted_bytes += len(encode(body))
+        if self._noted_bytes > (cap := self._limits.reports_total_bytes):
+            over = f"The run's log lines, phases and agents come to over {size(cap)} (reports_total_bytes)."
+            raise ScriptFault("CallLimit", f"{over} Log less, and write long text to a file.")
 
     def _count(self) -> None:
         self._counted += 1

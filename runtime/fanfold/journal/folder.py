@@ -21,6 +21,7 @@ from fanfold.contract.values import digest, shorten
 from fanfold.journal.file import Journal
 
 _NAME = re.compile(r"\d+-[0-9a-f]+\.sqlite")
+_KINDS = ("runs", "snapshots", "worktrees", "checks")
 
 
 class Ownership:
@@ -134,10 +135,18 @@ class StateFolder:
 
     def of(self, workspace: Path, kind: str, *inner: str) -> Path:
         """The folder for one kind of a workspace's state."""
+        if self.home.is_relative_to(workspace):
+            self._have_git_ignore()
         return self.private(kind, _key(workspace), *inner)
 
+    def _have_git_ignore(self) -> None:
+        """Keeps a workspace's globs and snapshots from taking in the state of its own runs."""
+        for rules in (self.private(kind) / ".gitignore" for kind in _KINDS):
+            if not (rules.exists() and rules.stat().st_size):
+                rules.write_bytes(b"*\n")
+
     def new_run(self, workspace: Path, run_id: str, earlier: StoredRun | None) -> StoredRun:
-        chain = earlier.path.parent if earlier else self.private("runs", _key(workspace), run_id)
+        chain = earlier.path.parent if earlier else self.of(workspace, "runs", run_id)
         # The order of a chain must hold even if the clock was set back.
         start = max([time.time(), *(run.started + 0.001 for run in _listed(chain, "*.sqlite"))])
         return StoredRun(chain / f"{int(start * 1e6)}-{run_id}.sqlite")

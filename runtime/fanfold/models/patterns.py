@@ -44,14 +44,19 @@ class _Speller:
         self._missing = max(missing, 0)
         self._steps = 100_000
         self._groups: dict[int, str] = {}
+        self._classes: dict[int, str] = {}
 
     def spell(self, parts: Any) -> str:
+        self._spend(1)
         return "".join(self._part(str(operator), operand) for operator, operand in parts)
 
-    def _part(self, operator: str, operand: Any) -> str:
-        self._steps -= 1
+    def _spend(self, steps: int) -> None:
+        self._steps -= steps
         if self._steps < 0:
             raise OverflowError
+
+    def _part(self, operator: str, operand: Any) -> str:
+        self._spend(1)
         match operator:
             case "LITERAL":
                 return chr(operand)
@@ -60,13 +65,16 @@ class _Speller:
             case "NOT_LITERAL":
                 return self._pick(_ALPHABET[:36].replace(chr(operand), ""))
             case "IN":
-                return self._pick(_members(operand))
+                if id(operand) not in self._classes:
+                    self._classes[id(operand)] = _members(operand)
+                return self._pick(self._classes[id(operand)])
             case "BRANCH":
                 return self.spell(self._pick(operand[1]))
             case "SUBPATTERN":
                 self._groups[operand[0]] = self.spell(operand[-1])
                 return self._groups[operand[0]]
             case "GROUPREF":
+                self._spend(len(self._groups[operand]))
                 return self._groups[operand]
             case "MAX_REPEAT" | "MIN_REPEAT":
                 least, most, body = operand

@@ -7,9 +7,11 @@ import re
 from datetime import datetime, timedelta
 from typing import Any
 
+from fanfold.contract.errors import CallFailed
 from fanfold.models.patterns import matching
 
 _ITEMS = 2
+_MOST_EFFORT = 100_000  # About a step for each value. A dry run makes them on the event loop.
 _START = datetime(2000, 1, 1)
 _FORMATS = {
     "date-time": lambda n: f"{_START + timedelta(seconds=n):%Y-%m-%dT%H:%M:%S}Z",
@@ -41,14 +43,23 @@ class Samples:
         self._ask = ask
         self._root = schema or {"type": "string"}
         self._made = 0
+        self._effort = 0
+        self._unspellable: set[str] = set()
 
     def value(self) -> Any:
+        """Raises CallFailed if the type has no value of a reasonable size."""
         try:
             return self._of(self._root, "reply", ())
-        except _Endless:
-            return None
+        except (_Endless, RecursionError):
+            raise _impossible("never ends. Make a recursive field optional, nullable or an array") from None
+
+    def _spend(self, effort: int) -> None:
+        self._effort += effort
+        if self._effort > _MOST_EFFORT:
+            raise _impossible("is too large. Lower its @minItems and @minLength, or simplify it")
 
     def _of(self, schema: Any, label: str, within: tuple[str, ...]) -> Any:
+        self._spend(1 + len(schema.get("anyOf", ())) if isinstance(schema, dict) else 1)
         if schema is False:
             raise _Endless
         if schema is True:
@@ -110,7 +121,7 @@ class Samples:
             fields = {self._string(schema.get("propertyNames", {}), "key"): values for _ in range(_ITEMS)}
         for pattern, values in schema.get("patternProperties", {}).items():
             if isinstance(values, dict):
-                fields |= {self._string({"pattern": pattern}, "key"): values for _ in range(_ITEMS)}
+                fields |= {self._key(pattern): values for _ in range(_ITEMS)}
         for name, field in fields.items():
             required = name in schema.get("required", ())
             try:
@@ -121,12 +132,17 @@ class Samples:
                     raise
         return made
 
+    def _key(self, pattern: str) -> str:
+        """A number where one fits, since TypeScript takes `7` for a numeric key, but not `007`."""
+        text = self._string({"pattern": pattern}, "key")
+        return str(self._made) if re.search(pattern, str(self._made)) else text
+
     def _array(self, schema: dict[str, Any], label: str, within: tuple[str, ...]) -> list[Any]:
         fixed, least = schema.get("prefixItems", []), schema.get("minItems", 0)
         wanted = len(fixed) or (_ITEMS if self._made < 1000 else 0)
         made: list[Any] = []
         try:
-            for index in range(min(max(wanted, least), schema.get("maxItems", 10_000), 10_000)):
+            for index in range(min(max(wanted, least), schema.get("maxItems", _MOST_EFFORT))):
                 made.append(self._of(fixed[index] if index < len(fixed) else schema.get("items", {}), label, within))
                 self._made += 1
         except _Endless:
@@ -137,22 +153,32 @@ class Samples:
     def _string(self, schema: dict[str, Any], label: str) -> str:
         self._made += 1
         serial = (self._ask + self._made) * (self._ask + self._made + 1) // 2 + self._made  # One for each pair.
-        least, most = min(schema.get("minLength", 0), 1_000_000), schema.get("maxLength")
+        least, most = schema.get("minLength", 0), schema.get("maxLength")
+        self._spend(least // 100)
         if make := _FORMATS.get(schema.get("format", "")):
             return make(serial)
-        if "pattern" in schema and (text := matching(schema["pattern"], serial, least, most)) is not None:
-            return text
+        if (pattern := schema.get("pattern")) is not None and pattern not in self._unspellable:
+            if (text := matching(pattern, serial, least, most)) is not None:
+                self._spend(10 + len(pattern) // 10 + len(text))
+                return text
+            self._unspellable.add(pattern)
+            self._spend(_MOST_EFFORT // 20)
         text = f"{re.sub(r'[^A-Za-z0-9]', '', label)[:20] or 'text'}-{self._ask}-{self._made}"
         if most is not None and len(text) > most:
             text = matching("^[a-z0-9]*$", serial, least, most) or ""
         return text.ljust(least, "_")
 
 
+def _impossible(why: str) -> CallFailed:
+    return CallFailed("ValidationFailed", f"A dry run cannot make a value of this result type, which {why}.")
+
+
 def _number(schema: dict[str, Any]) -> float:
     low = max(schema.get("minimum", -math.inf), schema.get("exclusiveMinimum", -math.inf))
     high = min(schema.get("maximum", math.inf), schema.get("exclusiveMaximum", math.inf))
-    ends = [math.floor(low) + 1] if low > -math.inf else []
-    ends += [math.ceil(high) - 1] if high < math.inf else []
+    # Far from 0, a step of 1 is lost when the script reads the number.
+    ends = [math.floor(low) + math.ceil(math.ulp(low))] if low > -math.inf else []
+    ends += [math.ceil(high) - math.ceil(math.ulp(high))] if high < math.inf else []
     excluded = (schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum"))
     whole: list[float] = [n for n in (1, *ends) if low <= n <= high and n not in excluded]
-    return whole[0] if whole else float(low + high) / 2
+    return whole[0] if whole else low / 2 + high / 2

@@ -23,13 +23,15 @@ from fanfold.sandbox.nursery import Nursery
 __all__ = ["Message", "Nursery", "Sandbox", "assets", "malformed"]
 
 _HOLD_SECONDS = 0.005
+_CALL_NUMBER = re.compile(r'\{"n":(\d+)')
 
 
 class Sandbox:
     def __init__(self, limits: Limits, nursery: Nursery) -> None:
         self._limits = limits
         # JSON may spell one byte as six.
-        self._frames = Frames(6 * max(limits.file_bytes, limits.result_bytes, limits.report_bytes) + MIB)
+        longest = 6 * max(limits.file_bytes, limits.result_bytes, limits.report_bytes) + MIB
+        self._frames = Frames(longest, 2 * limits.sandbox_memory_bytes)
         self._socket, self._leash = nursery.fork()
         # Stack traces give the prelude and the script one file name, so the script starts below the prelude's end.
         self._offset = nursery.prelude_lines
@@ -48,7 +50,10 @@ class Sandbox:
         await self._write(json.dumps(setup) + "\n")
 
     async def deliver(self, outcomes: Sequence[str]) -> None:
-        """Sends outcomes, as JSON. The script comes to rest after each."""
+        """Sends outcomes, as JSON that opens with the call's number, `n`. The script comes to rest after each."""
+        if self._frames.backlog:
+            for number in filter(None, map(_CALL_NUMBER.match, outcomes)):
+                self._frames.release(int(number[1]))
         await self._write("\n".join([str(len(outcomes)), *outcomes, ""]))
 
     async def receive(self) -> Iterator[Message | None]:
@@ -108,4 +113,5 @@ class Sandbox:
             return ScriptFault(
                 "ScriptError", "The script crashed the sandbox. Look for very deep recursion or nesting."
             )
-        return Halt("interrupted", f"The sandbox process was ended from outside (status {status}).")
+        how = "with the process that it came from" if status is None else f"status {status}"
+        return Halt("interrupted", f"The sandbox process was ended from outside ({how}).")

@@ -10,6 +10,8 @@ from fanfold.contract.errors import ScriptFault
 from fanfold.contract.limits import size
 from fanfold.contract.values import MAX_DEPTH, too_deep
 
+_LARGE_CALL = 512
+
 
 class Message(NamedTuple):
     """Something that the script said. `kind` and `phase` belong to calls."""
@@ -30,8 +32,13 @@ def _finite(text: str) -> float:
 class Frames:
     """Splits a stream into messages. None stands for the script coming to rest."""
 
-    def __init__(self, cap: int) -> None:
+    def __init__(self, cap: int, backlog_cap: float = math.inf) -> None:
+        """`cap` bounds one message, and `backlog_cap` all the large calls that have no outcome yet."""
         self._cap = cap
+        self._backlog_cap = backlog_cap
+        self._calls = self._backlog_bytes = 0
+        self.backlog: dict[int, int] = {}
+        """The size of each such call, by its number."""
         self._partial = bytearray()
         self._decoder = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
@@ -62,10 +69,25 @@ class Frames:
             fields = None
         match fields:
             case ["call", dict(), int() | None, str(), str() | None]:
+                self._calls += 1
+                if len(line) > _LARGE_CALL:
+                    self._hold(len(line))
                 return Message(*fields)
             case [str(type), dict(), int() | None] if type != "call":
                 return Message(*fields)
         raise malformed()
+
+    def _hold(self, length: int) -> None:
+        """A script can pass one string to any number of calls at no cost to itself, but the host keeps each copy."""
+        self.backlog[self._calls] = length
+        self._backlog_bytes += length
+        if self._backlog_bytes > self._backlog_cap:
+            over = f"over {size(int(self._backlog_cap))} of arguments (twice sandbox_memory_bytes)"
+            advice = "Await some before making more, or pass the path of a file in place of its contents."
+            raise ScriptFault("MemoryLimit", f"The script's unfinished calls hold {over}. {advice}")
+
+    def release(self, call: int) -> None:
+        self._backlog_bytes -= self.backlog.pop(call, 0)
 
 
 def malformed() -> ScriptFault:

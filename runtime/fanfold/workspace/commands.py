@@ -276,13 +276,21 @@ def _request(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> bytes:
     try:
         if any("\0" in word for word in (*argv, *env, *env.values(), str(cwd))):
             raise ValueError
-        variables = {os.fsencode(k): os.fsencode(v) for k, v in {**inherited(), "PWD": str(cwd), **env}.items()}
-        return marshal.dumps(([os.fsencode(word) for word in argv], os.fsencode(cwd), variables))
+        variables = {_encoded(k): _encoded(v) for k, v in {**inherited(), "PWD": str(cwd), **env}.items()}
+        return marshal.dumps(([_encoded(word) for word in argv], os.fsencode(cwd), variables))
     except ValueError:
         message = (
             "A command's arguments and environment cannot hold a NUL or half a character. Use stdin for such data."
         )
         raise CallFailed("InvalidArgument", message) from None
+
+
+def _encoded(word: str) -> bytes:
+    """As file names are, so that a name from a glob leads to its file; in UTF-8 where the locale lacks a character."""
+    try:
+        return os.fsencode(word)
+    except UnicodeEncodeError:
+        return word.encode(errors="surrogateescape")
 
 
 async def _read(pipe: FileIO, capture: Capture, drained: anyio.Event, on_overflow: anyio.CancelScope) -> None:

@@ -11,6 +11,7 @@ from fanfold.contract.errors import CallFailed
 from fanfold.contract.limits import size
 
 TEMP_PREFIX = ".fanfold-tmp-"
+_LONGEST_PATH = 4096
 
 
 def resolve(root: Path, path: str) -> tuple[Path, str]:
@@ -22,7 +23,7 @@ def resolve(root: Path, path: str) -> tuple[Path, str]:
 def exists(root: Path, path: str) -> bool:
     """Whether a file or folder is there."""
     top = str(root)
-    found = _walk(top, path)
+    found = _walk(top, path) if len(path) <= _LONGEST_PATH else False
     return os.path.exists(f"{top}/{_relative(top, path)}") if found is None else found
 
 
@@ -133,7 +134,7 @@ class RealFolders:
 def _walk(top: str, path: str) -> bool | None:
     """Whether a plain relative path exists. None if it takes a full resolution to say."""
     names = path.split("/")
-    if "" in names or "." in names or ".." in names or "\0" in path:
+    if len(path) > _LONGEST_PATH or "" in names or "." in names or ".." in names or "\0" in path:
         return None
     try:
         os.fsencode(path)
@@ -151,6 +152,9 @@ def _walk(top: str, path: str) -> bool | None:
 def _relative(top: str, path: str) -> str:
     if _walk(top, path) is not None:
         return path
+    if len(path) > _LONGEST_PATH:
+        message = f"The path {path[:60]!r}… has {len(path):,} characters. Give a file's path, not its contents."
+        raise CallFailed("InvalidArgument", message)
     if not path:
         raise CallFailed("InvalidArgument", "The path is empty. Give one relative to the workspace.")
     try:

@@ -16,12 +16,15 @@ from typing import TYPE_CHECKING
 from fanfold import assets
 from fanfold.contract import globs
 from fanfold.contract.errors import CallFailed
+from fanfold.contract.values import shorten
 from fanfold.workspace import children, files, repository
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
     Take = Callable[[list[str]], None]
+
+_LONGEST_GLOB = 16_384
 
 
 def ripgrep() -> list[str]:
@@ -31,11 +34,16 @@ def ripgrep() -> list[str]:
 def check(root: Path, pattern: str) -> None:
     """Refuse a glob that could not mean files in the workspace."""
     try:
+        if len(pattern) > _LONGEST_GLOB:
+            raise ValueError(f"it has over {_LONGEST_GLOB:,} characters")
         if b"\0" in os.fsencode(pattern):
             raise ValueError("no file name holds a NUL")
         choices = globs.alternatives(pattern)
+        if sum(map(len, choices)) > 4 * _LONGEST_GLOB:  # Compiling it would hold up the event loop.
+            raise ValueError(f"its braces multiply out to over {4 * _LONGEST_GLOB:,} characters")
     except ValueError as error:
-        raise CallFailed("InvalidArgument", f"Cannot use the glob {pattern!r}: {error}. Simplify it.") from None
+        message = f"Cannot use the glob {shorten(pattern, 200)!r}: {error}. Simplify it."
+        raise CallFailed("InvalidArgument", message) from None
     for choice in choices:
         if choice.startswith(f"{root}/"):
             relative = choice.removeprefix(f"{root}/")

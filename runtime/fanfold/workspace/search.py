@@ -12,7 +12,7 @@ import anyio.to_thread
 
 from fanfold.contract import globs
 from fanfold.contract.errors import CallFailed
-from fanfold.contract.limits import MIB, Limits, size
+from fanfold.contract.limits import KIB, MIB, Limits, size
 from fanfold.workspace import children, files, listing
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Well under the least room for arguments that a supported system has.
 _BATCH_BYTES = 200_000
+_PATTERN_BYTES = 100 * KIB
 
 
 async def glob(root: Path, pattern: str, limits: Limits, *, only: Collection[str] | None = None) -> list[str]:
@@ -47,16 +48,19 @@ async def grep(
     root: Path, pattern: str, glob: str | None, limits: Limits, *, only: Collection[str] | None = None
 ) -> list[dict[str, Any]]:
     """Matching lines as `{path, line, text}`, sorted. Binary files and symlinks are skipped."""
+    if len(pattern.encode(errors="replace")) > _PATTERN_BYTES:
+        raise CallFailed("InvalidArgument", f"The pattern is over {size(_PATTERN_BYTES)}. Search for less at once.")
     paths: set[str] = set()
     await _list(root, glob or "", only, paths.update, anywhere=True)
     matches = _Matches(pattern, limits)
-    options = ("--json", "--crlf", "--no-mmap", f"--max-count={limits.grep_matches + 1}", "--regexp", pattern)
+    options = ("--json", "--crlf", "--no-mmap", f"--max-count={limits.grep_matches + 1}", "--regexp")
     batches = _batches(root, paths)
     # Even with nothing to search, a bad pattern is an error.
     batch: list[str] | None = await anyio.to_thread.run_sync(next, batches, [os.devnull])
     while batch:
         try:
-            done = await children.run([*listing.ripgrep(), *options, "--", *batch], root, sink=matches.feed)
+            regexp = os.fsdecode(pattern.encode())  # ripgrep takes UTF-8, whatever the locale
+            done = await children.run([*listing.ripgrep(), *options, regexp, "--", *batch], root, sink=matches.feed)
         except ValueError:
             message = r"The pattern holds a NUL or half a character. Write it as an escape, such as \x00."
             raise CallFailed("InvalidArgument", message) from None
