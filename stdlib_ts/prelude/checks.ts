@@ -8,6 +8,7 @@ import { placeOf } from "./worktrees.ts";
 
 type Verdict = verify.Verdict;
 type CommandOptions = Parameters<typeof verify.command>[2];
+export type Changes = Record<string, [before: string | null, after: string | null]>;
 
 /** One application of a check. */
 export interface Trial {
@@ -24,6 +25,8 @@ export interface Trial {
   reused: boolean;
   /** Set when a critic or a custom check had a say, either of which may have gone by reused calls. */
   indirect: boolean;
+  /** The watched files that its commands wrote. */
+  changes: Changes;
 }
 
 export class Check {
@@ -72,7 +75,8 @@ export function command(cmd: string, argv?: readonly string[], opts?: CommandOpt
       once: undefined,
       check: { name: trial.name, attempt: trial.attempt },
     };
-    const ran = await trial.wire.call<WorldRunResult>("run", args, trial.where, () => (trial.reused = true));
+    const ran = await trial.wire.call<WorldRunResult & { changes?: Changes }>("run", args, trial.where, () => (trial.reused = true));
+    trial.changes = { ...ran.changes, ...trial.changes };
 
     let problem: string | null;
     if (trial.dryRun) problem = null;

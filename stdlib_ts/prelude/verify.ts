@@ -1,13 +1,12 @@
 // `verify.run` and `verify.loop`. They are made of ordinary calls, so they resume and amend like any script.
 
 import type { Conversation, Converse } from "./agents.ts";
-import { all, apply, Check, command, critic, custom, oneLine, red, tail, type Trial } from "./checks.ts";
+import { all, apply, Check, command, critic, custom, oneLine, red, tail, type Changes, type Trial } from "./checks.ts";
 import { CallError, failure, type Where, type Wire } from "./wire.ts";
 import { placeOf } from "./worktrees.ts";
 
 type Verdict = verify.Verdict;
 type Options = Parameters<typeof verify.loop>[1];
-type Changes = Record<string, [before: string | null, after: string | null]>;
 
 /** What an agent's latest ask cost (null if unknown), which protected files it had to give up, and what it changed. */
 interface Account { costUsd: number | null; putBack: string[]; changes: Changes }
@@ -33,12 +32,12 @@ function explain(verdict: Verdict, length: number): string {
 }
 
 class Verification {
-  constructor(private readonly id: number, private readonly base: Omit<Trial, "attempt" | "reused" | "indirect">) {
+  constructor(private readonly id: number, private readonly base: Omit<Trial, "attempt" | "reused" | "indirect" | "changes">) {
     this.note({});
   }
 
   trial(attempt: number): Trial {
-    return { ...this.base, attempt, reused: false, indirect: false };
+    return { ...this.base, attempt, reused: false, indirect: false, changes: {} };
   }
 
   record(attempt: number, verdict: Verdict): void {
@@ -137,15 +136,16 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
       const account = await wire.call<Account>("verify.account", { ...guard, agent: worker.index }, where);
       const trial = verification.trial(attempt);
       let verdict = account.putBack.length ? putBack(account.putBack) : await apply(opts.check, trial);
-      let made = account.changes;
+      let made = { ...trial.changes, ...account.changes };
       cost += account.costUsd ?? Infinity;
       if (opts.maxMs != null) ms += await wire.call<number>("verify.clock", { agent: worker.index }, where);
 
       if ((trial.reused || trial.indirect) && (verdict.passed || (await boundMet(attempt, account)))) {
         // An edit can make an earlier attempt the last. Its verdict is then about files that later attempts changed.
         const sequel = await wire.call<Sequel>("verify.account", { ...guard, agent: worker.index }, where);
-        if (trial.reused || sequel.overtaken) verdict = await apply(opts.check, verification.trial(0));
-        made = { ...sequel.changes, ...made };
+        const retrial = verification.trial(0);
+        if (trial.reused || sequel.overtaken) verdict = await apply(opts.check, retrial);
+        made = { ...retrial.changes, ...sequel.changes, ...made };
       }
       attempts.push({ attempt, reply, verdict });
       changes.push(made);

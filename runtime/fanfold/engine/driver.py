@@ -209,6 +209,7 @@ class Driver:
 
     def _take(self, call: Call) -> None:
         self._uses_files |= call.kind not in ("sleep", "artifact.markdown")
+        self._dispatch.handlers.verifying.hear(call)
         if recorded := self._job.record.calls.get(call.n):
             if recorded.call.key != call.key:
                 raise ScriptFault("ReplayMismatch", _mismatch(recorded.call, call))

@@ -64,7 +64,7 @@ class Handlers:
         self._restarts_work = any(not r.outcome and r.call.kind != "sleep" for r in job.record.calls.values())
         self.asks = Asks(job, self._budget, questions, self._processes, check_halt)
         self._read_at_once: list[str] = []
-        self._verifying = Verifying(job, places, self._budget)
+        self.verifying = Verifying(job, places, self._budget)
 
     def is_instant(self, call: Call) -> bool:
         """Whether the call is served without waiting, and changes nothing outside the journal."""
@@ -114,7 +114,7 @@ class Handlers:
             case "worktree.discard":
                 return await self._worktrees.discard(args["name"])
             case "verify.clock":
-                return self._verifying.clock(call)
+                return self.verifying.clock(call)
             case "verify.jq":
                 async with self._searches:
                     return await jq_problem(args["filter"], args["text"])
@@ -129,10 +129,10 @@ class Handlers:
     async def _serve_in(self, place: Place, call: Call) -> Any:
         match call.kind:
             case "ask":
-                async with self._verifying.guarding(call, place):
+                async with self.verifying.guarding(call, place):
                     return await self.asks.answer(call, place, self._worktrees.linked(call.place))
             case "run":
-                return await self._commands.run(call, place)
+                return self.verifying.checked(call, await self._commands.run(call, place))
             case "write":
                 content = utf8(call.args["content"])
                 return await place.write(call.n, call.args["path"], lambda: content, self._limits.file_bytes)
@@ -145,9 +145,9 @@ class Handlers:
             case "worktree.diff":
                 return await self._worktrees.diff(call.place)
             case "verify.account":
-                return await self._verifying.account(call, place)
+                return await self.verifying.account(call, place)
             case "verify.restore":
-                return await self._verifying.restore(call, place, call.args["versions"])
+                return await self.verifying.restore(call, place, call.args["versions"])
         async with self._searches:
             return await reads.look(call, place.root, self._limits)
 

@@ -37,6 +37,20 @@ class Verifying:
         self._places = places
         self._budget = budget
         self._workers: dict[int, tuple[Ref | None, float]] = {}
+        self._latest_asks: dict[str, Call] = {}
+        """By loop: its worker's latest ask, whose arguments say what is watched."""
+
+    def hear(self, call: Call) -> None:
+        """Takes every call, whether it is live, reused or replayed."""
+        if call.kind == "ask" and "check" in call.args:
+            self._latest_asks[call.args["check"]["name"]] = call
+
+    def checked(self, command: Call, result: dict[str, Any]) -> dict[str, Any]:
+        """Adds the watched files that a loop's check wrote to its result, so that they are reused with it."""
+        ask = self._latest_asks.get(command.args.get("check", {}).get("name"))
+        if ask and ask.place == command.place and (trace := self._places.wrote.get(command.n)):
+            return {**result, "changes": _watched(ask, trace.wrote)}
+        return result
 
     @asynccontextmanager
     async def guarding(self, ask: Call, place: Place) -> AsyncIterator[None]:
