@@ -22,7 +22,8 @@ const each = (count: number, call: (i: number) => unknown) =>
 def run(project):
     def run(script, status=0, verb="run"):
         capped = lambda: resource.setrlimit(resource.RLIMIT_DATA, (2048 * MIB,) * 2)  # noqa: E731
-        child = project.spawn(verb, project.script(PRELUDE + script), "--yes", preexec_fn=capped)
+        given = PRELUDE + script if verb == "eval" else project.script(PRELUDE + script)
+        child = project.spawn(verb, given, "--yes", preexec_fn=capped)
         stdout, stderr = child.communicate(timeout=300)
         assert child.returncode == status and "Traceback" not in stderr, stderr[-2000:]
         return stdout if status == 0 else stderr[-3000:]

@@ -7,6 +7,7 @@ import sys
 import anyio
 from mcp import Client, StdioServerParameters
 
+from fake_claude import say
 from hardening.support import FULL_SIZE, children, descendants, needs_proc, resident_mib, started_by
 
 SHARED = """const me = args.me as string;
@@ -40,7 +41,7 @@ def test_a_server_does_not_grow(project):
     rounds = 100 if FULL_SIZE else 6
     agent_part = 'await agent().ask("Say hello.");' * FULL_SIZE
     if FULL_SIZE:
-        assert project.claude.url
+        project.claude.on("Say hello.", say("Hello."))
     words = ["-m", "fanfold", "mcp", "--yes"]
     process = StdioServerParameters(command=sys.executable, args=words, env=project.env, cwd=str(project.dir))
 
@@ -53,7 +54,8 @@ def test_a_server_does_not_grow(project):
         assert [reply["ok"] for reply in replies] == [True, True, True, False, False], replies
         script = f'await world.run("sh", ["-c", "sleep 600 &"]); await files.write("b", "{n}"); {agent_part} report(1);'
         started = await call("CreateWorkflow", script=script)
-        assert (await call("GetWorkflowRun", run_id=started["runId"], wait_seconds=60))["status"] == "completed"
+        ended = await call("GetWorkflowRun", run_id=started["runId"], wait_seconds=60)
+        assert ended["status"] == "completed", ended["response"]
 
     async def measure(server):
         [nursery] = started_by(server, "nursery_process.py")

@@ -56,6 +56,13 @@ def test_a_summary_does_not_repeat_huge_arguments(project):
     assert summary.result == ["InvalidArgument"] * 5 and len(summary.model_dump_json()) < 40_000
 
 
+def test_a_full_sized_output_of_control_characters_fits_in_the_sandbox(project):
+    assert (
+        project.run(f'return (await world.run("head", ["-c", "{16 * MIB}", "/dev/zero"])).stdout.length;').result
+        == 16 * MIB
+    )
+
+
 def test_output_that_never_ends(project):
     summary = project.run("""const code = (call: Promise<unknown>) => call.then(() => "ok", (e) => e.code);
     return [

@@ -11,10 +11,11 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, BinaryIO
 
 OUT_OF_MEMORY = 77
 STACK_BYTES = 4 << 20  # QuickJS's default allows 617 frames; a cap above the real stack would crash.
+_PIECE_BYTES = 1 << 16
 
 
 class Memory:
@@ -57,6 +58,17 @@ class Outbox:
             os._exit(0)  # The host is gone. An exception would only reach the script's `catch`.
 
 
+def _read_line(inbox: BinaryIO) -> str:
+    """In pieces, because `readline` alone holds a long line twice over."""
+    piece = inbox.readline(_PIECE_BYTES)
+    if len(piece) < _PIECE_BYTES:
+        return piece.decode()
+    line = bytearray(piece)
+    while piece and not piece.endswith(b"\n"):
+        line += (piece := inbox.readline(_PIECE_BYTES))
+    return line.decode()
+
+
 def serve(context: Any, script_error: type[Exception], lock_down: Callable[[], None]) -> None:
     """`context` is this process's own copy of a QuickJS context that holds the prelude."""
     inbox = open(0, "rb", closefd=False)  # noqa: SIM115
@@ -82,9 +94,10 @@ def serve(context: Any, script_error: type[Exception], lock_down: Callable[[], N
         deliver = step(context.get("__ffBoot"), context.get("__ffEmit"), setup["context"], script, last=True)
         while count := inbox.readline():
             # A whole batch is read first, so that the host never blocks on writing while this blocks on it too.
-            batch = [inbox.readline() for _ in range(int(count))]
-            for index, outcome in enumerate(batch, 1):
-                step(deliver, outcome.decode(), last=index == len(batch))
+            # Each copy counts as the script's memory, and JSON may spell a byte as six: so none is kept for long.
+            batch = [_read_line(inbox) for _ in range(int(count))][::-1]
+            while batch:
+                step(deliver, batch.pop(), last=not batch)
     except script_error as error:
         message, _, stack = str(error).partition("\n")
         if message == "null":  # QuickJS had no memory left to make an error of.
