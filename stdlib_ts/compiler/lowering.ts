@@ -51,18 +51,20 @@ export function lower(session: Session, script: Script, sites: Call[], opening: 
   const pieces: string[] = [];
   const offsets: [number, number][] = [];
   let [taken, added] = [0, 0];
-  for (const [position, text] of edits.sort(([a], [b]) => a - b)) {
-    const offset = position - script.shift;
-    pieces.push(script.body.slice(taken, offset), text);
-    offsets.push([offset + added, text.length]);
-    [taken, added] = [offset, added + text.length];
+  // Destructuring an array makes an iterator, which in QuickJS costs more than all the rest of these loops.
+  for (const edit of edits.sort((a, b) => a[0] - b[0])) {
+    const offset = edit[0] - script.shift;
+    pieces.push(script.body.slice(taken, offset), edit[1]);
+    offsets.push([offset + added, edit[1].length]);
+    taken = offset;
+    added += edit[1].length;
   }
-  const text = [...pieces, script.body.slice(taken), "\n}"].join("");
+  const text = `${pieces.join("")}${script.body.slice(taken)}\n}`;
   const lines = new Lines(text);
   const { code, mappings } = session.transpile(text);
   const sourceMap: SourceMap = {
     mappings,
-    inserted: offsets.map(([offset, length]) => [...lines.at(offset), length]),
+    inserted: offsets.map((span) => lines.at(span[0]).concat(span[1])),
     separators: Array.from(text.matchAll(/[\u2028\u2029]/g), ({ index }) => lines.at(index + 1)),
   };
   // The emitter puts its helpers, for `using` and decorators, beside the function: so both go inside another.

@@ -11,7 +11,6 @@ export interface Tree {
   mentions: ts.Node[];
 }
 
-const PLAIN_NAME = /^[\w$]+$/;
 const NO_IMPORT =
   "A script cannot import: its API is global, and there are no modules. " +
   "Remove this; use `files` and `git`, or `world.run` to run a program that needs libraries.";
@@ -74,7 +73,8 @@ export function survey(script: Script, body: ts.Block, apiWords: ReadonlySet<str
 /** Cutting a name from the source is several times quicker than having the tree decode it. */
 function spelling(script: Script, node: ts.Identifier): string {
   const written = script.body.slice(node.pos - script.shift, node.end - script.shift).trimStart();
-  return PLAIN_NAME.test(written) ? written : node.text;
+  // A comment, an escape or a space that only TypeScript knows (U+0085, U+200B) may have come with it.
+  return written[0] > "z" || written[0] === "/" || written.includes("\\") ? node.text : written;
 }
 
 /** Whether an identifier reads a variable, rather than naming a declaration, a property, a label or a type. */
