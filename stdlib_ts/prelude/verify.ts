@@ -142,7 +142,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
 
       if ((trial.reused || trial.indirect) && (verdict.passed || (await boundMet(attempt, account)))) {
         // An edit can make an earlier attempt the last. Its verdict is then about files that later attempts changed.
-        const sequel = await wire.call<Sequel>("verify.account", { ...guard, agent: worker.index }, where);
+        const sequel = await wire.call<Sequel>("verify.sequel", { ...guard, agent: worker.index }, where);
         const retrial = verification.trial(0);
         if (trial.reused || sequel.overtaken) verdict = await apply(opts.check, retrial);
         made = { ...retrial.changes, ...sequel.changes, ...made };

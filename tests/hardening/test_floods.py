@@ -1,5 +1,7 @@
 """Scripts that say too much, nest too deep, or ask for what cannot be made."""
 
+import tracemalloc
+
 import pytest
 
 MIB = 1 << 20
@@ -20,9 +22,9 @@ def run(project, script, **limits):
 )
 def test_huge_notes_cannot_fill_the_disk(project, statement):
     script = f'const text = "x".repeat(100_000); for (let i = 0; i < %d; i++) {{ {statement}; }}'
-    assert run(project, script % 10, reports_total_bytes=MIB).status == "completed"
-    error = run(project, script % 11, reports_total_bytes=MIB).error
-    assert error.code == "CallLimit" and "reports_total_bytes" in error.message
+    assert run(project, script % 10, log_bytes=MIB).status == "completed"
+    error = run(project, script % 11, log_bytes=MIB).error
+    assert error.code == "CallLimit" and "log_bytes" in error.message
 
 
 def test_a_flood_of_logs_is_kept_whole_up_to_the_limit(project):
@@ -113,3 +115,17 @@ def test_a_type_that_explodes_is_refused(warm_compiler, types, codes):
 def test_a_dry_run_does_not_try_to_make_the_impossible(project, types):
     error = project.run(f'{types} await agent().ask<T>("x");', dry_run=True).error
     assert error.code == "ValidationFailed" and "dry run" in error.message
+
+
+def test_reads_of_large_files_are_not_all_held_at_once(project):
+    project.write({"large.txt": "x" * (4 * MIB)})
+    script = (
+        'return (await Promise.all([...Array(40)].map(() => files.read("large.txt").then((t) => t.length)))).length;'
+    )
+    tracemalloc.start()
+    try:
+        summary = project.run(script)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert summary.result == 40 and peak < 120 * MIB

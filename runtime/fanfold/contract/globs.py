@@ -11,6 +11,7 @@ from functools import lru_cache
 
 MAX_ALTERNATIVES = 1024
 
+_MAX_EXPANDED = 131_072
 _TOKEN = re.compile(r"\\.|\[[!^]?+\]?+[^\]/]*+\]|.", re.DOTALL)
 
 
@@ -74,6 +75,8 @@ def alternatives(pattern: str) -> list[str]:
             current = [""]
         else:
             current = [text + token for text in current]
+            if len(current) > 1 and len(current) * len(current[0]) > _MAX_EXPANDED:
+                raise ValueError("its braces multiply it out to too great a length")
     return current
 
 

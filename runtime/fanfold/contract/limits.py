@@ -30,6 +30,7 @@ class Limits:
     reports: int = 65_536
     report_bytes: int = MIB
     reports_total_bytes: int = GIB
+    log_bytes: int = 256 * MIB
     artifact_ids: int = 32
     artifact_versions: int = 16
     artifact_file_bytes: int = 20 * MIB

@@ -95,6 +95,7 @@ CALLS: dict[str, dict[str, Shape]] = {
     "worktree.discard": {"name": WORDS},
     "verify.jq": {"filter": TEXT, "text": TEXT},
     "verify.account": {"watch": _GLOBS, "protect": _GLOBS},
+    "verify.sequel": {"watch": _GLOBS, "protect": _GLOBS},
     "verify.clock": {},
     "verify.restore": {"versions": _OBJECT, "worktree": _WORKTREE},
     "artifact.markdown": {**_DOCUMENT, "content": TEXT},

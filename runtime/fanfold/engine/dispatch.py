@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 
 from fanfold.contract.calls import Call, Outcome, failed
 from fanfold.contract.errors import CallFailed, Halt, ScriptFault
+from fanfold.contract.limits import MIB
 from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.handlers import Handlers
 from fanfold.engine.job import Job
@@ -17,6 +18,7 @@ from fanfold.engine.places import Places
 from fanfold.engine.questions import Questions
 from fanfold.engine.worktrees import Worktrees
 
+_READ_AT_ONCE_BYTES = 8 * MIB
 _CANCELLED = failed(CallFailed("Cancelled", "The script cancelled this agent."))
 
 
@@ -79,8 +81,11 @@ class Dispatch:
                 self._in_flight[call.n] = call, (scope := anyio.CancelScope())
                 tasks.start_soon(self._serve, call, scope)
             self._unstarted.clear()
-        while self._instant and len(self.ready) < most:
+        room = 0 if self.ready else _READ_AT_ONCE_BYTES
+        while self._instant and len(self.ready) < most and room > 0:
             self._serve_at_once(self._instant.popleft())
+            if isinstance(value := self.ready[-1][1].get("value"), str):
+                room -= len(value)
         self.handlers.note_reads()
 
     @property

@@ -35,6 +35,7 @@ _PRETENDED: dict[str, Any] = {
     "worktree.diff": "",
     "worktree.merge": {"merged": True, "changed": [], "conflicts": []},
     "verify.account": {"costUsd": 0, "putBack": [], "changes": {}},
+    "verify.sequel": {"overtaken": False, "changes": {}},
     "verify.clock": 0,
 }
 """The calls that a dry run skips, with their values."""
@@ -146,6 +147,8 @@ class Handlers:
                 return await self._worktrees.diff(call.place)
             case "verify.account":
                 return await self.verifying.account(call, place)
+            case "verify.sequel":
+                return await self._verifying.sequel(call, place)
             case "verify.restore":
                 return await self.verifying.restore(call, place, call.args["versions"])
         async with self._searches:

@@ -71,7 +71,7 @@ class Intake:
             call.place = args.pop("worktree", WORKSPACE)
             if kind == "ask":
                 self._add_to_agent(call, self._agent(message))
-            elif kind in ("verify.account", "verify.clock"):  # Each is about its agent's latest ask.
+            elif kind in ("verify.account", "verify.sequel", "verify.clock"):  # Each is about its agent's latest ask.
                 agent = self._agent(message)
                 call.name, call.place, call.key = agent.persona["name"], agent.place, digest([kind, agent.key, args])
                 args["of"] = agent.persona["index"]
@@ -175,11 +175,11 @@ class Intake:
             self._job.journal.append(type, data)
 
     def _count_note(self, body: dict[str, Any]) -> None:
-        """Log lines have an allowance of their own, as large as the reports', so that they cannot fill the disk."""
+        """Log lines have an allowance, so that they cannot fill the disk."""
         self._count()
         self._noted_bytes += len(encode(body))
-        if self._noted_bytes > (cap := self._limits.reports_total_bytes):
-            over = f"The run's log lines, phases and agents come to over {size(cap)} (reports_total_bytes)."
+        if self._noted_bytes > (cap := self._limits.log_bytes):
+            over = f"The run's log lines, phases and agents come to over {size(cap)} (log_bytes)."
             raise ScriptFault("CallLimit", f"{over} Log less, and write long text to a file.")
 
     def _count(self) -> None:

@@ -79,9 +79,7 @@ class Verifying:
         return found
 
     async def account(self, call: Call, place: Place) -> dict[str, Any]:
-        """The first account of an ask says what it did. A second, made as a loop ends, says what came after it."""
-        if call.nth > 1:
-            return await self._sequel(call, place)
+        """What an ask cost and changed. Protected files that it changed are put back."""
         wrote, spend = self._work(call)
         changed = {path: change for path, change in wrote.items() if change[0] != change[1]}
         protected = sorted(path for path in changed if is_file(path) and _within(call.args.get("protect", ()), path))
@@ -93,7 +91,7 @@ class Verifying:
         blamed = [path for path in protected if _BYTECODE not in path.split("/")]
         return {"costUsd": spend.dollars, "putBack": blamed, "changes": _watched(call, changed)}
 
-    async def _sequel(self, call: Call, place: Place) -> dict[str, Any]:
+    async def sequel(self, call: Call, place: Place) -> dict[str, Any]:
         """What later attempts, in earlier runs, wrote on top of a reused ask."""
         history, later = self._job.history, Trace()
         self._job.journal.append("saw", {"globs": [["**", False]]}, call.n)  # So a still later run asks again.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Self
 
 from fanfold.contract.calls import Ref
@@ -17,6 +18,8 @@ from fanfold.views import transcripts
 from fanfold.views.dashboards import ArtifactView
 from fanfold.views.run import BULK, OUTLINE, CallView, RunView
 from fanfold.views.summary import describe_call, outline, refusal
+
+_READING_SECONDS = 0.05  # Outcomes can be megabytes each, so a count alone would not bound a batch.
 
 
 class Reader:
@@ -40,10 +43,15 @@ class Reader:
             journal.close()
 
     def news(self, limit: int = -1) -> list[Entry]:
-        """The events that `view` lacks, for a caller that applies them itself."""
+        """The next events that `view` lacks, for a caller that applies them itself. Only none means caught up."""
         # A run is claimed before its first event and released after its last, so ask on both sides of reading.
         before = self.stored.is_owned()
-        entries = list(self.journal.read(self.view.cursor, skip=self._skip, limit=limit))
+        entries, enough = [], time.monotonic() + _READING_SECONDS
+        with closing(self.journal.read(self.view.cursor, skip=self._skip, limit=limit)) as found:
+            for entry in found:
+                entries.append(entry)
+                if time.monotonic() > enough:
+                    break
         self.view.alive = before or self.stored.is_owned()
         return entries
 

@@ -7,7 +7,7 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -126,7 +126,7 @@ class Journal:
 
     def read(
         self, after: int = 0, *, only: Collection[EntryType] = (), skip: Collection[EntryType] = (), limit: int = -1
-    ) -> Iterator[Entry]:
+    ) -> Generator[Entry, None, None]:
         """Committed events past the cursor `after`, in order."""
         types = tuple(only or skip)
         wanted = f"type {'IN' if only else 'NOT IN'} ({','.join('?' * len(types))})"
@@ -163,7 +163,7 @@ class Journal:
         advice = "Other runs are not affected. Restore the file from a backup, or remove the run with `fanfold rm`."
         return FanfoldError("JournalDamaged", f"The journal {self._path} is damaged: {why}. {advice}")
 
-    def _select(self, query: str, *values: object) -> Iterator[Entry]:
+    def _select(self, query: str, *values: object) -> Generator[Entry, None, None]:
         decode = json.JSONDecoder().raw_decode
         with self._explained():
             for seq, at, type, call, text in self._db.execute(query, values):

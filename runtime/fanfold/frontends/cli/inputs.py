@@ -22,7 +22,7 @@ from fanfold.host.scripts import Script, TypedIn, as_object
 def script(options: Namespace) -> Script:
     """A file in the current folder, then one in the workspace, then a saved workflow."""
     if options.script == "-":
-        return sys.stdin.buffer.read()
+        return piped(options)
     here, there = Path(options.script).absolute(), Path(options.workspace, options.script).absolute()
     for path in (here, there):
         if os.path.exists(path) and not os.path.isdir(path):
@@ -36,6 +36,12 @@ def script(options: Namespace) -> Script:
         return here
     advice = "Check the path, or list the names with `fanfold saved`."
     raise Refused("NotFound", f"{options.script!r} is neither a file nor a saved workflow. {advice}")
+
+
+def piped(options: Namespace) -> bytes:
+    """Standard input, or as much of it as the checker needs to refuse it as too long."""
+    cap = config.load(config.workspace_folder(options.workspace)).limits.script_bytes
+    return sys.stdin.buffer.read(4 * cap + 16)
 
 
 @contextmanager
@@ -64,7 +70,7 @@ def arguments(options: Namespace) -> dict[str, Any]:
 
 def _from_file(name: str) -> dict[str, Any]:
     try:
-        text = decode(Path(name).expanduser().read_bytes()).strip()
+        text = decode(Path(name).expanduser().read_bytes(), "It").strip()
         if text:
             fenced = re.fullmatch(r"```\w*\s*\n(.*)\n```", text, re.DOTALL)
             return as_object(fenced[1] if fenced else text)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import sys
 import time
 from argparse import Namespace
 from dataclasses import dataclass, field
@@ -68,7 +67,7 @@ def amend(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> int:
-    code = sys.stdin.buffer.read() if options.code == "-" else options.code
+    code = inputs.piped(options) if options.code == "-" else options.code
     return _drive(Order("eval", options, code, inputs.arguments(options)))
 
 
