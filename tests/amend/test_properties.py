@@ -24,7 +24,7 @@ def crash_at(monkeypatch, k):
     commit, made = Journal.commit, []
 
     def failing(journal, **options):
-        if journal._events and journal._path.suffix == ".sqlite":
+        if journal._values and journal._path.suffix == ".sqlite":
             made.append(None)
             if len(made) >= k:
                 raise FanfoldError("JournalFailed", "The power is off.")

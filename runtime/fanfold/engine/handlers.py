@@ -148,7 +148,7 @@ class Handlers:
             case "verify.account":
                 return await self.verifying.account(call, place)
             case "verify.sequel":
-                return await self._verifying.sequel(call, place)
+                return await self.verifying.sequel(call, place)
             case "verify.restore":
                 return await self.verifying.restore(call, place, call.args["versions"])
         async with self._searches:

@@ -30,6 +30,8 @@ class Reader:
         self.journal = stored.open()
         self._journals = {stored.id: self.journal}
         self.view = RunView()
+        self.behind = False
+        """Whether the latest `news` may have left some out."""
         self._skip = skip
 
     def __enter__(self) -> Self:
@@ -43,7 +45,7 @@ class Reader:
             journal.close()
 
     def news(self, limit: int = -1) -> list[Entry]:
-        """The next events that `view` lacks, for a caller that applies them itself. Only none means caught up."""
+        """The next events that `view` lacks, for a caller that applies them itself."""
         # A run is claimed before its first event and released after its last, so ask on both sides of reading.
         before = self.stored.is_owned()
         entries, enough = [], time.monotonic() + _READING_SECONDS
@@ -52,6 +54,7 @@ class Reader:
                 entries.append(entry)
                 if time.monotonic() > enough:
                     break
+        self.behind = len(entries) == limit or time.monotonic() > enough
         self.view.alive = before or self.stored.is_owned()
         return entries
 

@@ -41,7 +41,7 @@ def script(options: Namespace) -> Script:
 def piped(options: Namespace) -> bytes:
     """Standard input, or as much of it as the checker needs to refuse it as too long."""
     cap = config.load(config.workspace_folder(options.workspace)).limits.script_bytes
-    return sys.stdin.buffer.read(4 * cap + 16)
+    return sys.stdin.buffer.read(8 * cap + 8)
 
 
 @contextmanager

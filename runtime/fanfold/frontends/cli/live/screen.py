@@ -56,9 +56,9 @@ class Screen:
         return "".join(parts)
 
     def release(self) -> None:
-        """Also undoes a paint that was made and never written."""
+        """Also undoes a paint that was not all written: at Ctrl-C a terminal drops the output that it has queued."""
         self._shown = []
-        write(_ERASE + _SHOW)
+        write(_ERASE + _WRAP + _SHOW)
 
     def _encode(self, line: Text) -> str:
         if not self._styled or not (line.spans or line.style):

@@ -77,7 +77,7 @@ class _Session:
             entries = self._reader.news(_BATCH)
             for entry in entries:
                 self._take(entry)
-            behind = len(entries) == _BATCH
+            behind = self._reader.behind
             if not (behind or self._view.alive):
                 break
             if self._suspend:
