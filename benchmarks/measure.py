@@ -147,7 +147,8 @@ class Bench:
             ("fan", 100_000, "calls fanned out"),
             ("turns", 100, "turns in one conversation"),
         ):
-            whole, tenth = self.ours("scale", kind, count), self.ours("scale", kind, count // 10)
+            pairs = [[self.ours("scale", kind, size) for size in (count, count // 10)] for _ in range(3)]
+            whole, tenth = (sorted(side, key=lambda took: took["seconds"])[1] for side in zip(*pairs, strict=True))
             ours, theirs = (
                 f"{_ms(side['seconds'])}, journal {side['journal'] / 1e6:.2f} MB" for side in (whole, tenth)
             )

@@ -16,7 +16,7 @@ import anyio
 from fanfold import assets
 from fanfold.contract.errors import Halt, ScriptFault
 from fanfold.contract.limits import KIB, MIB, Limits, size
-from fanfold.sandbox.child import OUT_OF_MEMORY
+from fanfold.sandbox.child import OUT_OF_MEMORY, Linger
 from fanfold.sandbox.frames import Frames, Message, malformed
 from fanfold.sandbox.nursery import Nursery
 
@@ -37,6 +37,7 @@ class Sandbox:
         self._offset = nursery.prelude_lines
         self._poller = select.poll()
         self._poller.register(self._socket, select.POLLIN)
+        self._linger = Linger(self._socket)
         self._yield_by = 0.0
 
     async def start(self, code: str, context: dict[str, Any]) -> None:
@@ -59,7 +60,7 @@ class Sandbox:
     async def receive(self) -> Iterator[Message | None]:
         """What the script has said since, with None for each rest."""
         # Most answers come sooner than a trip through the event loop would, so for a moment the loop is held.
-        if time.monotonic() > self._yield_by or not self._poller.poll(1):
+        if time.monotonic() > self._yield_by or not (self._linger.has_input() or self._poller.poll(1)):
             # The child's own timer stops a runaway. This one is for a child that hangs without using the CPU.
             with anyio.move_on_after(self._limits.sandbox_cpu_seconds * 10 + 60):
                 await anyio.wait_readable(self._socket)

@@ -19,6 +19,7 @@ _ALLOWED = {
     "write": (1, 64),
     "pread64": (17, 67),
     "close": (3, 57),
+    "recvfrom": (45, 207),
     "mmap": (9, 222),
     "munmap": (11, 215),
     "mremap": (25, 216),
