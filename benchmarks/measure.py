@@ -11,12 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
 PEERS = {"langgraph-tasks": "LangGraph tasks", "langgraph-graph": "LangGraph graph", "dbos": "DBOS"}
+ROUNDS = 3
 Row = tuple[str, str, str, str, str]
 
 # One of these to each ten lines makes the script that is checked.
@@ -45,25 +47,17 @@ class Bench:
         return _printed(sys.executable, HERE / "workloads.py", name, self.folder(), *arguments)
 
     def calls(self) -> Iterator[Row]:
+        python, script = self._peers / "bin/python", HERE / "peers.py"
         for shape, title, target in (("sequence", "in sequence", 4), ("fan", "fanned out", 15)):
-            python, script = self._peers / "bin/python", HERE / "peers.py"
-            theirs = {name: _printed(python, script, peer, shape, 1000, self.folder()) for peer, name in PEERS.items()}
-            listed = ", ".join(f"{name} {_ms(seconds)}" for name, seconds in theirs.items())
-            for durability in ("default", "sync"):
-                ours = self.ours("no_op", shape, 1000, durability)
-                work = (
-                    f"A journaled no-op call, 1,000 {title}"
-                    if durability == "default"
-                    else "The same, syncing each commit"
-                )
-                goal = f"{target}× faster" if durability == "default" else ""
-                yield (
-                    work,
-                    _ms(ours),
-                    listed if goal else "the same",
-                    f"{min(theirs.values()) / ours:.1f}× faster",
-                    goal,
-                )
+            ours, synced, *theirs = _medians(
+                [self.ours("no_op", shape, 1000, durability) for durability in ("default", "sync")]
+                + [_printed(python, script, peer, shape, 1000, self.folder()) for peer in PEERS]
+                for _ in range(ROUNDS)
+            )
+            listed = ", ".join(f"{name} {_ms(seconds)}" for name, seconds in zip(PEERS.values(), theirs, strict=True))
+            work = f"A journaled no-op call, 1,000 {title}"
+            yield work, _ms(ours), listed, f"{min(theirs) / ours:.1f}× faster", f"{target}× faster"
+            yield "The same, syncing each commit", _ms(synced), "the same", f"{min(theirs) / synced:.1f}× faster", ""
 
     def check(self) -> Iterator[Row]:
         folder, fanfold = self.folder(), Path(sys.executable).with_name("fanfold")
@@ -83,8 +77,7 @@ class Bench:
             json.dumps({"compilerOptions": options, "files": ["wrapped.ts", "workflow.d.ts"]})
         )
         commands = ([fanfold, "check", "script.ts"], ["node", self._peers / "node_modules/typescript/bin/tsc"])
-        pairs = [[_timed(command, folder) for command in commands] for _ in range(9)]
-        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        ours, theirs = _medians([_timed(command, folder) for command in commands] for _ in range(9))
         yield (
             "`fanfold check`, 200 lines, cold process",
             _ms(ours),
@@ -95,8 +88,7 @@ class Bench:
         warm = self.ours("snippet")
         yield "A one-line snippet, warm Runtime", _ms(warm), "the same", f"1/{theirs / warm:.0f} of the time", "1/30"
 
-    def agents(self) -> Iterator[Row]:
-        sys.path.insert(0, str(HERE.parent / "tests"))
+    def _agents_once(self) -> tuple[float, float]:
         from fake_claude import FakeClaude, submit, tool
 
         with FakeClaude() as claude:
@@ -106,6 +98,11 @@ class Bench:
             theirs = self.ours("bare_agents", claude.url, 1000, request)
             assert len(claude.requests) == 6000 and not claude.objections
             claude.shutdown()
+        return ours, theirs
+
+    def agents(self) -> Iterator[Row]:
+        sys.path.insert(0, str(HERE.parent / "tests"))
+        ours, theirs = _medians(self._agents_once() for _ in range(ROUNDS))
         yield (
             "1,000 agents of three turns",
             f"{ours:.1f} s of CPU",
@@ -147,8 +144,8 @@ class Bench:
             ("fan", 100_000, "calls fanned out"),
             ("turns", 100, "turns in one conversation"),
         ):
-            pairs = [[self.ours("scale", kind, size) for size in (count, count // 10)] for _ in range(3)]
-            whole, tenth = (sorted(side, key=lambda took: took["seconds"])[1] for side in zip(*pairs, strict=True))
+            pairs = [[self.ours("scale", kind, size) for size in (count, count // 10)] for _ in range(ROUNDS)]
+            whole, tenth = (sorted(side, key=itemgetter("seconds"))[ROUNDS // 2] for side in zip(*pairs, strict=True))
             ours, theirs = (
                 f"{_ms(side['seconds'])}, journal {side['journal'] / 1e6:.2f} MB" for side in (whole, tenth)
             )
@@ -163,6 +160,11 @@ class Bench:
                 f"{ratios}, host {whole['memory'] / 1e6:.0f} MB",
                 "12×, 12×, 500 MB",
             )
+
+
+def _medians(rounds: Iterable[Sequence[float]]) -> list[float]:
+    """Each side's median. The sides take turns, so that a slow spell of the machine falls on them all."""
+    return [statistics.median(side) for side in zip(*rounds, strict=True)]
 
 
 def _printed(*command: object) -> Any:

@@ -200,6 +200,7 @@ def _name(call: Call) -> str:
         return shorten(shlex.join([call.args["cmd"], *call.args["args"]]), 2000)
     if call.kind == "sleep":
         return f"{call.args['ms']} ms"
-    return shorten(
-        next((call.args[field] for field in _NAME_FIELDS if field in call.args), call.place or call.kind), 2000
-    )
+    for field in _NAME_FIELDS:
+        if field in call.args:
+            return shorten(call.args[field], 2000)
+    return shorten(call.place or call.kind, 2000)

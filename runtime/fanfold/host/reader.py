@@ -46,25 +46,30 @@ class Reader:
 
     def news(self, limit: int = -1) -> list[Entry]:
         """The next events that `view` lacks, for a caller that applies them itself."""
-        # A run is claimed before its first event and released after its last, so ask on both sides of reading.
-        before = self.stored.is_owned()
         entries, enough = [], time.monotonic() + _READING_SECONDS
-        with closing(self.journal.read(self.view.cursor, skip=self._skip, limit=limit)) as found:
+        with self._unread(limit) as found:
             for entry in found:
                 entries.append(entry)
                 if time.monotonic() > enough:
                     break
         self.behind = len(entries) == limit or time.monotonic() > enough
-        self.view.alive = before or self.stored.is_owned()
         return entries
 
     def refresh(self) -> RunView:
-        with _readable(self.journal):
-            while entries := self.news(5000):
-                for entry in entries:
-                    self.view.apply(entry)
+        with _readable(self.journal), self._unread() as found:
+            for entry in found:
+                self.view.apply(entry)
             _require_start(self.view.header)
+        self.behind = False
         return self.view
+
+    @contextmanager
+    def _unread(self, limit: int = -1) -> Iterator[Iterator[Entry]]:
+        # A run is claimed before its first event and released after its last, so ask on both sides of reading.
+        before = self.stored.is_owned()
+        with closing(self.journal.read(self.view.cursor, skip=self._skip, limit=limit)) as found:
+            yield found
+        self.view.alive = before or self.stored.is_owned()
 
     def header(self) -> dict[str, Any]:
         """What the run was started with, and its latest settings."""
