@@ -6,7 +6,8 @@ args:
   top: { type: number, default: 5, description: How many entries each list shows. }
 */
 const VENDORED = /(^|\/)(node_modules|\.venv|venv|__pycache__)\//;
-const GENERATED = /(\.lock|-lock\.(json|yaml)|\.min\.(js|css))$/;
+/** Lock files, minified files, and objects that are named by their hash. */
+const GENERATED = /(\.lock|-lock\.(json|yaml)|\.min\.(js|css)|[0-9a-f]{32})$/;
 const BINARY = /\.(png|jpe?g|gif|webp|ico|pdf|zip|gz|xz|jar|whl|so|woff2?|ttf|mp[34]|docx|xlsx|pptx|sqlite)$/i;
 const NOTE = /(?:\/\/|\/\*|#|--|^\s*[*-]?)\s*((?:TODO|FIXME|HACK|XXX)\b.*)/;
 

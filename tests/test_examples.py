@@ -38,6 +38,7 @@ def test_survey_needs_no_repository_key_or_approval(project):
             "Makefile": "all:\n\ttrue\n",
             "node_modules/x/index.js": "skipped\n",
             "logo.png": b"\x89PNG",
+            f"objects/{'4f' * 19}": b"x\x01\xff",
             "data.bin": b"\xff\xfe\xfd",
         }
     )
