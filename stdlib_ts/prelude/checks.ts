@@ -125,7 +125,7 @@ export function critic({ rubric, files, model }: Parameters<typeof verify.critic
     const judge = trial.newCritic({ system: CRITIC, tools: "readonly", model, worktree } as AgentPersona);
     const list = files.map((path) => `- ${path}`).join("\n");
     const text = `Read each of these files; \`read\` shows images too.\n${list}\n\nJudge them by this rubric:\n${rubric}`;
-    const found = await judge.ask<Omit<Verdict, "output">>(text, where, { schema: JUDGEMENT });
+    const found = await judge.ask<Omit<Verdict, "output">>(text, where, { schema: JUDGEMENT, judged: files });
     const issues = found.issues.toSorted((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
     const passed = found.passed && issues[0]?.severity !== "blocker";
     if (!passed && !issues.length) issues.push({ severity: "blocker", message: "The critic found the rubric not met." });
@@ -136,7 +136,7 @@ export function critic({ rubric, files, model }: Parameters<typeof verify.critic
 export function custom(judge: Parameters<typeof verify.custom>[0]): Check {
   return new Check(async (trial) => {
     trial.indirect = true;
-    const found = await judge();
+    const found = await trial.wire.within({ name: trial.name, attempt: trial.attempt }, judge);
     const [passed, output] = [found.passed === true, String(found.output ?? "")];
     const score = Number.isFinite(found.score) ? Math.min(1, Math.max(0, found.score as number)) : Number(passed);
     const message = output.trim().split("\n")[0]?.slice(0, 300) || "The custom check did not pass";

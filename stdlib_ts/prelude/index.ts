@@ -68,7 +68,7 @@ function boot(emit: Emit, setupText: string, script: Script): (outcome: string) 
     // Null means that nothing is left to deliver, although the script has not ended.
     if (!outcome) return wire.note("stuck", { channels: queues.awaited() }, NOWHERE);
     if (outcome.at > clock.now) clock.now = outcome.at;
-    wire.settle(outcome);
+    wire.deliver(outcome);
   };
 }
 

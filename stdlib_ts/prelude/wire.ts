@@ -49,11 +49,15 @@ function spellNumbers(args: object): object {
   return spelled;
 }
 
-interface Pending { resolve(value: never): void; reject(error: unknown): void; where: Where; ifReused?: () => void }
+/** A custom check at work. `attempt` is dropped when it ends. */
+interface Judging { attempt?: object }
+
+interface Pending { resolve(value: never): void; reject(error: unknown): void; where: Where; judging?: Judging; ifReused?: () => void }
 
 export class Wire {
   private readonly pending = new Map<number, Pending>();
   private stamp: Where | null = null;
+  private judging?: Judging;
   /** How many calls have been made, which is also the number of the latest. */
   made = 0;
   latestPhase: string | null = null;
@@ -78,9 +82,30 @@ export class Wire {
   }
 
   call<T>(kind: string, args: object, where: Where = this.here(), ifReused?: () => void): Promise<T> {
+    const { judging } = this;
+    if (kind === "run" && judging?.attempt) args = { ...args, custom: judging.attempt };
     this.emit(stringify(["call", spellNumbers(args), where.site, kind, where.phase]), kind.startsWith("artifact."));
     const n = ++this.made;
-    return new Promise<T>((resolve, reject) => this.pending.set(n, { resolve, reject, where, ifReused }));
+    return new Promise<T>((resolve, reject) => this.pending.set(n, { resolve, reject, where, judging, ifReused }));
+  }
+
+  /** Marks the commands that `judge` makes: at once, or on the outcome of one of its own calls. */
+  async within<T>(attempt: object, judge: () => Promise<T>): Promise<T> {
+    const [outer, own]: [Judging | undefined, Judging] = [this.judging, { attempt }];
+    try {
+      this.judging = own;
+      const judged = (async () => judge())();
+      this.judging = outer;
+      return await judged;
+    } finally {
+      own.attempt = undefined;
+    }
+  }
+
+  /** Outcomes come one at a time, so all that the script does until the next follows from this one. */
+  deliver(outcome: Outcome): void {
+    this.judging = this.pending.get(outcome.n)?.judging;
+    this.settle(outcome);
   }
 
   settle({ n, value, error, reused }: Omit<Outcome, "at">): void {

@@ -181,3 +181,16 @@ def test_each_attempt_is_logged_with_its_verdict(ff):
         "fix: attempt 1 failed: `suite` exited with 1: value is wrong",
         "fix: attempt 2 passed",
     ]
+
+
+def test_what_a_worker_leaves_running_is_ended_before_the_check(ff):
+    attempts(ff, bash("sleep 60 >/dev/null 2>&1 & echo $! > pid"))
+    outcome = ff.run(loop("maxAttempts: 1", 'verify.command("sh", ["-c", "kill -0 $(cat pid)"])')).result
+    assert passes(outcome) == [False] and ff.read("pid").strip().isdigit()
+
+
+def test_a_protect_glob_that_matches_nothing_is_pointed_out(ff):
+    ff.write({"tests/t.sh": "a"})
+    attempts(ff, "right")
+    summary = ff.run(loop('protect: ["tests", "**/*.sh", "*.sh", "test/**", "{"]'))
+    assert [notice.split("'")[1] for notice in summary.notices] == ["*.sh", "test/**", "{"]

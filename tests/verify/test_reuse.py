@@ -3,8 +3,23 @@
 import anyio
 import pytest
 
-from amend.support import live, stop_when
-from verify.support import COMMAND, CRITIC, SCORE, asked, attempts, honest_critic, in_turn, loop, passes, write
+from amend.support import live, runs, stop_when
+from fake_claude import tool as sdk_tool
+from fanfold.testing import tool
+from project import eventually
+from verify.support import (
+    COMMAND,
+    CRITIC,
+    SCORE,
+    asked,
+    attempts,
+    honest_critic,
+    in_turn,
+    judgement,
+    loop,
+    passes,
+    write,
+)
 
 
 def stopped_at(project, script, script_worker):
@@ -33,7 +48,7 @@ def test_a_protected_edit_from_before_a_stop_is_still_caught(ff, go_on):
     ff.write({"tests/a": "a", "value": "right"})
     script = loop('protect: ["tests"], maxAttempts: 1')
     first = stopped_at(ff, script, lambda hang: ff.agents.on("", write("x", "tests/a"), in_turn(hang, "Done.")))
-    assert ff.read("tests/a") == "x"
+    assert ff.read("tests/a") == "a"
     assert (passes(getattr(ff, go_on)(first).result), ff.read("tests/a")) == ([False], "a")
 
 
@@ -132,3 +147,73 @@ def test_a_single_check_always_runs_again(ff):
     first = ff.run('return verify.run("v", verify.command("suite"));')
     ff.program("suite", "exit 1")
     assert (first.result["passed"], ff.amend(first).result["passed"]) == (True, False)
+
+
+GUARDED = loop('protect: ["tests"], maxAttempts: 1', 'verify.command("grep", ["x", "tests/a"])')
+
+
+@pytest.mark.parametrize("go_on", ["amend", "run"])
+def test_a_stopped_workers_protected_edit_never_helps_another_pass(ff, go_on):
+    ff.write({"tests/a": "a"})
+    first = stopped_at(ff, GUARDED, lambda hang: ff.agents.on("Mend", write("x", "tests/a"), hang))
+    ff.agents.on("Repair", "Nothing to do.")
+    reworded = GUARDED.replace("Mend", "Repair")
+    done = ff.amend(first, reworded) if go_on == "amend" else ff.run(reworded)
+    assert (passes(done.result), ff.read("tests/a")) == ([False], "a")
+
+
+@pytest.mark.parametrize("by_hand", [None, "x and mine"])
+def test_a_killed_workers_protected_edit_is_put_back_unless_it_was_edited_since(ff, by_hand):
+    ff.write({"tests/a": "a"})
+    ff.claude.on("Mend", sdk_tool("write", path="tests/a", content="x"), sdk_tool("bash", command="touch on; sleep 60"))
+    child = ff.spawn("run", ff.script(GUARDED), "--yes")
+    eventually((ff.dir / "on").exists)
+    child.kill()
+    child.wait()
+    ff.write({"tests/a": by_hand} if by_hand else {})
+    ff.agents.on("Repair", "Nothing to do.")
+    done = ff.amend(runs(ff)[0], GUARDED.replace("Mend", "Repair"))
+    assert (passes(done.result), ff.read("tests/a")) == ([bool(by_hand)], by_hand or "a")
+
+    ff.write({"tests/a": "x"})  # The user now makes the same edit on purpose.
+    assert ff.amend(done).result["passed"] and ff.read("tests/a") == "x"
+
+
+@pytest.mark.parametrize(
+    ("files", "edit"), [("docs", "docs/a"), ("docs/", "docs/new"), (".", "docs/new"), ("link", "docs/a")]
+)
+def test_a_critic_judges_again_when_anything_that_it_answers_for_changes(ff, files, edit):
+    ff.write({"docs/a": "a"})
+    (ff.dir / "link").symlink_to("docs/a")
+    ff.agents.on("rubric", in_turn(judgement(True), judgement(False)))
+    first = ff.run(f'return verify.run("v", verify.critic({{ rubric: "r", files: ["{files}"] }}));')
+    second = ff.amend(first)
+    ff.write({edit: "changed"})
+    assert [run.result["passed"] for run in (first, second, ff.amend(second))] == [True, True, False]
+
+
+def test_a_custom_checks_commands_are_never_history(ff):
+    check = """verify.custom(async () => {
+      await files.exists("x");
+      return { passed: (await world.run("suite")).exitCode === 0, output: "" };
+    })"""
+    attempts(ff, "right")
+    ff.agents.on("Notes", write("notes", "notes"), "Done.")
+    ff.program("report")
+    after = 'await world.run("report"); await agent("writer").ask("Notes"); return outcome;'
+    second = ff.amend(ff.run(loop("maxAttempts: 1", check, after)))
+    assert (second.result["passed"], live(second, "run", "ask")) == (True, [])
+    ff.write({"value": "broken"})
+    third = ff.amend(second)
+    assert (third.result["passed"], live(third, "run", "ask")) == (False, ["suite"])
+
+
+@pytest.mark.parametrize(("step", "asks"), [(write("right"), 1), (tool("read", path="value"), 2)])
+def test_a_worker_that_ran_out_of_turns_is_reused_if_it_left_work(ff, step, asks):
+    ff.agents.on("Mend", step, step, step)
+    few = {"limits": {"ask_turns": 2}}
+    first = ff.run(loop("maxAttempts: 1"), settings=few)
+    assert first.result["attempts"][0]["reply"].startswith("TurnLimit")
+    latest = ff.amend(first, settings=few)
+    assert (latest.result, len(ff.agents.asks)) == (first.result, asks)
+    assert ff.amend(latest, settings=few).result == first.result and len(ff.agents.asks) == 2 * asks - 1

@@ -65,6 +65,7 @@ CALLS: dict[str, dict[str, Shape]] = {
         "check": _CHECK,
         "watch": _GLOBS,
         "protect": _GLOBS,
+        "judged": optional(TEXTS),
     },
     "askUser": {"question": WORDS},
     "run": {
@@ -78,6 +79,7 @@ CALLS: dict[str, dict[str, Shape]] = {
         "once": optional(WORDS),
         "worktree": _WORKTREE,
         "check": _CHECK,
+        "custom": _CHECK,
     },
     "sleep": {"ms": NUMBER},
     "glob": {"pattern": TEXT},

@@ -89,6 +89,8 @@ class Asks:
         conversation = self._conversation(call)
         with _paused(timeout):
             await job.gateway.prepare(model)
+        # What a loop's worker left running could change the files under the check, or answer in their place.
+        commands = Commands() if "check" in call.args else self._commands
         ask = Ask(
             agent=call.name,
             model=model,
@@ -102,7 +104,7 @@ class Asks:
             toolbox=Toolbox(
                 call=call.n,
                 place=place,
-                commands=self._commands,
+                commands=commands,
                 limits=job.settings.limits,
                 scratch=partial(self._scratch_of, persona["index"]),
                 writable=partial(self._writable, [place.root, *linked], access),
@@ -127,6 +129,8 @@ class Asks:
             self._recent[Ref(job.id, call.n)] = conversation
             if len(self._recent) > _KEPT_CONVERSATIONS:
                 del self._recent[next(iter(self._recent))]
+            if commands is not self._commands:
+                await commands.aclose()
 
     def _conversation(self, call: Call) -> Conversation:
         """The conversation as this ask left it, or as it finds it."""

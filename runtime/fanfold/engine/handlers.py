@@ -120,6 +120,7 @@ class Handlers:
                 async with self._searches:
                     return await jq_problem(args["filter"], args["text"])
         async with self._worktrees.using(call.place) as place:
+            await self.verifying.rescue(call.place, place)
             return await self._serve_in(place, call)
 
     def _slept(self, call: Call) -> float:
@@ -152,6 +153,7 @@ class Handlers:
             case "verify.restore":
                 return await self.verifying.restore(call, place, call.args["versions"])
         async with self._searches:
+            await reads.note_base(call, place.root, self._job.journal)
             return await reads.look(call, place.root, self._limits)
 
     async def aclose(self) -> None:

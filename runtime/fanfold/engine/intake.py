@@ -19,6 +19,7 @@ from fanfold.engine.job import Job
 from fanfold.sandbox import Message, malformed
 
 _TITLE = 2000
+_UNMATCHED = ("timeoutMs", "custom")
 _NAME_FIELDS = ("id", "path", "question", "pattern", "base", "name", "filter")
 
 
@@ -78,7 +79,7 @@ class Intake:
             else:
                 call.name = _name(call)
                 matched = (
-                    {"once": args["once"]} if "once" in args else {k: v for k, v in args.items() if k != "timeoutMs"}
+                    {"once": args["once"]} if "once" in args else {k: v for k, v in args.items() if k not in _UNMATCHED}
                 )
                 call.key = digest([kind, call.place, matched])
         call.nth = self._keys[call.key] = self._keys[call.key] + 1

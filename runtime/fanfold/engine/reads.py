@@ -7,6 +7,7 @@ from typing import Any
 
 from fanfold.contract.calls import Call
 from fanfold.contract.limits import Limits
+from fanfold.journal import Journal
 from fanfold.workspace import files, git, search
 
 
@@ -41,14 +42,7 @@ async def look(call: Call, root: Path, limits: Limits, only: set[str] | None = N
     return await git.log(root, args.get("count", 20), limits)
 
 
-async def search_again(call: Call, root: Path, limits: Limits, recorded: list[Any], paths: set[str]) -> list[Any]:
-    """A recorded glob or grep, with its results for `paths` brought up to date."""
-    fresh = await look(call, root, limits, paths)
-    if call.kind == "glob":
-        merged: list[Any] = sorted([*(path for path in recorded if path not in paths), *fresh])
-        over = len(merged) > limits.glob_paths
-    else:
-        merged = [*(hit for hit in recorded if hit["path"] not in paths), *fresh]
-        merged.sort(key=lambda hit: (hit["path"], hit["line"]))
-        over = len(merged) > limits.grep_matches or sum(len(hit["text"]) for hit in merged) > limits.grep_bytes
-    return list(await look(call, root, limits)) if over else merged  # A whole search rejects in the usual words.
+async def note_base(call: Call, root: Path, journal: Journal) -> None:
+    """A fetch moves a branch without touching any path, so an amend must know where it stood."""
+    if (base := call.args.get("base")) and (commits := await git.revision(root, base)):
+        journal.append("saw", {"base": commits}, call.n)

@@ -11,16 +11,17 @@ from fanfold.contract.calls import WORKSPACE, Call, Outcome, Ref, failed
 from fanfold.contract.changes import GIT_STATE
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.values import plural
-from fanfold.engine import reads
+from fanfold.engine import reads, rereads
 from fanfold.engine.deaths import last_writes
 from fanfold.engine.job import Job
 from fanfold.engine.places import Places, compare, differences
 from fanfold.engine.worktrees import Worktrees
-from fanfold.replay.decide import decide
+from fanfold.replay.decide import decide, selects
 from fanfold.replay.freshness import Drift, Verdict
 from fanfold.replay.history import Offer
 from fanfold.replay.leftovers import outdated
 from fanfold.replay.record import Recorded
+from fanfold.replay.sight import searched
 from fanfold.workspace.place import TrackedPlace
 
 
@@ -58,6 +59,8 @@ class Reuse:
         self._writers: list[_Writer] = []
         self._writers_counted: dict[tuple[str, str], int] = {}
         self._live_writes: set[tuple[str, str]] = set()
+        self._live_processes: dict[str, str] = {}
+        """By place: the name of the latest live command or ask, which may have written files that git ignores."""
         self._made: set[str] = set()
         self.active = bool(job.history.records)
 
@@ -158,6 +161,8 @@ class Reuse:
 
     def received(self, call: Call) -> None:
         """The script now has this call's outcome, so what it wrote may be new work."""
+        if call.kind in ("run", "ask") and call.n not in self._reused:
+            self._live_processes[call.place] = call.name
         if offer := self._reused.get(call.n):
             if offer.trace.wrote:
                 self._writers.append(_Writer(offer.origin, call.place, call.name, set(offer.trace.wrote)))
@@ -212,21 +217,35 @@ class Reuse:
 
     async def _outcome(self, waiting: _Waiting) -> Outcome:
         call, offer, plan = waiting.call, waiting.offer, waiting.plan
+        unchecked = plan["unchecked"]
         if call.kind in ("worktree", "worktree.merge", "worktree.discard"):
             try:
                 await self._worktrees.reused(call, offer.source.record)
             except CallFailed as error:
                 return failed(error)
-        elif "search" in plan:
-            root, limits = self._places[call.place].root, self._job.settings.limits
+        elif "search" in plan or offer.trace.base or (searched(call) and call.place in self._live_processes):
             try:
-                value = await reads.search_again(call, root, limits, offer.value, set(plan["search"]))
+                value, unchecked = await self._read_again(waiting)
             except CallFailed as error:
                 return failed(error)
             if value != offer.value:
                 return {"value": value, "at": offer.recorded.at}
-        reused = {"origin": offer.origin, "unchecked": plan["unchecked"], "saved": offer.spend.dollars}
-        return {"value": offer.value, "at": offer.recorded.at, "reused": reused}
+        reused = {"origin": offer.origin, "unchecked": unchecked, "saved": offer.spend.dollars}
+        return {**(offer.recorded.outcome or {}), "at": offer.recorded.at, "reused": reused}
+
+    async def _read_again(self, waiting: _Waiting) -> tuple[Any, bool]:
+        """A matched read's value as of now, and whether that is unchecked."""
+        job, call, offer, plan = self._job, waiting.call, waiting.offer, waiting.plan
+        root, limits, value = self._places[call.place].root, job.settings.limits, offer.value
+        doubt = await rereads.doubt(call, offer, root, job.history, self._live_processes.get(call.place))
+        if doubt and doubt.settle and not selects(job.overrides.keep, call):
+            if (value := await reads.look(call, root, limits)) != offer.value:
+                job.journal.append("began", {"reason": doubt.reason}, call.n)
+                await reads.note_base(call, root, job.journal)
+            return value, False
+        if "search" in plan:
+            value = await rereads.search_again(call, root, limits, value, set(plan["search"]))
+        return value, plan["unchecked"] or doubt is not None
 
     def mark_leftovers(self) -> None:
         if found := outdated(self._job.history, self._reused, self._made, self._live_writes):

@@ -7,7 +7,7 @@ edit between two runs is never taken for the worker's.
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Container, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -17,13 +17,13 @@ import anyio
 from fanfold.contract.calls import Call, Ref
 from fanfold.contract.changes import ANY_FILE, Changes, Version, is_file
 from fanfold.contract.errors import CallFailed, FanfoldError
-from fanfold.contract.globs import covers
 from fanfold.contract.usage import Spend
 from fanfold.engine.budget import Budget
 from fanfold.engine.job import Job
 from fanfold.engine.places import Places
+from fanfold.engine.protection import forms, offences, stranded, within
 from fanfold.replay.record import Trace
-from fanfold.workspace import search
+from fanfold.workspace import files, search
 from fanfold.workspace.place import Place, TrackedPlace
 
 _MOST_WATCHED = 20_000
@@ -39,6 +39,9 @@ class Verifying:
         self._workers: dict[int, tuple[Ref | None, float]] = {}
         self._latest_asks: dict[str, Call] = {}
         """By loop: its worker's latest ask, whose arguments say what is watched."""
+        self._put_back: dict[int, set[str]] = {}
+        self._stranded: dict[str, Changes] = {}
+        self._too_wide: set[str] = set()
 
     def hear(self, call: Call) -> None:
         """Takes every call, whether it is live, reused or replayed."""
@@ -52,15 +55,33 @@ class Verifying:
             return {**result, "changes": _watched(ask, trace.wrote)}
         return result
 
+    async def rescue(self, name: str, place: Place) -> None:
+        """Before any live call: puts back what a killed run's worker changed, if a loop of this run protects it."""
+        if not (self._latest_asks and self._job.history.records and isinstance(place, TrackedPlace)):
+            return
+        if name not in self._stranded:
+            self._stranded[name] = stranded(self._job.history, name)
+        if left := self._stranded[name]:
+            asks = [ask for ask in self._latest_asks.values() if ask.place == name]
+            due = offences([glob for ask in asks for glob in ask.args.get("protect", ())], left)
+            await self.restore(None, place, _undoing(place, due, ()))
+            self._stranded[name] = {path: change for path, change in left.items() if path not in due}
+
     @asynccontextmanager
     async def guarding(self, ask: Call, place: Place) -> AsyncIterator[None]:
-        """Surrounds an ask, so that the files that its globs name are followed even if git ignores them."""
+        """Surrounds an ask. The files that its globs name are followed even if git ignores them.
+
+        However it ends, protected files are put back, so that a stop cannot leave them for a later run to pass on.
+        """
         self._workers[ask.n] = ask.continues, time.time()
-        globs = [*ask.args.get("watch", ()), *ask.args.get("protect", ())]
+        self._note_judged(ask, place)
+        protect = ask.args.get("protect", [])
+        globs = [*ask.args.get("watch", ()), *protect]
         if not globs or not isinstance(place, TrackedPlace):
             yield
             return
         place.versions(before := await self._named(place, globs))
+        self._warn_of_idle(protect, before)
         try:
             yield
         finally:
@@ -69,26 +90,49 @@ class Verifying:
                 # Earlier calls may have written a path that was since removed, and that this ask has made again.
                 claimed = {path for n, trace in self._places.wrote.items() if n >= ask.n for path in trace.wrote}
                 await place.adopt(ask.n, new - claimed)
+                with suppress(CallFailed):  # `account` tries again, and reports it.
+                    await self._put_back_own(ask, place)
+
+    def _warn_of_idle(self, protect: list[str], named: set[str]) -> None:
+        for glob in protect:
+            if glob not in self._too_wide and not any(within([glob], path) for path in named):
+                advice = "A glob starts at the top of the workspace: write `**/` before a name to match it anywhere."
+                message = f"`protect` has {glob!r}, which no file matches. {advice}"
+                self._job.journal.append("notice", {"message": message})
+
+    def _note_judged(self, critic: Call, place: Place) -> None:
+        for path in critic.args.get("judged", ()):
+            with suppress(CallFailed):
+                real = files.resolve(place.root, path)[1]
+                self._job.journal.append("saw", {"paths": [real]}, critic.n)
+                place.observe(real)
+
+    async def _put_back_own(self, ask: Call, place: TrackedPlace) -> None:
+        if found := offences(ask.args.get("protect", ()), self._work(Ref(self._job.id, ask.n))[0].wrote):
+            self._put_back[ask.n] = set(found)
+            self._job.journal.append("saw", {"putBack": sorted(found)}, ask.n)
+            await self.restore(ask, place, _undoing(place, found, self._places.wrote[ask.n].wrote))
 
     async def _named(self, place: Place, globs: list[str]) -> set[str]:
         found: set[str] = set()
         limits = replace(self._job.settings.limits, glob_paths=_MOST_WATCHED)
-        for pattern in (form for glob in globs for form in _forms(glob)):
-            with suppress(CallFailed):  # Scans still follow all that git does not ignore.
+        for glob, pattern in ((given, form) for given in globs for form in forms(given)):
+            try:
                 found.update(await search.glob(place.root, pattern, limits))
+            except CallFailed as error:  # Scans still follow all that git does not ignore.
+                if error.code == "WorldReadCapExceeded":
+                    self._too_wide.add(glob)
         return found
 
     async def account(self, call: Call, place: Place) -> dict[str, Any]:
-        """What an ask cost and changed. Protected files that it changed are put back."""
-        wrote, spend = self._work(call)
-        changed = {path: change for path, change in wrote.items() if change[0] != change[1]}
-        protected = sorted(path for path in changed if is_file(path) and _within(call.args.get("protect", ()), path))
-        if protected and isinstance(place, TrackedPlace):
-            live = call.after is not None and call.after.run == self._job.id
-            # What has changed again since an earlier run's ask is no longer that ask's doing.
-            due = [path for path in protected if live or place.store.peek(place.root, path) == changed[path][1]]
-            await self.restore(call, place, {path: changed[path][0] for path in due})
-        blamed = [path for path in protected if _BYTECODE not in path.split("/")]
+        """What an ask cost and changed. Protected files that it has left changed are put back."""
+        trace, spend = self._work(call.after)
+        changed = {path: change for path, change in trace.wrote.items() if change[0] != change[1]}
+        left = offences(call.args.get("protect", ()), changed)
+        if isinstance(place, TrackedPlace):
+            await self.restore(call, place, _undoing(place, left, ()))
+        protected = (path for path in left.keys() | trace.put_back if within(call.args.get("protect", ()), path))
+        blamed = sorted(path for path in protected if _BYTECODE not in path.split("/"))
         return {"costUsd": spend.dollars, "putBack": blamed, "changes": _watched(call, changed)}
 
     async def sequel(self, call: Call, place: Place) -> dict[str, Any]:
@@ -107,14 +151,17 @@ class Verifying:
                 pass
         return {"overtaken": bool(later.wrote), "changes": _watched(call, later.wrote)}
 
-    def _work(self, call: Call) -> tuple[Changes, Spend]:
-        """What the ask before this call wrote and cost, wherever it ran."""
-        job, ref = self._job, call.after
-        if ref is None or ref.run != job.id:
-            trace, spend = job.history.work(ref)
-            return trace.wrote, spend
-        trace, spend = job.history.work(self._ask(ref.n)[0])
-        return trace.then(self._places.wrote.get(ref.n) or Trace()).wrote, spend + self._budget.spent_by(ref.n)
+    def _work(self, ask: Ref | None) -> tuple[Trace, Spend]:
+        """What an ask wrote and cost, wherever it ran."""
+        job = self._job
+        if ask is None or ask.run != job.id:
+            return job.history.work(ask)
+        trace, spend = job.history.work(self._ask(ask.n)[0])
+        trace = trace.then(self._places.wrote.get(ask.n) or Trace())
+        trace.put_back |= self._put_back.get(ask.n, set())
+        if (recorded := job.record.calls.get(ask.n)) and recorded.trace:
+            trace.put_back |= recorded.trace.put_back
+        return trace, spend + self._budget.spent_by(ask.n)
 
     def _ask(self, n: int) -> tuple[Ref | None, float]:
         """What an ask of this run took up, and when it was made."""
@@ -128,14 +175,23 @@ class Verifying:
             return 0
         return round(self._job.running_since(self._ask(call.after.n)[1]) * 1000)
 
-    async def restore(self, call: Call, place: Place, versions: Mapping[str, Version]) -> None:
-        if isinstance(place, TrackedPlace) and (files := {p: v for p, v in versions.items() if is_file(p)}):
+    async def restore(self, call: Call | None, place: Place, versions: Mapping[str, Version]) -> None:
+        if isinstance(place, TrackedPlace) and (due := {p: v for p, v in versions.items() if is_file(p)}):
             try:
                 with anyio.CancelScope(shield=True):
-                    async with place.writing(call.n, files, changed_only=True):
-                        await place.store.restore(place.root, files)
+                    async with place.writing(call.n if call else None, due, changed_only=True):
+                        await place.store.restore(place.root, due)
             except FanfoldError as error:
                 raise CallFailed("GitFailed", f"Files could not be put back. {error.message}") from error
+
+
+def _undoing(place: TrackedPlace, changes: Changes, just_written: Container[str]) -> dict[str, Version]:
+    """The versions that undo an ask's changes. What has changed again since an earlier run is no longer its doing."""
+    return {
+        path: before
+        for path, (before, after) in changes.items()
+        if path in just_written or place.store.peek(place.root, path) == after
+    }
 
 
 def _watched(call: Call, changes: Changes) -> Changes:
@@ -143,14 +199,5 @@ def _watched(call: Call, changes: Changes) -> Changes:
     return {
         path: change
         for path, change in changes.items()
-        if path == ANY_FILE or (is_file(path) and not _within(protect, path) and (not watch or _within(watch, path)))
+        if path == ANY_FILE or (is_file(path) and not within(protect, path) and (not watch or within(watch, path)))
     }
-
-
-def _forms(glob: str) -> tuple[str, str]:
-    """A folder's name stands for all that is in it."""
-    return glob, f"{glob.rstrip('/')}/**"
-
-
-def _within(globs: list[str], path: str) -> bool:
-    return any(covers(form, path) for glob in globs for form in _forms(glob))

@@ -72,8 +72,8 @@ def judge_merge(offer: Offer, inside: Drift) -> Verdict | None:
 def _judge_changes(offer: Offer, drift: Drift) -> Verdict:
     call, trace = offer.recorded.call, offer.trace
     command, blind = call.kind == "run", ANY_FILE in drift.changed.all
-    if command and (check := call.args.get("check")):
-        if check["attempt"] in (0, offer.source.last_attempt.get(check["name"])):
+    if command and "check" in call.args:
+        if _is_of_last_attempt(offer, "check"):
             return Verdict("run", "the last check of a verification always runs")
     elif command and drift.lost_ignored and _may_have_installed(offer):
         return Verdict("run", "its worktree was made again, without the ignored files that it may have installed")
@@ -97,7 +97,7 @@ def _judge_changes(offer: Offer, drift: Drift) -> Verdict:
         path = _first(set(drift.new_work))
         return Verdict("run", f"it follows new work: {drift.new_work[path]} wrote {spoken(path)}")
 
-    if command and not (_is_history(offer) or _is_setup(offer)):
+    if command and (_is_of_last_attempt(offer, "custom") or not (_is_history(offer) or _is_setup(offer))):
         return Verdict("run", _changed(_first(drift.changed.all), drift))
 
     could_have_seen = command or trace.used_shell or (blind and bool(trace.globs))
@@ -111,6 +111,11 @@ def _is_exempt(path: str, offer: Offer, drift: Drift) -> bool:
     own = offer.source.record.files[offer.recorded.call.place].own
     earlier = [offer.trace.wrote[path][0], *own.get(path, ())[:1]]
     return drift.edited[path] not in earlier
+
+
+def _is_of_last_attempt(offer: Offer, kind: str) -> bool:
+    check = offer.recorded.call.args.get(kind)
+    return check is not None and check["attempt"] in (0, offer.source.last_attempt.get(check["name"]))
 
 
 def _is_history(offer: Offer) -> bool:

@@ -15,6 +15,7 @@ from fanfold.replay.record import Record, Recorded, Trace
 NEVER_REUSED = ("artifact.markdown", "artifact.file")
 CUT_SHORT = ("Timeout", "WorldReadCapExceeded")
 """The failures that end a command part of the way through."""
+_STILL_CHECKED = ("TurnLimit", "ContextLimit", "Refusal")
 _INSTANT = ("read", "exists")
 _UNTOUCHED = Trace()
 
@@ -144,7 +145,7 @@ class History:
                 self.turns[call.key, call.nth] = offer
             elif recorded.outcome:
                 self.turns.pop((call.key, call.nth), None)
-            if recorded.outcome and "error" in recorded.outcome:
+            if recorded.outcome and "error" in recorded.outcome and not _is_checked_work(offer, recorded.outcome):
                 self.failures[call.key, call.nth] = recorded.outcome["error"]["code"]
             elif (
                 (recorded.outcome or recorded.prompted)
@@ -179,6 +180,12 @@ class History:
 
 def _is_instant_and_never_reused(call: Call, outcome: Outcome) -> bool:
     return call.kind in NEVER_REUSED or ("error" in outcome and (call.kind in _INSTANT or "invalid" in call.args))
+
+
+def _is_checked_work(offer: Offer, failure: Outcome) -> bool:
+    """A loop checks what its worker wrote before failing in these ways, so that attempt is finished work."""
+    is_worker = offer.recorded.call.kind == "ask" and "check" in offer.recorded.call.args
+    return is_worker and failure["error"]["code"] in _STILL_CHECKED and any(map(is_file, offer.trace.wrote))
 
 
 def succeeded(command: Recorded) -> bool:

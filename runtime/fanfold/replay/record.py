@@ -26,6 +26,10 @@ class Trace:
     wrote: Changes = field(default_factory=dict)
     used_shell: bool = False
     used_file_tools: bool = False
+    put_back: set[str] = field(default_factory=set)
+    """Protected files that it changed, and that were restored as it ended."""
+    base: str | None = None
+    """Of a `git.*` call: what its `base` stood for."""
 
     def add_changes(self, changes: Changes) -> None:
         for path, (before, after) in changes.items():
@@ -39,6 +43,7 @@ class Trace:
             dict(self.wrote),
             self.used_shell or later.used_shell,
             self.used_file_tools or later.used_file_tools,
+            self.put_back | later.put_back,
         )
         joined.add_changes(later.wrote)
         return joined
@@ -169,6 +174,8 @@ class Record:
                 trace.globs.update(map(tuple, data.get("globs", ())))
                 trace.texts += data.get("texts", ())
                 trace.used_shell |= data.get("shell", False)
+                trace.put_back.update(data.get("putBack", ()))
+                trace.base = data.get("base", trace.base)
 
     def _apply_to_files(self, entry: Entry, files: Files) -> None:
         data = entry.data

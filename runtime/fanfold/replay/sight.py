@@ -50,6 +50,9 @@ def saw(call: Call, trace: Trace, paths: Paths, root: str) -> set[str]:
         named = naming.candidates(call.args["path"], root)
         found |= paths.all & named | naming.spelled_out(call.args["path"], root, paths.odd)
         found |= {paths.under[folder] for folder in named & paths.under.keys()}
+    elif "judged" in call.args:  # A critic answers for all that is in its folders, whatever it chose to open.
+        found |= {paths.under[folder] for folder in trace.paths & paths.under.keys()}
+        found |= set(filter(is_file, paths.all)) if "." in trace.paths else set()
     for pattern, anywhere in (*trace.globs, *searched(call)):
         found |= {path for path in paths.all if is_file(path) and covers(pattern, path, anywhere=anywhere)}
     cwd = call.args.get("cwd") or ""

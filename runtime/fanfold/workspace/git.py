@@ -54,6 +54,14 @@ async def diff(root: Path, base: str | None, path: str | None, limits: Limits) -
     return patch.decode(errors="replace")
 
 
+async def revision(root: Path, base: str) -> str | None:
+    """The commits that `base` stands for now."""
+    try:
+        return (await _git(root, "rev-parse", "--revs-only", base, "--")).line if not base.startswith("-") else None
+    except CallFailed:
+        return None
+
+
 async def status(root: Path) -> dict[str, Any]:
     prefix = (await _git(root, "rev-parse", "--show-prefix")).line
     options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--untracked-files=all", "--no-renames")

@@ -122,7 +122,9 @@ class TrackedPlace(Place):
             files.write_bytes(self.root, path, change(), cap)
 
     @asynccontextmanager
-    async def writing(self, call: int, paths: Iterable[str], *, changed_only: bool = False) -> AsyncIterator[None]:
+    async def writing(
+        self, call: int | None, paths: Iterable[str], *, changed_only: bool = False
+    ) -> AsyncIterator[None]:
         """Surrounds writes to known paths. Unless `changed_only`, writing the same bytes again counts too."""
         if self._running:  # What they have done so far must not be taken for this write's doing.
             await self.scan()
@@ -139,7 +141,7 @@ class TrackedPlace(Place):
                     path: (old, after[path]) for path, old in before.items() if all_written or old != after[path]
                 }
                 if changes:
-                    self._record("wrote", {"calls": [call], "changes": changes, "tool": True})
+                    self._record("wrote", {"calls": [call] if call else [], "changes": changes, "tool": True})
 
     @asynccontextmanager
     async def running(self, call: int) -> AsyncIterator[None]:
