@@ -147,3 +147,33 @@ def test_every_bad_argument_is_named(values, typed, said):
     with pytest.raises(Refused) as caught:
         bind_arguments(DECLARED, values, typed)
     assert caught.value.code == "InvalidArgument" and all(part in caught.value.message for part in said)
+
+
+@pytest.mark.parametrize(
+    "above", ["// A licence.\n", "/*\n * A licence.\n */\n\n", '"use strict";\n// @ts-check\n', "#!/bin/x\n/** a */ \n"]
+)
+def test_comments_may_stand_above_a_header(above):
+    source = above + headed("description: Found")
+    assert read_header(source) == (Header("Found"), [])
+    assert with_header(source, Header("Other")) == above + headed("description: Other")
+
+
+@pytest.mark.parametrize(
+    "opening", ["/** workflow", "/* Workflow", "log('a');\n/* workflow", "/* a */ log('a'); /* b */\n/* workflow"]
+)
+def test_what_only_looks_like_a_header_gets_a_warning(opening):
+    header, [problem] = read_header(f"{opening}\nargs: {{}}\n*/\nreturn 1;")
+    assert (header, problem.code, problem.severity, problem.line) == (
+        Header(),
+        9020,
+        "warning",
+        opening.count("\n") + 1,
+    )
+
+
+def test_a_header_that_ends_its_first_line_with_an_odd_space_is_no_mere_comment():
+    assert read_header(headed("description: Found", dialect="workflow\xa0")) == (Header("Found"), [])
+
+
+def test_a_comment_about_a_workflow_is_no_header():
+    assert read_header("/** Workflow\n * that counts.\n */\n// The end.") == (Header(), [])

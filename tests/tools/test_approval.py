@@ -114,3 +114,17 @@ async def test_a_workspace_file_grants_nothing(project, line):
     project.write({".fanfold/config.toml": line})
     with pytest.raises(fanfold.Refused, match=r"config\.toml"):
         project.runtime()
+
+
+@pytest.mark.parametrize("approve", [None, fanfold.allow_commands("build")])
+async def test_a_model_cannot_go_over_the_runtimes_budget_unasked(session, asked, approve):
+    script = 'for (const name of "ab") await agent(name, { tools: "none" }).ask("job");'
+    async with session(approve=approve, settings={"max_asks": 1}) as call:
+        assert "more than the settings" in (await call.refused("CreateWorkflow", script=script, max_asks=2))["response"]
+        stopped = await call.run(script)
+        for tool in ("ResumeWorkflowRun", "AmendWorkflow"):
+            await call.refused(tool, run_id=stopped["runId"], max_cost_usd=5000)
+        assert (await call.run("return 1;", max_asks=2))["result"] == 1
+    async with session(approve=recording(asked), settings={"max_asks": 1}) as call:
+        assert (await call.amend(await call.resume(stopped, max_asks=2)))["status"] == "completed"
+    assert [request.over_budget for request in asked] == [True]

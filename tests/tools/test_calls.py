@@ -186,3 +186,19 @@ async def test_the_guide_has_each_topic_that_it_offers(project, call):
     for topic in topics:
         assert (await call("GetWorkflowGuide", topic=topic))["response"] in whole
     assert project.cli("guide").stdout.strip() == whole
+
+
+async def test_a_path_outside_the_workspace_must_be_a_script(project, call):
+    secret = project.script("PASSWORD=dummy secret", "outside.env")
+    (project.dir / "link.ts").symlink_to(secret)
+    for path in (secret, "../outside.env", "link.ts"):
+        reply = await call.refused("EvalWorkflowSnippet", path=path)
+        assert "outside the workspace" in reply["response"] and "dummy secret" not in str(reply)
+    assert (await call("EvalWorkflowSnippet", path=project.script("1 + 1")))["result"] == 2
+
+
+async def test_a_dashboard_says_where_its_long_cells_are_whole(call):
+    run = await call.run('artifact.table("t", { columns: [{ field: "a" }] }); report({ a: "x".repeat(200) }, "t");')
+    assert 'section "reports"' in (await call("GetWorkflowArtifact", run_id=run["runId"], id="t"))["response"]
+    assert "x" * 200 in (await call("GetWorkflowRun", run_id=run["runId"], section="reports"))["response"]
+    await call.refused("GetWorkflowArtifact", run_id=run["runId"], id="t", version=7)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from fanfold.compiler.arguments import TYPES, fits
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from fanfold.compiler.plain_yaml import Entry
 
 MAX_HEADER = 64 * KIB
+_LIKE_OPENING = re.compile(r"/\*+\s*(zcode-)?workflow", re.IGNORECASE)
+_LIKE_KEY = re.compile(r"[\s*]*(description|whenToUse|args):")
 
 
 def read_header(source: str) -> tuple[Header, list[Diagnostic]]:
@@ -24,8 +28,17 @@ def read_header(source: str) -> tuple[Header, list[Diagnostic]]:
 
 
 def parse_header(layout: Layout) -> tuple[Header, list[Diagnostic]]:
+    if not layout.dialect:
+        return Header(), list(_near_misses(layout))
     reader = _Reader(layout)
-    return (reader.header() if layout.dialect else Header()), reader.diagnostics
+    return reader.header(), reader.diagnostics
+
+
+def _near_misses(layout: Layout) -> Iterator[Diagnostic]:
+    for index, (line, following) in enumerate(pairwise(layout.lines), 1):
+        if _LIKE_OPENING.fullmatch(line.strip()) and _LIKE_KEY.match(following):
+            message = "This is not read as a header. A header opens with exactly `/* workflow`, above all the code."
+            yield Diagnostic(MALFORMED, "warning", index, 1, message)
 
 
 class _Reader:

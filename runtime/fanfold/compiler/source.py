@@ -11,6 +11,12 @@ from fanfold.contract.program import Diagnostic
 
 MALFORMED = 9020
 
+_OPENING = r"/\*\s*((?:zcode-)?workflow)"
+_PREAMBLE = re.compile(
+    rf"""(?:[ \t]*+(?://.*|["']use strict["'];?|(?!{_OPENING}[^\S\n]*\n)/\*(?>[\s\S]*?\*/))?[ \t]*+\n)*+"""
+)
+"""Whole lines that may stand above a header: comments, such as a licence, and `"use strict"`."""
+
 _MARKS = (  # UTF-32's little-endian mark begins with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -88,8 +94,9 @@ def lay_out(source: str) -> Layout:
     if lines[first].startswith("#!"):
         start = first + 1
         first = filled(start)
-    opening = re.fullmatch(r"/\*\s*((?:zcode-)?workflow)", lines[first].strip())
-    if not opening:
+    if above := _PREAMBLE.match("\n".join([*lines[first:end], ""])):
+        first += above[0].count("\n")
+    if first >= end or not (opening := re.fullmatch(_OPENING, lines[first].strip())):
         return Layout(lines, start, end)
     closes = next((index for index in range(first + 1, end) if lines[index].strip() == "*/"), None)
     return Layout(lines, start, end, opening[1], first, closes)

@@ -35,6 +35,8 @@ class ApprovalRequest:
     max_cost_usd: float
     already_approved: bool
     """Whether this adds to an earlier approval. If it adds nothing above, it is for a higher budget."""
+    over_budget: bool = False
+    """Whether a tool call asks for a budget above both the Runtime's settings and any earlier approval."""
 
     def __str__(self) -> str:
         budget = [
@@ -42,13 +44,14 @@ class ApprovalRequest:
             plural(self.max_asks, "ask"),
             *([f"{self.max_tokens:,} tokens"] if self.max_tokens is not None else []),
         ]
+        over = " (more than the settings allow)" * self.over_budget
         rows = {
             "Phases": _listed(self.phases, " → "),
             "Agents": _listed(self.agents),
             "Agents can": _REACH[self.tools, self.confined],
             "Commands": self.commands and f"{', '.join(self.commands)} (with any arguments, not confined)",
             "Also": ", ".join(["writes files"] * self.writes + ["makes and merges worktrees"] * self.worktrees),
-            "Budget": self.agents and f"{', '.join(budget)}, on {self.model}",
+            "Budget": self.agents and f"{', '.join(budget)}, on {self.model}{over}",
         }
         more = ", needs more than was approved before" if self.already_approved else ""
         lines = [
@@ -63,7 +66,10 @@ _REACH = {
     ("none", False): "",
     ("readonly", True): "read files, and run shell commands that cannot write to them",
     ("readonly", False): "read files (no shell: this system cannot confine one)",
-    ("full", True): "read and edit the workspace, and run shell commands that write only there",
+    (
+        "full",
+        True,
+    ): "read and edit the workspace, and run shell commands, which can also write to caches and `writable` folders",
     ("full", False): "read and edit the workspace, and run ANY shell command: this system cannot confine them",
 }
 
@@ -87,7 +93,7 @@ def allow_commands(*names: str) -> Callable[[ApprovalRequest], bool]:
 
     def approve(request: ApprovalRequest) -> bool:
         return set(request.commands) <= set(names) and not (
-            request.writes or request.worktrees or request.tools != "none"
+            request.writes or request.worktrees or request.tools != "none" or request.over_budget
         )
 
     return approve

@@ -76,6 +76,8 @@ class Driver:
 
     def _conclude(self, cause: Exception) -> dict[str, Any]:
         ending = endings.describe(cause)
+        if self._job.mode == "plan" and ending["status"] == "errored":
+            ending["status"] = "planned"  # The amend would fail, but the plan has not.
         try:
             if self._job.mode != "plan":
                 with suppress(ScriptFault):

@@ -29,6 +29,7 @@ class Runtime(Host):
         shelf = Shelf(self.workspace, self._compiler, self._settings.limits)
         # A program may raise its own run's budget unasked. A model may not, so there is always someone to refuse.
         approver = approve or self._approve or permission.nobody
+        for_model = permission.ForModel(approver, self._settings)
         return await tools.call(
-            tools.Context(self, self._archive, shelf, self._checks(approver), approver), name, input
+            tools.Context(self, self._archive, shelf, self._checks(approver), for_model), name, input
         )

@@ -13,11 +13,12 @@ from typing import Any
 from fanfold.compiler import decode
 from fanfold.contract.errors import Refused
 from fanfold.contract.limits import Limits
-from fanfold.contract.settings import PER_RUN, Price, Settings
+from fanfold.contract.settings import BUDGETS, PER_RUN, Price, Settings
 
 _USER_ONLY = ("writable", "prices")  # A repository could otherwise widen what agents reach, or hide what they cost.
 _LIMITS = tuple(field.name for field in fields(Limits))
 _KEYS = tuple(field.name for field in fields(Settings))
+_BUDGET_VARIABLES = [f"FANFOLD_{key.upper()}" for key in BUDGETS]
 
 
 def state_folder() -> Path:
@@ -48,6 +49,10 @@ def load(workspace: Path, given: Mapping[str, Any] | None = None) -> Settings:
     for key in (local := _read(project)).keys() & _USER_ONLY:
         raise _bad(str(project), f"`{key}` cannot be set by a workspace. Move it to {user}.")
     settings = apply(settings, local, str(project))
+    # Other FANFOLD_ variables may be a script's own, but a misspelt budget would cost money.
+    for variable in os.environ:
+        if variable.startswith("FANFOLD_MAX_") and variable not in _BUDGET_VARIABLES:
+            raise _bad(variable, f"it is not a setting. Use one of: {', '.join(_BUDGET_VARIABLES)}.")
     for key in (*PER_RUN, "sync_journal", *_LIMITS):
         if text := os.environ.get(variable := f"FANFOLD_{key.upper()}", "").strip():
             value = _from_text(key, text)
@@ -112,10 +117,12 @@ def _known(given: Any, keys: tuple[str, ...], origin: str) -> dict[str, Any]:
 def _number(key: str, value: Any, origin: str) -> Any:
     fractional = key.endswith(("_usd", "_seconds"))
     may_be_zero = key.startswith("max_") or key in ("ask_repairs", "ask_reminders")
-    fits = type(value) in (int, float) and 0 <= value < 2**62 and (value > 0 or may_be_zero)
+    fits = type(value) in (int, float) and 0 <= value < math.inf and (value > 0 or may_be_zero)
     if not fits or not (fractional or value == int(value)):
         wanted = f"a {'' if fractional else 'whole '}number {'from' if may_be_zero else 'above'} 0"
         raise _bad(origin, f"`{key}` must be {wanted}, not {value!r}.")
+    # No run reaches these, and beyond them timers and buffers overflow.
+    value = min(value, 10**6 if key.endswith("_seconds") else 2**50)
     return float(value) if fractional else int(value)
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Awaitable, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,24 @@ def asks_for_more(wanted: ApprovalRequest) -> bool:
     return bool(wanted.commands or wanted.writes or wanted.worktrees or wanted.tools != "none")
 
 
+@dataclass(frozen=True)
+class ForModel:
+    """The approver of a tool call. There a model chooses the budget, so one above `settings` needs approval too."""
+
+    approve: Approver
+    settings: Settings
+
+    def __call__(self, wanted: ApprovalRequest) -> bool | Awaitable[bool]:
+        return self.approve(wanted)
+
+
 async def obtain(wanted: ApprovalRequest, approve: Approver | None, earlier: Mapping[str, Any] | None = None) -> None:
     """`earlier` is the settings of the run that this one resumes or amends. Raises Refused."""
-    if not asks_for_more(wanted) and not (
-        approve and wanted.already_approved and earlier and _raises_budget(wanted, earlier)
-    ):
+    raised = _raised(wanted, earlier) if earlier else set(BUDGETS)
+    if isinstance(approve, ForModel) and wanted.agents:
+        wanted = replace(wanted, over_budget=bool(raised & _raised(wanted, vars(approve.settings))))
+    raises_approved = approve and wanted.already_approved and earlier and raised
+    if not (asks_for_more(wanted) or raises_approved or wanted.over_budget):
         return
     verdict = (approve or nobody)(wanted)
     if not (await verdict if inspect.isawaitable(verdict) else verdict):
@@ -75,11 +88,12 @@ def approved_settings(stored: StoredRun) -> Mapping[str, Any] | None:
     return None
 
 
-def _raises_budget(wanted: ApprovalRequest, earlier: Mapping[str, Any]) -> bool:
-    return any(
-        earlier[key] is not None and (getattr(wanted, key) is None or getattr(wanted, key) > earlier[key])
+def _raised(wanted: ApprovalRequest, earlier: Mapping[str, Any]) -> set[str]:
+    return {
+        key
         for key in BUDGETS
-    )
+        if earlier[key] is not None and (getattr(wanted, key) is None or getattr(wanted, key) > earlier[key])
+    }
 
 
 def joined(granted: Needs, needs: Needs) -> dict[str, Any]:

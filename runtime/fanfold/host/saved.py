@@ -13,7 +13,7 @@ from typing import Any, Literal
 from fanfold.compiler import Compiler, decode, read_header, with_header
 from fanfold.contract.errors import CallFailed, Refused
 from fanfold.contract.limits import Limits
-from fanfold.contract.program import Argument, Header
+from fanfold.contract.program import Argument, Checked, Header
 from fanfold.contract.values import shorten, utf8
 from fanfold.host import config, scripts
 from fanfold.workspace import files
@@ -74,15 +74,16 @@ class Shelf:
         if not _NAME.fullmatch(name):
             advice = "Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit."
             raise Refused("InvalidArgument", f"{shorten(name, 100)!r} cannot name a workflow. {advice}")
-        source = decode(scripts.load(script, self.workspace, self.limits.script_bytes).content)
+        source = original = decode(scripts.load(script, self.workspace, self.limits.script_bytes).content)
         header, problems = read_header(source)
         given: dict[str, Any] = {"description": description, "when_to_use": when_to_use, "args": args}
-        if (changes := {key: value for key, value in given.items() if value is not None}) and not any(
-            problem.severity == "error" for problem in problems
-        ):
-            source = with_header(source, replace(header, **changes))
+        wanted = replace(header, **{key: value for key, value in given.items() if value is not None})
+        if wanted != header and not any(problem.severity == "error" for problem in problems):
+            source = with_header(source, wanted)
         if (checked := self.compiler.check(source)).program is None:
-            raise checked.refusal()
+            added = source.count("\n") - original.count("\n")
+            moved = [replace(problem, line=max(1, problem.line - added)) for problem in checked.diagnostics]
+            raise Checked(original, moved, None).refusal()
         if scope == "project":
             root, relative = self.workspace, f".fanfold/workflows/{name}{_SUFFIX}"
         else:

@@ -7,12 +7,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 from fanfold.compiler import bind_arguments
 from fanfold.contract.errors import Refused
 from fanfold.contract.program import Header
 from fanfold.contract.values import parse_json
+
+_PIECE_BYTES = 1 << 16
 
 Script: TypeAlias = str | bytes | os.PathLike[str]
 """A script's text, or the path of its file."""
@@ -35,6 +37,14 @@ class Loaded:
         return self.path.name.removesuffix(".ts").removesuffix(".dwf") if self.path else None
 
 
+def read(file: BinaryIO, cap: int) -> bytes:
+    """All of a script, or as much as the checker needs to refuse it as too long."""
+    content = bytearray()
+    while len(content) <= 8 * cap and (piece := file.read(_PIECE_BYTES)):
+        content += piece
+    return bytes(content)
+
+
 def load(script: Script, workspace: Path, cap: int) -> Loaded:
     """Reads a file once, so that what is checked, approved, stored and run is the same bytes."""
     if isinstance(script, str | bytes):
@@ -42,7 +52,7 @@ def load(script: Script, workspace: Path, cap: int) -> Loaded:
     try:
         path = workspace / Path(script).expanduser()
         with path.open("rb") as file:
-            return Loaded(file.read(8 * cap + 8), path.resolve())  # Enough for the checker to refuse it as too long.
+            return Loaded(read(file, cap), path.resolve())
     except (OSError, ValueError, RuntimeError) as error:
         why = getattr(error, "strerror", None) or error
         raise Refused("NotFound", f"The script {os.fspath(script)} cannot be read: {why}. Check the path.") from error

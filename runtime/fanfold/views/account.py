@@ -26,7 +26,8 @@ def label(kind: str, name: str) -> str:
 def headline(summary: Json) -> str:
     status = summary["status"]
     if status == "planned":
-        return f"Plan for amending run {summary['amendedFrom']}. Nothing was run or stored."
+        plan = f"Plan for amending run {summary['amendedFrom']}. Nothing was run or stored."
+        return f"{plan}\nThe script would fail.\n{_failure(summary['error'])}" if summary["error"] else plan
     subject = f"{'Dry run' if summary['dryRun'] else 'Run'} {summary['runId']}" if summary["runId"] else "The script"
     if status == "running":
         return f"{subject} is running."
@@ -36,11 +37,12 @@ def headline(summary: Json) -> str:
         return printable(f"{subject} stopped ({summary['stopReason']}){took}. {shorten(summary['message'], 4000)}")
     if status == "completed":
         return f"{subject} completed{took}."
-    error = summary["error"]
+    return f"{subject} errored{took}.\n{_failure(summary['error'])}"
+
+
+def _failure(error: Json) -> str:
     where = f" at line {error['line']}" if error["line"] else ""
-    return printable(
-        f"{subject} errored{took}.\n{error['code']}{where}: {shorten(error['message'], 4000)}\n{error['excerpt']}"
-    ).rstrip()
+    return printable(f"{error['code']}{where}: {shorten(error['message'], 4000)}\n{error['excerpt']}").rstrip()
 
 
 def sections(summary: Json, most: int | None, rest: str) -> list[str]:

@@ -9,6 +9,8 @@ from typing import Any
 
 from fanfold.contract.values import printable, shorten
 
+CELL = 120
+"""The most characters that a cell shows as text."""
 DASHBOARDS = ("chart", "table", "metrics", "board")
 
 
@@ -96,7 +98,7 @@ def width(text: str) -> int:
 
 
 def aligned(rows: list[list[str]]) -> str:
-    rows = [[shorten(printable(text, one_line=True), 120) for text in row] for row in rows]
+    rows = [[shorten(printable(text, one_line=True), CELL) for text in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(text + " " * (w - width(text)) for text, w in zip(row, widths, strict=True)).rstrip() for row in rows

@@ -29,6 +29,10 @@ def main() -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
     except OSError as error:
+        try:
+            sys.stdout.flush()
+        except OSError:  # It is the output that has failed, and would again on the way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = output.refuse(
             FanfoldError("SystemError", f"{error}. Put that right, and try again."), as_json="--json" in words
         )

@@ -14,7 +14,7 @@ from typing import Any
 from fanfold.compiler import Compiler, decode
 from fanfold.contract.errors import Refused
 from fanfold.frontends.cli import output
-from fanfold.host import config
+from fanfold.host import config, scripts
 from fanfold.host.saved import Shelf
 from fanfold.host.scripts import Script, TypedIn, as_object
 
@@ -39,9 +39,8 @@ def script(options: Namespace) -> Script:
 
 
 def piped(options: Namespace) -> bytes:
-    """Standard input, or as much of it as the checker needs to refuse it as too long."""
     cap = config.load(config.workspace_folder(options.workspace)).limits.script_bytes
-    return sys.stdin.buffer.read(8 * cap + 8)
+    return scripts.read(sys.stdin.buffer, cap)
 
 
 @contextmanager

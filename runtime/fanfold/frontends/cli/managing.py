@@ -47,6 +47,7 @@ def diff(options: Namespace) -> int:
 
 
 def undo(options: Namespace) -> int:
+    confirm_workspace(options)
     stored = _find(options)
     if changed := list(control.changes(stored)):
         listed = "".join(f"\n  {path}" for path in changed[:20]) + "\n  …" * (len(changed) > 20)
@@ -63,6 +64,19 @@ def remove(options: Namespace) -> int:
     kept = control.remove(stored)
     text = f"Removed run {stored.id}." + " Its journal stays until the later runs of its chain are removed too." * kept
     return _done(options, {"runId": stored.id, "keptForChain": kept}, text)
+
+
+def confirm_workspace(options: Namespace) -> None:
+    """A run keeps to its own workspace. Says so if that is not the current folder, and refuses a `-C` that differs."""
+    archive = Archive(options.workspace)
+    with Reader(archive.find(options.run)) as reader:
+        header = reader.header()
+    if (own := control.workspace_of(header)) == archive.workspace:
+        return
+    if options.workspace != ".":
+        advice = "Drop -C to work there, or start a new run here."
+        raise Refused("InvalidArgument", f"Run {header['runId']} works in {own}, not in {archive.workspace}. {advice}")
+    output.note(f"Run {header['runId']} works in {own}.")
 
 
 def _find(options: Namespace) -> StoredRun:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import re
 import sys
 from contextlib import suppress
@@ -19,6 +20,10 @@ _LISTED = 10
 
 
 def prepare_streams() -> None:
+    # Python leaves None for a closed stream, and the next file to be opened would take its descriptor.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A locale that lacks a character must not end a run.
             stream.reconfigure(errors="backslashreplace")

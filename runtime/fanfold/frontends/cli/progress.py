@@ -76,7 +76,7 @@ def line(event: events.Event) -> str:
                 f": {shorten(event.detail, 300)}" if event.detail else ""
             )
         case events.Verified():
-            text = f"verification {event.name} {'passed' if event.passed else f'did not pass ({event.stop_reason})'}"
+            text = f"verification {event.name} {'passed' if event.passed else 'did not pass'}"
         case events.QuestionAsked() if not terminal.is_present():
             text = f"question {event.id}: {shorten(event.question, 300)}"
         case events.Notice():

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from fanfold.contract.approval import Approver
 from fanfold.contract.errors import Refused
 from fanfold.contract.summary import Summary
-from fanfold.frontends.cli import inputs, output, progress, terminal
+from fanfold.frontends.cli import inputs, managing, output, progress, terminal
 from fanfold.frontends.library import Runtime
 from fanfold.host.archive import Archive
 from fanfold.host.reader import Reader
@@ -56,12 +56,14 @@ def run(options: Namespace) -> int:
 
 
 def resume(options: Namespace) -> int:
+    managing.confirm_workspace(options)
     return _drive(Order("resume", options))
 
 
 def amend(options: Namespace) -> int:
     if options.plan and options.detach:
         raise Refused("InvalidArgument", "--plan runs nothing, so there is nothing to detach. Drop one of the two.")
+    managing.confirm_workspace(options)
     script = inputs.script(options) if options.script else None
     return _drive(Order("plan" if options.plan else "amend", options, script, inputs.arguments(options)))
 

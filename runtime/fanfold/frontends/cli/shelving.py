@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from argparse import Namespace
 from pathlib import Path
 
@@ -19,10 +20,15 @@ def save(options: Namespace) -> int:
         raise Refused("InvalidArgument", "A script from standard input has no name. Give one: fanfold save - NAME.")
     with inputs.shelf(options) as shelf:
         path, replaced = shelf.save(name, script, options.scope, options.description, options.when_to_use)
+        nearest = shelf.find(name)
+    to_run = name
+    if nearest and nearest[0].resolve() != path.resolve():
+        output.note(f"In this workspace, {name} still means {nearest[0]}.")
+        to_run = shlex.quote(str(path))
     if options.json:
         output.emit({"name": name, "path": str(path), "replaced": replaced})
     else:
-        output.say(f"{'Replaced' if replaced else 'Saved'} {path}\nNext: fanfold run {name}")
+        output.say(f"{'Replaced' if replaced else 'Saved'} {path}\nNext: fanfold run {to_run}")
     return 0
 
 

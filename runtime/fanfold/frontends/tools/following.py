@@ -17,7 +17,7 @@ from fanfold.frontends.tools import replies
 from fanfold.frontends.tools.definition import Context, Input, Reply, RunId, Tool
 from fanfold.host.reader import Reader
 from fanfold.views import account, transcripts
-from fanfold.views.dashboards import DASHBOARDS, aligned
+from fanfold.views.dashboards import CELL, DASHBOARDS, aligned, cell
 from fanfold.views.summary import summarise
 
 _LONGEST_WAIT = 3600
@@ -167,7 +167,12 @@ async def _artifact(context: Context, given: _Artifact) -> Reply:
             artifact = reader.artifact(given.id)
             about: Reply = {"id": artifact.id, "kind": artifact.kind, "title": shorten(artifact.title, 200)}
             if artifact.kind in DASHBOARDS:
-                return about | _content(artifact.as_text(), given.offset)
+                if given.version not in (None, 1):
+                    raise Refused("NotFound", f'"{artifact.id}" is a dashboard, which has no versions. Leave that out.')
+                text = artifact.as_text()
+                if any(len(cell(value)) > CELL for row in artifact.rows() for value in row):
+                    text += '\n\n[Long cells are cut. GetWorkflowRun with section "reports" has them whole.]'
+                return about | _content(text, given.offset)
             document, data = reader.document(artifact, given.version)
             about |= {"version": document["version"], "contentType": document["contentType"], "bytes": len(data)}
             if b"\0" not in data and document["contentType"] not in _IMAGE_TYPES:

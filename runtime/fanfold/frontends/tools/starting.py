@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +118,10 @@ def source(context: Context, **forms: Any) -> Script:
     # Reading a pipe could wait for ever, and a server's own standard input carries its protocol.
     if os.path.exists(path) and not os.path.isfile(path):
         raise Refused("InvalidArgument", f"{shorten(path, 300)} is not a file. Give the path of a script.")
+    with suppress(ValueError):  # Loading reports a path that no file can have.
+        if not ((real := Path(os.path.realpath(path))).is_relative_to(context.host.workspace) or real.suffix == ".ts"):
+            advice = "Give a file in the workspace, or one whose name ends in .ts."  # Diagnostics quote its lines.
+            raise Refused("OutsideWorkspace", f"{shorten(path, 300)} is outside the workspace. {advice}")
     return Path(forms[given[0]])
 
 

@@ -154,7 +154,7 @@ class _Session:
             case events.CallFinished(state="failed"):
                 self._say("✗", BAD, f"{label(event.kind, event.name)} failed: {shorten(event.detail, 300)}")
             case events.Verified():
-                verdict = "passed" if event.passed else f"did not pass ({event.stop_reason})"
+                verdict = "passed" if event.passed else "did not pass"
                 self._say(*(("✓", GOOD) if event.passed else ("✗", BAD)), f"verification {event.name} {verdict}")
             case _ if entry.type == "answer" and entry.data["id"] in self._asked:
                 self._say("?", WARN, shorten(self._asked.pop(entry.data["id"]), 300))
