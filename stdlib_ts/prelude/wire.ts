@@ -93,6 +93,8 @@ export class Wire {
   async within<T>(attempt: object, judge: () => Promise<T>): Promise<T> {
     const [outer, own]: [Judging | undefined, Judging] = [this.judging, { attempt }];
     try {
+      // The caller's own next lines are not the check's, but what follows an `await` of a ready value is.
+      void Promise.resolve().then(() => (this.judging = own));
       this.judging = own;
       const judged = (async () => judge())();
       this.judging = outer;

@@ -37,10 +37,22 @@ def test_a_git_read_is_made_again_when_its_base_has_moved(ff, read):
     assert ff.amend(second).result == first.result
 
 
-def test_a_base_that_the_run_itself_moved_costs_nothing(ff):
+@pytest.mark.parametrize("move", ["commit -qam Edit", "tag -f reviewed"])
+def test_a_base_that_the_run_itself_moved_costs_nothing(ff, move):
     ff.commit({"a": "a"})
-    ff.write({"a": "b"})
-    ff.program("commit", "git -c user.name=tests -c user.email=tests@example.com commit -qam Edit")
-    first = ff.run('const paths = await git.changedFiles("main"); await world.run("commit"); return paths;')
-    again = ff.amend(first)
-    assert (again.result, live(again), unchecked(again)) == (["a"], [], ["main"])
+    ff.git("tag", "reviewed")
+    ff.commit({"a": "b"})
+    ff.write({"a": "c"})
+    ff.program("move", f"git -c user.name=tests -c user.email=tests@example.com {move}")
+    script = 'const seen = [await git.diff("main"), await git.diff("reviewed")]; await world.run("move"); return seen;'
+    latest = first = ff.run(script)
+    for _ in range(2):
+        latest = ff.amend(latest)
+        assert (latest.result, live(latest), unchecked(latest)) == (first.result, [], [])
+
+
+def test_a_check_that_only_confirms_leaves_a_search_of_ignored_files_alone(ff):
+    ff.write({".gitignore": "out/\n"})
+    first = ff.run("""await verify.run("v", verify.command("true"));
+      const found = await files.glob("out/*"); await files.write("out/new", ""); return found;""")
+    assert (first.result, ff.amend(first).result) == ([], [])

@@ -124,7 +124,8 @@ async def test_a_model_cannot_go_over_the_runtimes_budget_unasked(session, asked
         stopped = await call.run(script)
         for tool in ("ResumeWorkflowRun", "AmendWorkflow"):
             await call.refused(tool, run_id=stopped["runId"], max_cost_usd=5000)
-        assert (await call.run("return 1;", max_asks=2))["result"] == 1
+        idle = await call.run("return 1;", max_asks=2)
+        await call.refused("AmendWorkflow", run_id=idle["runId"], script=script)
     async with session(approve=recording(asked), settings={"max_asks": 1}) as call:
         assert (await call.amend(await call.resume(stopped, max_asks=2)))["status"] == "completed"
     assert [request.over_budget for request in asked] == [True]

@@ -1,5 +1,7 @@
 """Loops under resume and amend: nothing is paid for twice, and nothing passes on old evidence."""
 
+from pathlib import Path
+
 import anyio
 import pytest
 
@@ -172,7 +174,12 @@ def test_a_killed_workers_protected_edit_is_put_back_unless_it_was_edited_since(
     child.wait()
     ff.write({"tests/a": by_hand} if by_hand else {})
     ff.agents.on("Repair", "Nothing to do.")
-    done = ff.amend(runs(ff)[0], GUARDED.replace("Mend", "Repair"))
+    killed = runs(ff)[0]
+    ff.amend(killed, 'return files.glob("*");', dry_run=True)
+    assert ff.read("tests/a") == (by_hand or "x")
+    precheck = 'const before = await verify.run("pre", verify.command("grep", ["x", "tests/a"]));'
+    done = ff.amend(killed, precheck + GUARDED.replace("Mend", "Repair"))
+    assert done.verifications[0].passed == bool(by_hand)
     assert (passes(done.result), ff.read("tests/a")) == ([bool(by_hand)], by_hand or "a")
 
     ff.write({"tests/a": "x"})  # The user now makes the same edit on purpose.
@@ -180,10 +187,11 @@ def test_a_killed_workers_protected_edit_is_put_back_unless_it_was_edited_since(
 
 
 @pytest.mark.parametrize(
-    ("files", "edit"), [("docs", "docs/a"), ("docs/", "docs/new"), (".", "docs/new"), ("link", "docs/a")]
+    ("files", "edit"),
+    [("docs", "docs/a"), ("docs/", "docs/new"), (".", "docs/new"), ("link", "docs/a"), ("dist", "dist/a")],
 )
 def test_a_critic_judges_again_when_anything_that_it_answers_for_changes(ff, files, edit):
-    ff.write({"docs/a": "a"})
+    ff.write({"docs/a": "a", "dist/a": "a", ".gitignore": "dist/\n"})
     (ff.dir / "link").symlink_to("docs/a")
     ff.agents.on("rubric", in_turn(judgement(True), judgement(False)))
     first = ff.run(f'return verify.run("v", verify.critic({{ rubric: "r", files: ["{files}"] }}));')
@@ -194,7 +202,7 @@ def test_a_critic_judges_again_when_anything_that_it_answers_for_changes(ff, fil
 
 def test_a_custom_checks_commands_are_never_history(ff):
     check = """verify.custom(async () => {
-      await files.exists("x");
+      await null; await files.exists("x");
       return { passed: (await world.run("suite")).exitCode === 0, output: "" };
     })"""
     attempts(ff, "right")
@@ -217,3 +225,20 @@ def test_a_worker_that_ran_out_of_turns_is_reused_if_it_left_work(ff, step, asks
     latest = ff.amend(first, settings=few)
     assert (latest.result, len(ff.agents.asks)) == (first.result, asks)
     assert ff.amend(latest, settings=few).result == first.result and len(ff.agents.asks) == 2 * asks - 1
+
+
+def test_an_edit_that_is_blamed_on_the_workers_shell_is_kept_in_a_copy(ff):
+    ff.write({"tests/a": "a"})
+    ff.agents.on("Mend", tool("bash", command="touch on; sleep 60"))
+    stopped = stop_when(ff, lambda: (ff.dir / "on").exists() and not ff.write({"tests/a": "mine"}), "create", GUARDED)
+    folder = Path(stopped.notices[0].partition("kept in ")[2].removesuffix("."))
+    assert (ff.read("tests/a"), (folder / "tests/a").read_text()) == ("a", "mine")
+
+
+@pytest.mark.parametrize("go_on", ["resume", "amend"])
+def test_a_hand_edit_during_a_stop_is_what_gets_put_back(ff, go_on):
+    ff.write({"tests/a": "a"})
+    cheat = write("x", "tests/a")
+    first = stopped_at(ff, GUARDED, lambda hang: ff.agents.on("Mend", cheat, in_turn(hang, cheat), "Done."))
+    ff.write({"tests/a": "mine"})
+    assert (passes(getattr(ff, go_on)(first).result), ff.read("tests/a")) == ([False], "mine")

@@ -15,7 +15,7 @@ from fanfold.contract.calls import WORKSPACE, Call, Outcome
 from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
 from fanfold.contract.limits import MIB, size
 from fanfold.contract.values import encode, json_size, plural, shorten
-from fanfold.engine import endings
+from fanfold.engine import endings, reads
 from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.dispatch import Dispatch
 from fanfold.engine.intake import Intake
@@ -45,6 +45,7 @@ class Driver:
         self._cause: Exception | None = None
         self._cursor = job.record.cursor
         self._uses_files = False
+        self._with_base: list[Call] = []
 
     def end(self, cause: Exception) -> None:
         """Ends the run now, cancelling what is in flight. The first cause stands."""
@@ -71,6 +72,8 @@ class Driver:
                 cause_of_end = self._cause or Halt("interrupted", "The process that ran it was stopped.")
                 await self._worktrees.close(resumable=not isinstance(cause_of_end, endings.Ended | ScriptFault))
                 await self._places.aclose()
+                if self._job.ownership:  # The run may have moved them itself.
+                    await reads.note_bases(self._with_base, self._job.workspace, self._journal)
                 ending = self._conclude(cause_of_end)
         return ending
 
@@ -222,6 +225,8 @@ class Driver:
             self._journal.append("call", call.to_json() | decision, call.n)
             if "reuse" not in decision:
                 self._dispatch.add(call)
+        if "base" in call.args:
+            self._with_base.append(call)
 
     def _return(self, result: Any) -> NoReturn:
         limit = "snippet_result_bytes" if self._job.mode == "snippet" else "result_bytes"

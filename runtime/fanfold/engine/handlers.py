@@ -153,7 +153,7 @@ class Handlers:
             case "verify.restore":
                 return await self.verifying.restore(call, place, call.args["versions"])
         async with self._searches:
-            await reads.note_base(call, place.root, self._job.journal)
+            await reads.note_bases([call], place.root, self._job.journal)
             return await reads.look(call, place.root, self._limits)
 
     async def aclose(self) -> None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from fanfold.contract.changes import Changes, is_file
 from fanfold.contract.globs import covers
@@ -41,3 +44,15 @@ def stranded(history: History, place: str) -> Changes:
             if call.kind == "ask" and call.place == place and recorded.trace and not recorded.outcome:
                 found |= offences(call.args.get("protect", ()), recorded.trace.wrote)
     return found
+
+
+def keep_copies(root: Path, paths: Iterable[str], folder: Path) -> int:
+    """Returns how many there were to copy."""
+    kept = 0
+    for path in paths:
+        with suppress(OSError):
+            (root / path).lstat()
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(root / path, folder / path, follow_symlinks=False)
+            kept += 1
+    return kept

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,10 @@ async def look(call: Call, root: Path, limits: Limits, only: set[str] | None = N
     return await git.log(root, args.get("count", 20), limits)
 
 
-async def note_base(call: Call, root: Path, journal: Journal) -> None:
-    """A fetch moves a branch without touching any path, so an amend must know where it stood."""
-    if (base := call.args.get("base")) and (commits := await git.revision(root, base)):
-        journal.append("saw", {"base": commits}, call.n)
+async def note_bases(calls: Sequence[Call], root: Path, journal: Journal) -> None:
+    """A fetch moves a branch without touching any path, so an amend must know where each call's base stood."""
+    bases = {call.args.get("base") for call in calls}
+    stands = {base: await git.revision(root, base) for base in bases if base}
+    for call in calls:
+        if commits := stands.get(call.args.get("base")):
+            journal.append("saw", {"base": commits}, call.n)

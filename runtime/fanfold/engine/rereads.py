@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fanfold.contract.calls import Call
-from fanfold.contract.changes import HEAD
 from fanfold.contract.limits import Limits
 from fanfold.engine import reads
-from fanfold.replay.history import History, Offer
+from fanfold.replay.history import Offer
 from fanfold.replay.sight import searched
 from fanfold.workspace import git, listing
 
@@ -20,12 +19,12 @@ class Doubt(NamedTuple):
     """Whether to make the call again. If not, it is reused as unchecked."""
 
 
-async def doubt(call: Call, offer: Offer, root: Path, history: History, live_process: str | None) -> Doubt | None:
+async def doubt(call: Call, offer: Offer, root: Path, live_process: str | None) -> Doubt | None:
     """What snapshots cannot show. `live_process` names a command or an ask that has run live in this folder."""
-    if offer.trace.base and await git.revision(root, call.args["base"]) != offer.trace.base:
-        # The chain's own commits move a base such as HEAD~1, and an amend must not pay again for that.
-        committed = any(HEAD in record.files[call.place].own for record in history.records.values())
-        return Doubt(f"{call.args['base']} has moved", settle=not committed)
+    stood = (offer.recorded.trace or offer.trace).base
+    if stood and await git.revision(root, call.args["base"]) != stood:
+        # A killed run may have moved it itself, by a commit or a push, and an amend must not pay again for that.
+        return Doubt(f"{call.args['base']} has moved", settle=offer.source.record.ended is not None)
     for pattern, _ in searched(call):
         if live_process and pattern and await listing.names_ignored(root, pattern):
             return Doubt(f"it searches files that git ignores, which {live_process} may have written", settle=True)

@@ -161,7 +161,7 @@ class Reuse:
 
     def received(self, call: Call) -> None:
         """The script now has this call's outcome, so what it wrote may be new work."""
-        if call.kind in ("run", "ask") and call.n not in self._reused:
+        if call.kind in ("run", "ask") and call.n not in self._reused and not self._only_confirms(call):
             self._live_processes[call.place] = call.name
         if offer := self._reused.get(call.n):
             if offer.trace.wrote:
@@ -169,6 +169,11 @@ class Reuse:
         elif (trace := self._places.wrote.get(call.n)) and (paths := trace.wrote):
             self._writers.append(_Writer(Ref(self._job.id, call.n), call.place, call.name, set(paths)))
             self._live_writes.update((call.place, path) for path in paths)
+
+    def _only_confirms(self, call: Call) -> bool:
+        """Whether this is a check that runs again although nobody has edited a file."""
+        offer = self._job.history.match(call) if call.kind == "run" and "check" in call.args else None
+        return offer is not None and not self._drift(offer, call.place).edited
 
     def _drift(self, offer: Offer, place: str) -> Drift:
         key = offer.source.record.id, place
@@ -223,7 +228,7 @@ class Reuse:
                 await self._worktrees.reused(call, offer.source.record)
             except CallFailed as error:
                 return failed(error)
-        elif "search" in plan or offer.trace.base or (searched(call) and call.place in self._live_processes):
+        elif "search" in plan or "base" in call.args or (searched(call) and call.place in self._live_processes):
             try:
                 value, unchecked = await self._read_again(waiting)
             except CallFailed as error:
@@ -237,11 +242,11 @@ class Reuse:
         """A matched read's value as of now, and whether that is unchecked."""
         job, call, offer, plan = self._job, waiting.call, waiting.offer, waiting.plan
         root, limits, value = self._places[call.place].root, job.settings.limits, offer.value
-        doubt = await rereads.doubt(call, offer, root, job.history, self._live_processes.get(call.place))
+        doubt = await rereads.doubt(call, offer, root, self._live_processes.get(call.place))
         if doubt and doubt.settle and not selects(job.overrides.keep, call):
             if (value := await reads.look(call, root, limits)) != offer.value:
                 job.journal.append("began", {"reason": doubt.reason}, call.n)
-                await reads.note_base(call, root, job.journal)
+                await reads.note_bases([call], root, job.journal)
             return value, False
         if "search" in plan:
             value = await rereads.search_again(call, root, limits, value, set(plan["search"]))

@@ -7,7 +7,7 @@ edit between two runs is never taken for the worker's.
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator, Container, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -18,17 +18,16 @@ from fanfold.contract.calls import Call, Ref
 from fanfold.contract.changes import ANY_FILE, Changes, Version, is_file
 from fanfold.contract.errors import CallFailed, FanfoldError
 from fanfold.contract.usage import Spend
+from fanfold.contract.values import plural
 from fanfold.engine.budget import Budget
 from fanfold.engine.job import Job
 from fanfold.engine.places import Places
-from fanfold.engine.protection import forms, offences, stranded, within
+from fanfold.engine.protection import forms, keep_copies, offences, stranded, within
 from fanfold.replay.record import Trace
-from fanfold.workspace import files, search
+from fanfold.workspace import files, listing, search
 from fanfold.workspace.place import Place, TrackedPlace
 
 _MOST_WATCHED = 20_000
-_BYTECODE = "__pycache__"
-"""Merely running protected tests writes here, so it is put back without failing the attempt."""
 
 
 class Verifying:
@@ -39,8 +38,8 @@ class Verifying:
         self._workers: dict[int, tuple[Ref | None, float]] = {}
         self._latest_asks: dict[str, Call] = {}
         """By loop: its worker's latest ask, whose arguments say what is watched."""
-        self._put_back: dict[int, set[str]] = {}
-        self._stranded: dict[str, Changes] = {}
+        self._offences: dict[int, set[str]] = {}
+        self._rescued: set[str] = set()
         self._too_wide: set[str] = set()
 
     def hear(self, call: Call) -> None:
@@ -56,16 +55,10 @@ class Verifying:
         return result
 
     async def rescue(self, name: str, place: Place) -> None:
-        """Before any live call: puts back what a killed run's worker changed, if a loop of this run protects it."""
-        if not (self._latest_asks and self._job.history.records and isinstance(place, TrackedPlace)):
-            return
-        if name not in self._stranded:
-            self._stranded[name] = stranded(self._job.history, name)
-        if left := self._stranded[name]:
-            asks = [ask for ask in self._latest_asks.values() if ask.place == name]
-            due = offences([glob for ask in asks for glob in ask.args.get("protect", ())], left)
-            await self.restore(None, place, _undoing(place, due, ()))
-            self._stranded[name] = {path: change for path, change in left.items() if path not in due}
+        """Before any live call: puts back the protected files that a killed run's worker changed."""
+        if self._job.mode == "run" and name not in self._rescued and isinstance(place, TrackedPlace):
+            await self._put_back(None, place, stranded(self._job.history, name))
+            self._rescued.add(name)
 
     @asynccontextmanager
     async def guarding(self, ask: Call, place: Place) -> AsyncIterator[None]:
@@ -74,7 +67,7 @@ class Verifying:
         However it ends, protected files are put back, so that a stop cannot leave them for a later run to pass on.
         """
         self._workers[ask.n] = ask.continues, time.time()
-        self._note_judged(ask, place)
+        await self._note_judged(ask, place)
         protect = ask.args.get("protect", [])
         globs = [*ask.args.get("watch", ()), *protect]
         if not globs or not isinstance(place, TrackedPlace):
@@ -100,18 +93,29 @@ class Verifying:
                 message = f"`protect` has {glob!r}, which no file matches. {advice}"
                 self._job.journal.append("notice", {"message": message})
 
-    def _note_judged(self, critic: Call, place: Place) -> None:
+    async def _note_judged(self, critic: Call, place: Place) -> None:
         for path in critic.args.get("judged", ()):
-            with suppress(CallFailed):
+            with suppress(CallFailed, ValueError):
                 real = files.resolve(place.root, path)[1]
                 self._job.journal.append("saw", {"paths": [real]}, critic.n)
-                place.observe(real)
+                hidden = await self._named(place, [real]) if await listing.names_ignored(place.root, real) else ()
+                place.versions([real, *hidden])
 
     async def _put_back_own(self, ask: Call, place: TrackedPlace) -> None:
         if found := offences(ask.args.get("protect", ()), self._work(Ref(self._job.id, ask.n))[0].wrote):
-            self._put_back[ask.n] = set(found)
+            self._offences[ask.n] = set(found)
             self._job.journal.append("saw", {"putBack": sorted(found)}, ask.n)
-            await self.restore(ask, place, _undoing(place, found, self._places.wrote[ask.n].wrote))
+            await self._put_back(ask, place, found)
+
+    async def _put_back(self, call: Call | None, place: TrackedPlace, changes: Changes) -> None:
+        """What has changed again since is no longer the worker's doing, and stays."""
+        due = {path: old for path, (old, new) in changes.items() if place.store.peek(place.root, path) == new}
+        # An edit that the user made while the worker's shell ran is blamed on the worker, and must not be lost.
+        folder = place.store.folder / "put-back" / self._job.id / str(call.n if call else 0)
+        if kept := keep_copies(place.root, filter(_is_offence, due), folder):
+            message = f"Put back {plural(kept, 'protected file')}. The changed contents are kept in {folder}."
+            self._job.journal.append("notice", {"message": message})
+        await self.restore(call, place, due)
 
     async def _named(self, place: Place, globs: list[str]) -> set[str]:
         found: set[str] = set()
@@ -130,9 +134,9 @@ class Verifying:
         changed = {path: change for path, change in trace.wrote.items() if change[0] != change[1]}
         left = offences(call.args.get("protect", ()), changed)
         if isinstance(place, TrackedPlace):
-            await self.restore(call, place, _undoing(place, left, ()))
+            await self._put_back(call, place, left)
         protected = (path for path in left.keys() | trace.put_back if within(call.args.get("protect", ()), path))
-        blamed = sorted(path for path in protected if _BYTECODE not in path.split("/"))
+        blamed = sorted(filter(_is_offence, protected))
         return {"costUsd": spend.dollars, "putBack": blamed, "changes": _watched(call, changed)}
 
     async def sequel(self, call: Call, place: Place) -> dict[str, Any]:
@@ -158,7 +162,7 @@ class Verifying:
             return job.history.work(ask)
         trace, spend = job.history.work(self._ask(ask.n)[0])
         trace = trace.then(self._places.wrote.get(ask.n) or Trace())
-        trace.put_back |= self._put_back.get(ask.n, set())
+        trace.put_back |= self._offences.get(ask.n, set())
         if (recorded := job.record.calls.get(ask.n)) and recorded.trace:
             trace.put_back |= recorded.trace.put_back
         return trace, spend + self._budget.spent_by(ask.n)
@@ -185,13 +189,9 @@ class Verifying:
                 raise CallFailed("GitFailed", f"Files could not be put back. {error.message}") from error
 
 
-def _undoing(place: TrackedPlace, changes: Changes, just_written: Container[str]) -> dict[str, Version]:
-    """The versions that undo an ask's changes. What has changed again since an earlier run is no longer its doing."""
-    return {
-        path: before
-        for path, (before, after) in changes.items()
-        if path in just_written or place.store.peek(place.root, path) == after
-    }
+def _is_offence(path: str) -> bool:
+    """Merely running protected tests writes bytecode, so that is put back without failing the attempt."""
+    return "__pycache__" not in path.split("/")
 
 
 def _watched(call: Call, changes: Changes) -> Changes:

@@ -76,13 +76,13 @@ def nobody(wanted: ApprovalRequest) -> bool:
 
 
 def approved_settings(stored: StoredRun) -> Mapping[str, Any] | None:
-    """Those of this run or, since nobody approves a dry run's, of the real run nearest before it."""
+    """Those of the nearest real run with agents, from this one back. Nobody is shown any other's budget."""
     members = {member.id: member for member in stored.chain()}
     member: StoredRun | None = stored
     while member:
         with Reader(member) as reader:
-            header = reader.header()
-        if not header["dryRun"]:
+            header, program = reader.header(), reader.script()[1]
+        if program.agents and not header["dryRun"]:
             return dict(header["settings"])
         member = members.get(header["amendedFrom"])
     return None

@@ -33,7 +33,9 @@ class Trace:
 
     def add_changes(self, changes: Changes) -> None:
         for path, (before, after) in changes.items():
-            self.wrote[path] = self.wrote.get(path, (before,))[0], after
+            first, last = self.wrote.get(path, (before, before))
+            # Once a write is undone, whatever the path came to hold next is someone else's.
+            self.wrote[path] = before if first == last else first, after
 
     def then(self, later: Trace) -> Trace:
         joined = Trace(
