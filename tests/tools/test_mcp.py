@@ -63,7 +63,9 @@ async def test_allow_covers_its_commands_and_nothing_else(project, server):
             said = (await call.refused("CreateWorkflow", script=script))["response"]
             assert "--yes" in said and "--allow" in said
         await call.refused("EvalWorkflowSnippet", code='await world.run("deploy")')
-        await call.refused("AmendWorkflow", run_id=run["runId"], max_cost_usd=900)
+        spender = BUILD + 'await agent("a", { tools: "none" }).ask("job");'
+        reply = await call.refused("AmendWorkflow", run_id=run["runId"], script=spender, max_cost_usd=900)
+        assert "more than the settings" in reply["response"]
         await call.refused("CreateWorkflow", path="/dev/stdin")
         await call.refused("NoSuchTool")
     assert (project.runs_of("build"), project.runs_of("deploy")) == (1, 0)
