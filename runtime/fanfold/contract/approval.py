@@ -66,10 +66,9 @@ _REACH = {
     ("none", False): "",
     ("readonly", True): "read files, and run shell commands that cannot write to them",
     ("readonly", False): "read files (no shell: this system cannot confine one)",
-    (
-        "full",
-        True,
-    ): "read and edit the workspace, and run shell commands, which can also write to caches and `writable` folders",
+    ("full", True): (
+        "read and edit the workspace, and run shell commands, which can also write to caches and `writable` folders"
+    ),
     ("full", False): "read and edit the workspace, and run ANY shell command: this system cannot confine them",
 }
 

@@ -120,23 +120,24 @@ class Verifying:
     async def _named(self, place: Place, globs: list[str]) -> set[str]:
         found: set[str] = set()
         limits = replace(self._job.settings.limits, glob_paths=_MOST_WATCHED)
-        for glob, pattern in ((given, form) for given in globs for form in forms(given)):
-            try:
-                found.update(await search.glob(place.root, pattern, limits))
-            except CallFailed as error:  # Scans still follow all that git does not ignore.
-                if error.code == "WorldReadCapExceeded":
-                    self._too_wide.add(glob)
+        for glob in globs:
+            for pattern in forms(glob):
+                try:
+                    found.update(await search.glob(place.root, pattern, limits))
+                except CallFailed as error:  # Scans still follow all that git does not ignore.
+                    if error.code == "WorldReadCapExceeded":
+                        self._too_wide.add(glob)
         return found
 
     async def account(self, call: Call, place: Place) -> dict[str, Any]:
         """What an ask cost and changed. Protected files that it has left changed are put back."""
         trace, spend = self._work(call.after)
         changed = {path: change for path, change in trace.wrote.items() if change[0] != change[1]}
-        left = offences(call.args.get("protect", ()), changed)
+        protect = call.args.get("protect", ())
+        left = offences(protect, changed)
         if isinstance(place, TrackedPlace):
             await self._put_back(call, place, left)
-        protected = (path for path in left.keys() | trace.put_back if within(call.args.get("protect", ()), path))
-        blamed = sorted(filter(_is_offence, protected))
+        blamed = sorted(path for path in left.keys() | trace.put_back if within(protect, path) and _is_offence(path))
         return {"costUsd": spend.dollars, "putBack": blamed, "changes": _watched(call, changed)}
 
     async def sequel(self, call: Call, place: Place) -> dict[str, Any]:

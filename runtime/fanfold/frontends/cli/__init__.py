@@ -26,13 +26,13 @@ def main() -> NoReturn:
     except FanfoldError as error:
         status = output.refuse(error, as_json="--json" in words)
     except BrokenPipeError:  # Whoever was reading has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         status = 141
     except OSError as error:
         try:
             sys.stdout.flush()
         except OSError:  # It is the output that has failed, and would again on the way out.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard_output()
         status = output.refuse(
             FanfoldError("SystemError", f"{error}. Put that right, and try again."), as_json="--json" in words
         )
@@ -41,3 +41,7 @@ def main() -> NoReturn:
             print(file=sys.stderr)
         status = 130
     sys.exit(status)
+
+
+def _discard_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
