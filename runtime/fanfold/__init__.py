@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fanfold import events
     from fanfold.contract.approval import ApprovalRequest, allow_all, allow_commands
+    from fanfold.contract.diagnostics import Diagnostic
     from fanfold.contract.errors import FanfoldError, Refused
-    from fanfold.contract.program import Diagnostic
     from fanfold.contract.summary import RunInfo, Summary
     from fanfold.frontends.library import Runtime
-    from fanfold.host.run import Run
+    from fanfold.host.handle import Run
 
 __all__ = [
     "ApprovalRequest",
@@ -33,10 +33,10 @@ __all__ = [
 _HOMES = {
     "contract.approval": ("ApprovalRequest", "allow_all", "allow_commands"),
     "contract.errors": ("FanfoldError", "Refused"),
-    "contract.program": ("Diagnostic",),
+    "contract.diagnostics": ("Diagnostic",),
     "contract.summary": ("RunInfo", "Summary"),
     "frontends.library": ("Runtime",),
-    "host.run": ("Run",),
+    "host.handle": ("Run",),
 }
 
 if not TYPE_CHECKING:  # A checker that saw this would accept any name.

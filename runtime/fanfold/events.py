@@ -1,4 +1,117 @@
-"""What `Run.events()` yields."""
+"""What `Run.events()` yields. Later versions may add kinds of event, and fields."""
 
-from fanfold.contract.events import *  # noqa: F403
-from fanfold.contract.events import __all__ as __all__
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from fanfold.contract.errors import StopReason
+
+__all__ = [
+    "ArtifactPublished",
+    "CallFinished",
+    "CallStarted",
+    "Event",
+    "Logged",
+    "Notice",
+    "PhaseEntered",
+    "QuestionAsked",
+    "Reported",
+    "RunEnded",
+    "Verified",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Timed:
+    time: float
+    """Seconds since 1970."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseEntered(_Timed):
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logged(_Timed):
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reported(_Timed):
+    item: Any
+    artifact: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallStarted(_Timed):
+    """An ask or a command has begun to run live. In an amended run, `reason` says why it was not reused."""
+
+    id: str
+    kind: str
+    name: str
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallFinished(_Timed):
+    """`detail` is a few words on the outcome, such as a failure's message or a command's exit code."""
+
+    id: str
+    kind: str
+    name: str
+    state: Literal["done", "failed", "cancelled"]
+    reused: bool
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArtifactPublished(_Timed):
+    id: str
+    version: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionAsked(_Timed):
+    """`schema` is the JSON Schema of a typed question's answer."""
+
+    id: str
+    question: str
+    schema: dict[str, Any] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verified(_Timed):
+    """A verification has ended, green or red."""
+
+    name: str
+    passed: bool
+    stop_reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice(_Timed):
+    """Something that fanfold itself has to say, such as a rate limit or an unknown price."""
+
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunEnded(_Timed):
+    status: Literal["completed", "errored", "stopped"]
+    stop_reason: StopReason | None
+
+
+Event: TypeAlias = (
+    PhaseEntered
+    | Logged
+    | Reported
+    | CallStarted
+    | CallFinished
+    | ArtifactPublished
+    | QuestionAsked
+    | Verified
+    | Notice
+    | RunEnded
+)

@@ -11,8 +11,8 @@ import anyio
 
 from fanfold.contract.approval import allow_all
 from fanfold.contract.errors import Refused
-from fanfold.contract.events import QuestionAsked
 from fanfold.contract.summary import Summary
+from fanfold.events import QuestionAsked
 from fanfold.frontends.library import Runtime
 from fanfold.host.scripts import Arguments, Script
 from fanfold.models.scripted import ScriptedAgents, submit, tool

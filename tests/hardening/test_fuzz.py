@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fanfold.compiler import bind_arguments, decode, read_header, with_header
-from fanfold.compiler.replies import GaveUp, read_reply
+from fanfold.compiler.checker_replies import GaveUp, read_reply
 from fanfold.contract.errors import Refused, ScriptFault
 from fanfold.contract.program import Argument, Header
 from fanfold.engine.arguments import CALLS, sift

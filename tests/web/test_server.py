@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from fanfold.contract.entries import Entry
 from fanfold.host.archive import Archive
 from fanfold.views.page import Page
-from fanfold.views.run import RunView
+from fanfold.views.run_view import RunView
 
 
 def fetch(url, path="", method="GET", body=None, **headers):

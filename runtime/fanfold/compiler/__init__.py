@@ -1,8 +1,8 @@
 """From a script to a program, or to diagnostics."""
 
 from fanfold.compiler.arguments import bind_arguments
-from fanfold.compiler.checking import Compiler
 from fanfold.compiler.header import read_header, with_header
+from fanfold.compiler.pool import Compiler
 from fanfold.compiler.positions import locate
 from fanfold.compiler.source import decode
 

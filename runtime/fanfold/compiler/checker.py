@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from fanfold import assets
-from fanfold.compiler.replies import ADVICE, Died, GaveUp, Reply, read_reply
+from fanfold.compiler.checker_replies import ADVICE, Died, GaveUp, Reply, read_reply
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.limits import Limits, size
 
@@ -34,7 +34,7 @@ class Checker:
             assert server.stdin and server.stdout
             with server.stdin, server.stdout:
                 pipes = (server.stdin.fileno(), server.stdout.fileno())
-                script = str(Path(__file__).with_name("child.py"))
+                script = str(Path(__file__).with_name("checker_process.py"))
                 command = [sys.executable, "-I", "-S", script, *map(str, pipes), *files, *_import_paths()]
                 child = self._spawn(command, group=server.pid, pipes=pipes)
         except OSError as error:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from fanfold.compiler.arguments import TYPES, fits
 from fanfold.compiler.source import MALFORMED, Layout, decode, lay_out, utf16_length
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import Refused
 from fanfold.contract.limits import KIB, size
-from fanfold.contract.program import Argument, Diagnostic, Header
+from fanfold.contract.program import Argument, Header
 
 if TYPE_CHECKING:
     from fanfold.compiler.plain_yaml import Entry

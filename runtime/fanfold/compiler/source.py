@@ -6,8 +6,8 @@ import codecs
 import re
 from dataclasses import dataclass
 
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import Refused
-from fanfold.contract.program import Diagnostic
 
 MALFORMED = 9020
 

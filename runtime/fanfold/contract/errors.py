@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from fanfold.contract.program import Diagnostic
+from fanfold.contract.diagnostics import Diagnostic
 
 StopReason = Literal["user", "budget", "provider", "interrupted", "needs-answer", "superseded"]
 

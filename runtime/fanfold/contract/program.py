@@ -5,23 +5,11 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import Refused
 
 Tools = Literal["none", "readonly", "full"]
 TOOL_LEVELS: tuple[Tools, ...] = ("none", "readonly", "full")
-
-
-@dataclass(frozen=True)
-class Diagnostic:
-    """A problem in a script. Lines and columns (UTF-16 units) count from 1, in the file as its author has it."""
-
-    code: int
-    severity: Literal["error", "warning"]
-    line: int
-    column: int
-    message: str
-    excerpt: str = ""
-    """In a summary: the source line, with a caret under the column."""
 
 
 @dataclass(frozen=True)

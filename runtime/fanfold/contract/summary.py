@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import StopReason
-from fanfold.contract.program import Diagnostic
 
 Status = Literal["running", "completed", "errored", "stopped", "refused", "planned", "ok"]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold.contract.approval import Approver
 from fanfold.host import permission
 from fanfold.host.runtime import Host
-from fanfold.host.saved import Shelf
+from fanfold.host.saved import SavedWorkflows
 
 if TYPE_CHECKING:
     from anthropic.types import ToolParam
@@ -26,10 +26,10 @@ class Runtime(Host):
         """Returns `ok`, a `response` to give the model, and the tool's own fields. Bad input never raises."""
         from fanfold.frontends import tools
 
-        shelf = Shelf(self.workspace, self._compiler, self._settings.limits)
+        workflows = SavedWorkflows(self.workspace, self._compiler, self._settings.limits)
         # A program may raise its own run's budget unasked. A model may not, so there is always someone to refuse.
         approver = approve or self._approve or permission.nobody
         for_model = permission.ForModel(approver, self._settings)
         return await tools.call(
-            tools.Context(self, self._archive, shelf, self._checks(approver), for_model), name, input
+            tools.Context(self, self._archive, workflows, self._checks(approver), for_model), name, input
         )

@@ -9,8 +9,9 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from fanfold.compiler import Compiler, decode
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import FanfoldError
-from fanfold.contract.program import Checked, Diagnostic
+from fanfold.contract.program import Checked
 from fanfold.contract.settings import Settings
 from fanfold.host import config, control, scripts
 from fanfold.host.reader import Reader

@@ -16,8 +16,8 @@ from fanfold.journal import Journal, StoredRun
 from fanfold.replay.record import UNNEEDED, Record
 from fanfold.views import transcripts
 from fanfold.views.dashboards import ArtifactView
-from fanfold.views.run import BULK, OUTLINE, CallView, RunView
-from fanfold.views.summary import describe_call, outline, refusal
+from fanfold.views.run_view import BULK, OUTLINE, CallView, RunView
+from fanfold.views.summarising import describe_call, outline, refusal
 
 _READING_SECONDS = 0.05  # Outcomes can be megabytes each, so a count alone would not bound a batch.
 

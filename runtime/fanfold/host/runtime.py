@@ -22,9 +22,9 @@ from fanfold.engine.driver import Driver
 from fanfold.host import chains, config, control, permission
 from fanfold.host.archive import Archive
 from fanfold.host.checks import Checks
+from fanfold.host.handle import Run, as_model
 from fanfold.host.preparing import Preparer
 from fanfold.host.reader import Reader, read_record
-from fanfold.host.run import Run, as_model
 from fanfold.host.scripts import Arguments, Script
 from fanfold.host.starts import RunSettings, Start, per_run
 from fanfold.host.supervisor import Supervisor
@@ -32,7 +32,7 @@ from fanfold.models.claude import Claude
 from fanfold.models.gateway import Gateway
 from fanfold.models.scripted import Scripted, ScriptedAgents
 from fanfold.replay.decide import Overrides
-from fanfold.views.summary import of_check
+from fanfold.views.summarising import of_check
 
 if TYPE_CHECKING:
     from fanfold.contract.summary import RunInfo, Summary

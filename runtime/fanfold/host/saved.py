@@ -24,7 +24,7 @@ _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
 @dataclass(frozen=True)
-class Shelf:
+class SavedWorkflows:
     workspace: Path
     compiler: Compiler
     limits: Limits

@@ -9,8 +9,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.entries import EntryType
-from fanfold.contract.program import Diagnostic, Needs, Program
+from fanfold.contract.program import Needs, Program
 from fanfold.contract.settings import PER_RUN, Settings
 from fanfold.host import permission, scripts
 from fanfold.replay.decide import Overrides

@@ -19,15 +19,15 @@ from fanfold.contract.settings import Settings
 from fanfold.engine.driver import Driver
 from fanfold.engine.job import Job, Mode
 from fanfold.host.chains import Chain
-from fanfold.host.run import Live, Run
+from fanfold.host.handle import Live, Run
 from fanfold.host.starts import Start
 from fanfold.journal import Journal, Ownership, StateFolder, StoredRun, create
 from fanfold.models.gateway import Gateway
 from fanfold.replay.decide import Overrides
 from fanfold.replay.record import UNNEEDED, Record
 from fanfold.sandbox import Nursery
-from fanfold.views.run import BULK, RunView
-from fanfold.views.summary import summarise
+from fanfold.views.run_view import BULK, RunView
+from fanfold.views.summarising import summarise
 
 
 @dataclass

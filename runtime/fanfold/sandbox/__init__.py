@@ -16,9 +16,9 @@ import anyio
 from fanfold import assets
 from fanfold.contract.errors import Halt, ScriptFault
 from fanfold.contract.limits import KIB, MIB, Limits, size
-from fanfold.sandbox.child import OUT_OF_MEMORY, Linger
 from fanfold.sandbox.frames import Frames, Message, malformed
 from fanfold.sandbox.nursery import Nursery
+from fanfold.sandbox.script_process import OUT_OF_MEMORY, Linger
 
 __all__ = ["Message", "Nursery", "Sandbox", "assets", "malformed"]
 

@@ -19,7 +19,7 @@ from contextlib import suppress
 
 def main(engine_folder: str, prelude: str) -> None:
     sys.path += [engine_folder, os.path.dirname(__file__)]
-    child, lockdown, quickjs, _ = map(importlib.import_module, ("child", "lockdown", "_quickjs", "ctypes"))
+    child, lockdown, quickjs, _ = map(importlib.import_module, ("script_process", "lockdown", "_quickjs", "ctypes"))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for number in (signal.SIGPROF, signal.SIGCHLD):  # The host may have left these ignored or blocked.
         signal.signal(number, signal.SIG_DFL)

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 from fanfold.contract.values import encode, shorten, utf8
 from fanfold.views.dashboards import DASHBOARDS, ArtifactView
-from fanfold.views.run import CallView, RunView
-from fanfold.views.summary import outline
+from fanfold.views.run_view import CallView, RunView
+from fanfold.views.summarising import outline
 
 Json: TypeAlias = dict[str, Any]
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from fanfold.contract.entries import Entry
-from fanfold.views.run import CallView, RunView
+from fanfold.views.run_view import CallView, RunView
 
 WORK = ("ask", "run")
 """The kinds of call that wait for a turn and then take a while. Other calls are told apart only if they fail."""

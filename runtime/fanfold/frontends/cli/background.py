@@ -13,11 +13,11 @@ from anyio.to_thread import run_sync
 
 from fanfold.contract.approval import ApprovalRequest
 from fanfold.contract.errors import FanfoldError
-from fanfold.frontends.cli.running import Order
+from fanfold.frontends.cli.orders import Order
 from fanfold.host.archive import Archive
+from fanfold.host.handle import Run
 from fanfold.host.reader import Reader
-from fanfold.host.run import Run
-from fanfold.views.summary import refusal, summarise
+from fanfold.views.summarising import refusal, summarise
 
 
 async def _serve(line: Connection[Any, Any], order: Order) -> None:

@@ -11,16 +11,14 @@ from argparse import Namespace
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
 from fanfold.contract.errors import FanfoldError
 from fanfold.frontends.cli import inputs, output, terminal
+from fanfold.frontends.cli.orders import Order
 from fanfold.views import excerpts
-
-if TYPE_CHECKING:
-    from fanfold.frontends.cli.running import Order
 
 
 def start(order: Order) -> int:

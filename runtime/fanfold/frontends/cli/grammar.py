@@ -29,7 +29,7 @@ def parse(words: list[str]) -> Namespace:
         allow_abbrev=False,
     )
     parser.add_argument(
-        "--version", action="store_const", dest="handler", const="scripts:version", help="print the version"
+        "--version", action="store_const", dest="handler", const="authoring:version", help="print the version"
     )
     verbs = parser.add_subparsers(title="verbs", metavar="VERB")
 
@@ -56,7 +56,7 @@ def parse(words: list[str]) -> Namespace:
 
 
 def _script_verbs(verb: Callable[..., ArgumentParser]) -> None:
-    sub = verb("check", "scripts:check", "check a script, and show what a run of it would be allowed to do")
+    sub = verb("check", "authoring:check", "check a script, and show what a run of it would be allowed to do")
     sub.add_argument("script", metavar="FILE", help=_SCRIPT)
 
     sub = verb(
@@ -126,7 +126,7 @@ def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
 
 
 def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
-    sub = verb("save", "shelving:save", "check a script, and save it to be run by name")
+    sub = verb("save", "saved_verbs:save", "check a script, and save it to be run by name")
     sub.add_argument("script", metavar="FILE", help="a file, or - for standard input")
     sub.add_argument("name", nargs="?", metavar="NAME", help="default: the file's name")
     sub.add_argument("--description", metavar="TEXT", help="default: the one in its header")
@@ -135,11 +135,11 @@ def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
         "--scope", choices=("project", "global"), default="project", help="this workspace (default), or all"
     )
 
-    verb("verify", "verifying:verify", "hold your own work, or your agent's, to an approved check", _verify, _approval)
-    verb("saved", "shelving:saved", "list the saved workflows")
-    verb("types", "scripts:types", "print the script API, as a TypeScript declaration file")
+    verb("verify", "check_task:verify", "hold your own work, or your agent's, to an approved check", _verify, _approval)
+    verb("saved", "saved_verbs:saved", "list the saved workflows")
+    verb("types", "authoring:types", "print the script API, as a TypeScript declaration file")
 
-    sub = verb("guide", "shelving:guide", "print the guide to writing workflows")
+    sub = verb("guide", "saved_verbs:guide", "print the guide to writing workflows")
     sub.add_argument("topic", nargs="?", metavar="TOPIC", help="one section, such as agents or reuse")
 
     verb("mcp", "serving:mcp", "serve the workflow tools over MCP, on standard input and output", _approval, _settings)

@@ -15,7 +15,7 @@ from fanfold.compiler import Compiler, decode
 from fanfold.contract.errors import Refused
 from fanfold.frontends.cli import output
 from fanfold.host import config, scripts
-from fanfold.host.saved import Shelf
+from fanfold.host.saved import SavedWorkflows
 from fanfold.host.scripts import Script, TypedIn, as_object
 
 
@@ -27,7 +27,7 @@ def script(options: Namespace) -> Script:
     for path in (here, there):
         if os.path.exists(path) and not os.path.isdir(path):
             return path
-    with shelf(options) as saved:
+    with saved_workflows(options) as saved:
         found = saved.find(options.script)
     if found:
         output.note(found[1])
@@ -44,11 +44,11 @@ def piped(options: Namespace) -> bytes:
 
 
 @contextmanager
-def shelf(options: Namespace) -> Iterator[Shelf]:
+def saved_workflows(options: Namespace) -> Iterator[SavedWorkflows]:
     workspace = config.workspace_folder(options.workspace)
     limits = config.load(workspace).limits
     with closing(Compiler(limits)) as compiler:
-        yield Shelf(workspace, compiler, limits)
+        yield SavedWorkflows(workspace, compiler, limits)
 
 
 def label(options: Namespace) -> str:

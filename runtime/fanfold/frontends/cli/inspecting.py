@@ -16,8 +16,8 @@ from fanfold.host.reader import Reader
 from fanfold.views import sheets, transcripts
 from fanfold.views.account import duration
 from fanfold.views.dashboards import DASHBOARDS, aligned
-from fanfold.views.run import RunView
-from fanfold.views.summary import summarise
+from fanfold.views.run_view import RunView
+from fanfold.views.summarising import summarise
 
 
 def runs(options: Namespace) -> int:

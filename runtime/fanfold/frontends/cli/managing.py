@@ -12,10 +12,10 @@ from fanfold.contract.values import plural
 from fanfold.frontends.cli import output, terminal
 from fanfold.host import control
 from fanfold.host.archive import Archive
+from fanfold.host.handle import Run
 from fanfold.host.reader import Reader
-from fanfold.host.run import Run
 from fanfold.journal import StoredRun
-from fanfold.views.summary import summarise
+from fanfold.views.summarising import summarise
 
 
 def stop(options: Namespace) -> int:

@@ -13,7 +13,7 @@ from typing import Any
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.values import printable, utf8
 from fanfold.views import account, excerpts
-from fanfold.views.summary import refusal
+from fanfold.views.summarising import refusal
 
 EXIT_STATUS = {"completed": 0, "planned": 0, "ok": 0, "running": 0, "errored": 1, "refused": 2, "stopped": 3}
 _LISTED = 10

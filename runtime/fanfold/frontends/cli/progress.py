@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import anyio
 from anyio.abc import ObjectReceiveStream
 
-from fanfold.contract import events
+from fanfold import events
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.values import printable, shorten
 from fanfold.frontends.cli import output, terminal
-from fanfold.host.run import Run
+from fanfold.host.handle import Run
 from fanfold.journal import StoredRun
 from fanfold.views.account import label
 

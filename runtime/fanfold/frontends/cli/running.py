@@ -5,50 +5,16 @@ from __future__ import annotations
 import signal
 import time
 from argparse import Namespace
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-from fanfold.contract.approval import Approver
 from fanfold.contract.errors import Refused
 from fanfold.contract.summary import Summary
 from fanfold.frontends.cli import inputs, managing, output, progress, terminal
-from fanfold.frontends.library import Runtime
+from fanfold.frontends.cli.orders import Order
 from fanfold.host.archive import Archive
+from fanfold.host.handle import Run, plain_summary
 from fanfold.host.reader import Reader
-from fanfold.host.run import Run, plain_summary
-from fanfold.host.scripts import Script
-from fanfold.host.starts import RunSettings
 from fanfold.views import excerpts
-
-
-@dataclass
-class Order:
-    """What to start, with all its input read, so that another process can start it too."""
-
-    verb: Literal["run", "resume", "amend", "plan", "eval"]
-    options: Namespace
-    script: Script | None = None
-    args: dict[str, Any] = field(default_factory=dict)
-
-    def runtime(self, approve: Approver, *, wait_for_answers: bool) -> Runtime:
-        given = {"writable": getattr(self.options, "writable", None)}
-        return Runtime(self.options.workspace, approve=approve, settings=given, wait_for_answers=wait_for_answers)
-
-    async def start(self, runtime: Runtime) -> Run | Summary:
-        options, script, args = self.options, self.script, self.args
-        if self.verb == "eval":
-            return await runtime.eval(script or "", args=args, timeout=options.timeout)
-        if self.verb == "run":
-            return await runtime.create(script or "", args=args, dry_run=options.dry_run, **settings(options))
-        shared: dict[str, Any] = {"redo": options.redo, **settings(options)}
-        if self.verb == "resume":
-            return await runtime.resume(options.run, assume_done=options.assume_done, **shared)
-        shared |= {"args": args, "keep": options.keep}
-        if self.verb == "plan":
-            return await runtime.plan(options.run, script, **shared)
-        return await runtime.amend(
-            options.run, script, assume_done=options.assume_done, dry_run=options.dry_run, **shared
-        )
 
 
 def run(options: Namespace) -> int:
@@ -71,16 +37,6 @@ def amend(options: Namespace) -> int:
 def evaluate(options: Namespace) -> int:
     code = inputs.piped(options) if options.code == "-" else options.code
     return _drive(Order("eval", options, code, inputs.arguments(options)))
-
-
-def settings(options: Namespace) -> RunSettings:
-    return {
-        "model": options.model,
-        "concurrency": options.concurrency,
-        "max_asks": options.max_asks,
-        "max_tokens": options.max_tokens,
-        "max_cost_usd": options.max_cost,
-    }
 
 
 def _drive(order: Order) -> int:

@@ -7,7 +7,7 @@ from argparse import Namespace
 import anyio
 
 from fanfold.contract.approval import ApprovalRequest, allow_commands
-from fanfold.frontends.cli.running import settings
+from fanfold.frontends.cli.orders import settings
 from fanfold.frontends.library import Runtime
 from fanfold.frontends.mcp import serve
 from fanfold.host.permission import asks_for_more

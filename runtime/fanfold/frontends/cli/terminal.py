@@ -14,10 +14,10 @@ import anyio
 
 from fanfold.contract.approval import ApprovalRequest, allow_commands
 from fanfold.contract.errors import Refused
-from fanfold.contract.events import QuestionAsked
+from fanfold.events import QuestionAsked
 from fanfold.frontends.cli import output
+from fanfold.host.handle import Run
 from fanfold.host.permission import asks_for_more
-from fanfold.host.run import Run
 
 
 def is_present() -> bool:

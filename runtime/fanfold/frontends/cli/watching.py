@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from fanfold.frontends.cli import output, progress
 from fanfold.host.archive import Archive
+from fanfold.host.handle import Run
 from fanfold.host.reader import Reader
-from fanfold.host.run import Run
-from fanfold.views.summary import summarise
+from fanfold.views.summarising import summarise
 
 
 def watch(options: Namespace) -> int:

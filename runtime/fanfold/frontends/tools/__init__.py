@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.values import shorten, well_formed
-from fanfold.frontends.tools import checking, following, replies, shelving, starting
+from fanfold.frontends.tools import checking, following, replies, saved_tools, starting
 from fanfold.frontends.tools.definition import Context, Reply, Tool
 
 __all__ = ["TOOLS", "Context", "call"]
@@ -24,9 +24,9 @@ TOOLS: tuple[Tool, ...] = (
     following.LIST,
     following.RESOLVE,
     following.ARTIFACT,
-    shelving.SAVE,
-    shelving.CATALOGUE,
-    shelving.GUIDE,
+    saved_tools.SAVE,
+    saved_tools.CATALOGUE,
+    saved_tools.GUIDE,
     checking.CHECK,
 )
 

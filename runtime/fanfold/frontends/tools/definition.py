@@ -14,7 +14,7 @@ from fanfold.contract.approval import Approver
 from fanfold.host.archive import Archive
 from fanfold.host.checks import Checks
 from fanfold.host.runtime import Host
-from fanfold.host.saved import Shelf
+from fanfold.host.saved import SavedWorkflows
 
 Reply: TypeAlias = dict[str, Any]
 """`ok`, `response`, and the tool's own fields."""
@@ -26,7 +26,7 @@ RunId: TypeAlias = Annotated[str, Field(description='A run\'s id, a unique prefi
 class Context:
     host: Host
     archive: Archive
-    shelf: Shelf
+    workflows: SavedWorkflows
     checks: Checks
     approve: Approver | None
 

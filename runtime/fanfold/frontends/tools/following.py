@@ -18,7 +18,7 @@ from fanfold.frontends.tools.definition import Context, Input, Reply, RunId, Too
 from fanfold.host.reader import Reader
 from fanfold.views import account, transcripts
 from fanfold.views.dashboards import CELL, DASHBOARDS, aligned, cell
-from fanfold.views.summary import summarise
+from fanfold.views.summarising import summarise
 
 _LONGEST_WAIT = 3600
 _MOST_RUNS = 100

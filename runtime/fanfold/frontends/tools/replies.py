@@ -11,7 +11,7 @@ from fanfold.contract.errors import FanfoldError
 from fanfold.contract.values import plural, printable, shorten
 from fanfold.frontends.tools.definition import Reply
 from fanfold.views import account, excerpts
-from fanfold.views.summary import refusal
+from fanfold.views.summarising import refusal
 
 PAGE = 16_000
 _RESULT = 8000

@@ -16,8 +16,8 @@ from fanfold.contract.summary import Summary
 from fanfold.contract.values import shorten
 from fanfold.frontends.tools import replies
 from fanfold.frontends.tools.definition import Context, Input, Reply, RunId, Tool
+from fanfold.host.handle import Run
 from fanfold.host.reader import Reader
-from fanfold.host.run import Run
 from fanfold.host.scripts import Script, as_object
 from fanfold.host.starts import RunSettings
 from fanfold.views import account, excerpts
@@ -129,7 +129,7 @@ async def _create(context: Context, given: _Create) -> Reply:
     script = source(context, script=given.script, path=given.path, saved=given.saved)
     args, warning = as_object(given.args), ""
     if given.saved:
-        if (found := await run_sync(context.shelf.find, given.saved.name)) is None:
+        if (found := await run_sync(context.workflows.find, given.saved.name)) is None:
             raise Refused(
                 "NotFound", f"No workflow is saved as {shorten(given.saved.name, 100)!r}. See ListSavedWorkflows."
             )

@@ -16,7 +16,7 @@ from fanfold.host.archive import Archive
 from fanfold.host.reader import Reader, read_outline
 from fanfold.journal import StoredRun
 from fanfold.views.page import Json, Page
-from fanfold.views.run import BULK
+from fanfold.views.run_view import BULK
 
 _MOST_OPEN = 8
 _WITH_ACTIVITY = tuple(type for type in BULK if type not in ("turn", "tool"))

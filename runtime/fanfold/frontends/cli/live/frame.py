@@ -31,7 +31,7 @@ from fanfold.frontends.cli.live.lines import (
 )
 from fanfold.frontends.cli.live.panels import Panel
 from fanfold.views.dashboards import DASHBOARDS
-from fanfold.views.run import CallView, RunView
+from fanfold.views.run_view import CallView, RunView
 from fanfold.views.tally import OPEN, PhaseTally, Tally
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

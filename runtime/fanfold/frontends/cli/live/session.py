@@ -13,22 +13,22 @@ import anyio.lowlevel
 import anyio.to_thread
 from rich.text import Text
 
-from fanfold.contract import events
+from fanfold import events
 from fanfold.contract.entries import Entry
 from fanfold.contract.values import printable, shorten
 from fanfold.frontends.cli import terminal
 from fanfold.frontends.cli.live import screen
+from fanfold.frontends.cli.live.answering import Prompt
 from fanfold.frontends.cli.live.frame import Frame
 from fanfold.frontends.cli.live.keyboard import Keyboard
 from fanfold.frontends.cli.live.lines import BAD, FAINT, GOOD, WARN
-from fanfold.frontends.cli.live.questions import Prompt
+from fanfold.host.handle import Run
 from fanfold.host.reader import Reader
-from fanfold.host.run import Run
 from fanfold.journal import StoredRun
 from fanfold.views.account import label
+from fanfold.views.announcements import translate
 from fanfold.views.dashboards import cell
-from fanfold.views.events import translate
-from fanfold.views.run import BULK
+from fanfold.views.run_view import BULK
 from fanfold.views.tally import Tally
 
 _SKIPPED = tuple(type for type in BULK if type not in ("turn", "tool"))

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import FanfoldError, Refused
-from fanfold.contract.program import Checked, Diagnostic
+from fanfold.contract.program import Checked
 from fanfold.contract.usage import Spend
 from fanfold.views.dashboards import DASHBOARDS, ArtifactView
 from fanfold.views.excerpts import excerpt, illustrated
-from fanfold.views.run import CallView, RunView
+from fanfold.views.run_view import CallView, RunView
 
 
 def usage(spend: Spend) -> dict[str, Any]:

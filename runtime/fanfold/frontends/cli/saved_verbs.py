@@ -18,9 +18,9 @@ def save(options: Namespace) -> int:
     name = options.name or (Loaded("", script).name if isinstance(script, Path) else None)
     if not name:
         raise Refused("InvalidArgument", "A script from standard input has no name. Give one: fanfold save - NAME.")
-    with inputs.shelf(options) as shelf:
-        path, replaced = shelf.save(name, script, options.scope, options.description, options.when_to_use)
-        nearest = shelf.find(name)
+    with inputs.saved_workflows(options) as workflows:
+        path, replaced = workflows.save(name, script, options.scope, options.description, options.when_to_use)
+        nearest = workflows.find(name)
     to_run = name
     if nearest and nearest[0].resolve() != path.resolve():
         output.note(f"In this workspace, {name} still means {nearest[0]}.")
@@ -33,8 +33,8 @@ def save(options: Namespace) -> int:
 
 
 def saved(options: Namespace) -> int:
-    with inputs.shelf(options) as shelf:
-        found = shelf.catalogue()
+    with inputs.saved_workflows(options) as workflows:
+        found = workflows.catalogue()
     if options.json:
         output.emit(found)
     else:

@@ -14,7 +14,7 @@ from fanfold.frontends.cli import inputs, output
 from fanfold.host import config, permission, scripts
 from fanfold.views import excerpts
 from fanfold.views.dashboards import aligned
-from fanfold.views.summary import of_check
+from fanfold.views.summarising import of_check
 
 
 def check(options: Namespace) -> int:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from fanfold.contract import events
+from fanfold import events
 from fanfold.contract.entries import Entry
-from fanfold.views.run import RunView
+from fanfold.views.run_view import RunView
 
 
 def translate(view: RunView, entry: Entry) -> events.Event | None:

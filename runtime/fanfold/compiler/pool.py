@@ -10,12 +10,13 @@ from typing import Any
 
 from fanfold.compiler.arguments import type_of_args
 from fanfold.compiler.checker import Checker
+from fanfold.compiler.checker_replies import Died, GaveUp, Reply
 from fanfold.compiler.header import parse_header
-from fanfold.compiler.replies import Died, GaveUp, Reply
 from fanfold.compiler.source import MALFORMED, decode, lay_out
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.limits import MIB, Limits, size
-from fanfold.contract.program import Checked, Diagnostic, Program
+from fanfold.contract.program import Checked, Program
 
 _CHECKERS = 4
 _IDLE_BYTES = 256 * MIB

@@ -10,7 +10,7 @@ import anyio
 import anyio.lowlevel
 import anyio.to_thread
 
-from fanfold.contract import events
+from fanfold import events
 from fanfold.contract.errors import Halt
 from fanfold.contract.usage import NOTHING
 from fanfold.contract.values import utf8
@@ -18,10 +18,10 @@ from fanfold.engine.driver import Driver
 from fanfold.host import control
 from fanfold.host.reader import Reader
 from fanfold.journal import StoredRun
+from fanfold.views.announcements import translate
 from fanfold.views.dashboards import DASHBOARDS
-from fanfold.views.events import translate
-from fanfold.views.run import RunView
-from fanfold.views.summary import summarise, usage
+from fanfold.views.run_view import RunView
+from fanfold.views.summarising import summarise, usage
 
 if TYPE_CHECKING:
     from fanfold.contract.summary import Summary

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
-from fanfold.contract.program import Diagnostic, Header, Needs, Program
+from fanfold.contract.diagnostics import Diagnostic
+from fanfold.contract.program import Header, Needs, Program
 
 ADVICE = "Look for a recursive or very large type and simplify it, or split the script."
 

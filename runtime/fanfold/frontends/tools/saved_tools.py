@@ -52,19 +52,19 @@ async def _save(context: Context, given: _Save) -> Reply:
     script = source(context, script=given.script, script_path=given.script_path)
     args = None if given.args is None else {name: Argument(**spec.model_dump()) for name, spec in given.args.items()}
     path, replaced = await run_sync(
-        context.shelf.save, given.name, script, given.scope, given.description, given.when_to_use, args
+        context.workflows.save, given.name, script, given.scope, given.description, given.when_to_use, args
     )
     text = (
         f"{'Replaced' if replaced else 'Saved'} {path}. Run it with CreateWorkflow and saved: "
         f'{{"name": "{given.name}"}}.'
     )
-    if (nearest := await run_sync(context.shelf.find, given.name)) and nearest[0].resolve() != path.resolve():
+    if (nearest := await run_sync(context.workflows.find, given.name)) and nearest[0].resolve() != path.resolve():
         text = f"Saved {path}. In this workspace that name still means {nearest[0]}: use another name, or `path`."
     return {"ok": True, "response": text, "path": str(path)}
 
 
 async def _catalogue(context: Context, given: _Catalogue) -> Reply:
-    whole = await run_sync(context.shelf.catalogue)
+    whole = await run_sync(context.workflows.catalogue)
     entries = [(key, _brief(entry)) for key in whole for entry in whole[key]]
     shown: dict[str, list[dict[str, Any]]] = {key: [] for key in whole}
     end, size = given.offset, 0

@@ -12,7 +12,7 @@ from fanfold.contract.values import printable, shorten
 from fanfold.frontends.cli import terminal
 from fanfold.frontends.cli.live.keyboard import Draft
 from fanfold.frontends.cli.live.lines import BAD, FAINT, WARN, fit, plain, rule, wrapped
-from fanfold.host.run import Run
+from fanfold.host.handle import Run
 
 
 class Prompt:
