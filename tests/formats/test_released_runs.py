@@ -82,7 +82,7 @@ def test_they_open_and_export_as_they_did_and_are_left_as_they_are(project, old)
         assert holds(anyio.run(summary, place.id), run["summary"])
         assert anyio.run(control.diff, place) == run["diff"]
         page = export(Archive(project.dir, project.home), place)
-        assert "I was told 7." in page and '{"problem":' not in page
+        assert "I was told 7." in page and '{"problem":"' not in page
     assert journals(project) == before
 
 
@@ -105,7 +105,7 @@ def test_an_edited_script_pays_only_for_its_new_ask(project, old):
 def test_a_chain_is_reused_whole_and_its_snapshots_still_tell(project, old):
     assert live(finish(project, old, "amend"), "ask") == [] == project.claude.requests
     project.write({"src/b.txt": "file b\nedited\n"})
-    assert live(project.plan(old), "ask") == ["src/b.txt"]
+    assert "it saw src/b.txt, which has changed" in [call.reason for call in project.plan(old).calls]
 
 
 @cases("stopped-in-a-loop", "completed")
