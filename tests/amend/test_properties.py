@@ -10,7 +10,8 @@ import pytest
 from amend import generated
 from amend.support import runs, stored
 from fanfold import FanfoldError
-from fanfold.host.reader import read_record
+from fanfold.contract.entries import Replied
+from fanfold.host.reader import read_past
 from fanfold.journal import Journal
 from fanfold.testing import submit, tool
 
@@ -24,7 +25,7 @@ def crash_at(monkeypatch, k):
     commit, made = Journal.commit, []
 
     def failing(journal, **options):
-        if journal._values and journal._path.suffix == ".sqlite":
+        if journal._rows and journal._path.suffix == ".sqlite":
             made.append(None)
             if len(made) >= k:
                 raise FanfoldError("JournalFailed", "The power is off.")
@@ -37,12 +38,12 @@ def crash_at(monkeypatch, k):
 
 def progress(ff, run):
     """The stored turns of each ask, the names of the asks that have ended, in order, and the commands that have."""
-    record = read_record(place := stored(ff, run))
+    record = read_past(place := stored(ff, run))
     with place.open() as journal:
-        turns = Counter(generated.name_of(record.calls[e.call].call.args["text"]) for e in journal.read(only=["turn"]))
-    ended = [r.call for r in record.settled if r.outcome.get("error", {}).get("code") != "Cancelled"]
-    asks = [generated.name_of(call.args["text"]) for call in ended if call.kind == "ask"]
-    return turns, asks, sum(call.kind == "run" for call in ended)
+        turns = Counter(generated.name_of(record.calls[e.call].call.args["text"]) for e in journal.read(only=[Replied]))
+    ended = [r.call for r in record.settled if not (r.outcome.error and r.outcome.error.code == "Cancelled")]
+    asks = [generated.name_of(call.args["text"]) for call in ended if call.kind.name == "ask"]
+    return turns, asks, sum(call.kind.name == "run" for call in ended)
 
 
 @pytest.mark.parametrize("seed", range(3 * MORE))

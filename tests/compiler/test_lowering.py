@@ -3,6 +3,7 @@
 import json
 import re
 
+import msgspec
 import pytest
 import quickjs
 
@@ -121,7 +122,7 @@ def test_positions_on_the_first_line_and_past_unicode_separators(compiled, lead,
 
 def test_a_program_survives_storage(compiled):
     program = compiled(SCRIPT % 'await agent("\\ud800\\0").ask<A>("x");')
-    assert Program.from_json(json.loads(json.dumps(program.to_json()))) == program
+    assert msgspec.convert(json.loads(json.dumps(msgspec.to_builtins(program))), Program) == program
     assert program.agents == ["\ud800\0"]
 
 

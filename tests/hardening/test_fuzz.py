@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from fanfold.compiler import bind_arguments, decode, read_header, with_header
 from fanfold.compiler.checker_replies import GaveUp, read_reply
 from fanfold.contract.errors import Refused, ScriptFault
+from fanfold.contract.kinds import KINDS
 from fanfold.contract.program import Argument, Header
-from fanfold.engine.arguments import CALLS, sift
+from fanfold.contract.shapes import sift
 from fanfold.sandbox.frames import Frames
 from hardening.support import FULL_SIZE
 
@@ -66,7 +67,7 @@ def damaged(draw, whole):
 
 
 bodies = st.dictionaries(st.sampled_from(WORDS), values, max_size=4)
-messages = st.tuples(st.just("call"), bodies, st.none() | st.integers(), st.sampled_from(list(CALLS)), st.none())
+messages = st.tuples(st.just("call"), bodies, st.none() | st.integers(), st.sampled_from(list(KINDS)), st.none())
 
 
 @seeded
@@ -84,7 +85,7 @@ def test_a_damaged_frame_is_a_message_or_the_scripts_fault(data):
     with suppress(ScriptFault):
         for message in filter(None, map(frames.parse, frames.split(data + b"\n"))):
             assert isinstance(message.body, dict)
-            for shapes in CALLS.values():
+            for shapes in (kind.shapes for kind in KINDS.values()):
                 with suppress(ValueError):
                     assert sift(message.body, shapes).keys() <= shapes.keys()
 

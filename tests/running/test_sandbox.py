@@ -10,7 +10,7 @@ import pytest
 
 from fanfold.contract.errors import Halt, ScriptFault
 from fanfold.contract.limits import Limits
-from fanfold.sandbox import Nursery, Sandbox
+from fanfold.sandbox import Nursery, Sandbox, installed_prelude
 from fanfold.sandbox.frames import Frames
 
 
@@ -21,7 +21,7 @@ def resting(warm_compiler):
 
     async def start():
         code = warm_compiler.check(b"await new Promise(() => {});").program.code
-        await sandbox.start(code, {"args": {}, "run": {}, "epoch": 0, "seed": "0" * 32})
+        await sandbox.start(installed_prelude(), code, {"args": {}, "run": {}, "epoch": 0, "seed": "0" * 32})
         assert list(await sandbox.receive()) == [None]
 
     anyio.run(start)

@@ -9,8 +9,9 @@ from contextlib import closing
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
-from fanfold.contract.entries import Entry
+from fanfold.contract.entries import Began, Dashboard, Entry, Log, Made, Report
 from fanfold.host.archive import Archive
+from fanfold.host.reader import Reader
 from fanfold.views.page import Page
 from fanfold.views.run_view import RunView
 
@@ -80,27 +81,27 @@ def test_damaged_runs_are_listed_beside_sound_ones(project, server):
         assert "is damaged" in json.loads(fetch(server.url, f"runs/{run}/page").text)["problem"]
 
 
-def test_a_reply_holds_only_what_has_changed():
-    view = RunView()
+def test_a_reply_holds_only_what_has_changed(project):
+    with Reader(Archive(project.dir, project.home).find(project.run("return 1;").run_id)) as reader:
+        view = RunView([Entry(1, 1.0, None, reader.header())])
     view.alive, page = True, Page(view)
 
     def happen(*events):
-        for type, call, data in events:
-            view.apply(Entry(view.cursor + 1, 1.0, type, call, data))
+        for call, fact in events:
+            view.apply(Entry(view.cursor + 1, 1.0, call, fact))
         page.update(view.cursor)
         return view.cursor
 
     def declared(**key):
-        spec = {"columns": [{"field": "k"}, {"field": "v"}], **key}
-        return "dashboard", None, {"id": "t", "kind": "table", "spec": spec}
+        return None, Dashboard("t", "table", {"columns": [{"field": "k"}, {"field": "v"}], **key}, primary=False)
 
     def reported(k, v):
-        return "report", None, {"item": {"k": k, "v": v}, "artifact": "t"}
+        return None, Report({"k": k, "v": v}, "t")
 
-    calls = [("call", n, {"key": "ab" * 16, "nth": n, "kind": "ask", "name": f"a{n}"}) for n in (1, 2)]
-    logged = "log", None, {"message": "one"}
+    calls = [(n, Made("ask", f"a{n}", {}, "ab" * 16, n)) for n in (1, 2)]
+    logged = None, Log("one")
     first = happen(*calls, logged, declared(key="k"), reported("a", 1), reported("b", 1))
-    second = happen(("began", 2, {}), logged, reported("b", True))
+    second = happen((2, Began()), logged, reported("b", True))
     news = page.since(first)
     assert [(index, call["state"]) for index, call in news["calls"]["put"]] == [(1, "running")]
     assert news["logs"] == {"length": 2, "put": [(1, (1.0, "one"))]}

@@ -11,6 +11,7 @@ import pytest
 
 import fanfold.sandbox
 from amend.support import stored
+from fanfold.contract.entries import ToolResult
 from fanfold.testing import tool
 from fanfold.workspace import confinement
 from worktrees.support import TREE, contents, needs_landlock, result
@@ -26,7 +27,7 @@ def shell(ff, command, persona="{}", opening="", **options):
 
 def told(ff, done):
     with stored(ff, done).open() as journal:
-        return "\n".join(str(entry.data["content"]) for entry in journal.read(only=["tool"]))
+        return "\n".join(str(entry.fact.content) for entry in journal.read(only=[ToolResult]))
 
 
 def can_write(ff, places, *given, **options):

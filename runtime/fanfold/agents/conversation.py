@@ -10,7 +10,9 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from fanfold.contract.entries import EntryType
+from msgspec import UNSET
+
+from fanfold.contract.entries import Fact, Opened, Replied, Said, ToolResult
 from fanfold.models.protocol import Block
 
 _IMAGE_TOKENS = 5000
@@ -48,35 +50,35 @@ class Conversation:
         """Whether the latest task has had no answer."""
         self.ask = Progress()
 
-    def apply(self, type: EntryType, data: dict[str, Any]) -> None:
-        match type:
-            case "opened":
-                self.system, self.tools, self.messages, self.tokens = data["system"], data["tools"], [], 0
-                if "texts" in data:  # A compaction, in one event so that no crash can come between its halves.
-                    self.apply("said", {"why": "task", "texts": data["texts"]})
+    def apply(self, fact: Fact) -> None:
+        match fact:
+            case Opened():
+                self.system, self.tools, self.messages, self.tokens = fact.system, fact.tools, [], 0
+                if fact.texts:
+                    self.apply(Said("task", fact.texts))
                     self.ask.just_compacted = True
-            case "said":
+            case Said():
                 self._drop_waiting_searches()
                 self.left_off = True
-                self._add("user", [{"type": "text", "text": text} for text in data["texts"]])
-                self.ask.prompted |= data["why"] == "task"
-                self.ask.reminders += data["why"] == "reminder"
+                self._add("user", [{"type": "text", "text": text} for text in fact.texts])
+                self.ask.prompted |= fact.why == "task"
+                self.ask.reminders += fact.why == "reminder"
                 self.ask.stop_reason = None
-                if data["why"] != "continue":
+                if fact.why != "continue":
                     self.ask.reply = ""
-            case "turn":
-                self._turn(data)
-            case "tool":
-                self._result(data)
+            case Replied():
+                self._turn(fact)
+            case ToolResult():
+                self._result(fact)
 
-    def _turn(self, data: dict[str, Any]) -> None:
+    def _turn(self, turn: Replied) -> None:
         ask = self.ask
         ask.turns += 1
-        ask.stop_reason, ask.just_compacted = data["stop"], False
-        self.left_off = data["stop"] not in ("end_turn", "stop_sequence")
-        ask.searches += sum(block["type"] == "server_tool_use" for block in data["content"])
-        blocks = [] if data["stop"] == "refusal" else [block for block in data["content"] if _sendable(block)]
-        for block in data["content"]:
+        ask.stop_reason, ask.just_compacted = turn.stop, False
+        self.left_off = turn.stop not in ("end_turn", "stop_sequence")
+        ask.searches += sum(block["type"] == "server_tool_use" for block in turn.content)
+        blocks = [] if turn.stop == "refusal" else [block for block in turn.content if _sendable(block)]
+        for block in turn.content:
             if block["type"] == "text":
                 ask.reply += block["text"]
             elif block["type"] == "server_tool_use":
@@ -86,18 +88,18 @@ class Conversation:
             ask.reply = ""
         if any(block["type"] not in _THINKING for block in blocks):
             self._add("assistant", blocks)
-        self.tokens = data["tokens"] or self.tokens
+        self.tokens = turn.tokens or self.tokens
 
-    def _result(self, data: dict[str, Any]) -> None:
-        self.unanswered = [block for block in self.unanswered if block["id"] != data["id"]]
-        result = {"type": "tool_result", "tool_use_id": data["id"], "content": data["content"]}
-        self._add("user", [{**result, "is_error": True} if data.get("error") else result])
-        if "accepted" in data:
-            self.ask.accepted.append(data["accepted"])
+    def _result(self, result: ToolResult) -> None:
+        self.unanswered = [block for block in self.unanswered if block["id"] != result.id]
+        block = {"type": "tool_result", "tool_use_id": result.id, "content": result.content}
+        self._add("user", [{**block, "is_error": True} if result.error else block])
+        if result.accepted is not UNSET:
+            self.ask.accepted.append(result.accepted)
             self.left_off = False
-        if "rejected" in data:
+        if result.rejected is not UNSET:
             self.ask.rejections += 1
-            self.ask.draft, self.ask.complaint = data["rejected"], data["problems"]
+            self.ask.draft, self.ask.complaint = result.rejected, result.problems
         if not self.unanswered and self.ask.stop_reason == "tool_use":
             self.ask.stop_reason = None
 

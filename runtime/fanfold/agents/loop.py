@@ -5,16 +5,17 @@ Each step is chosen from the conversation's state alone, so an interrupted ask g
 
 from __future__ import annotations
 
-import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
+
+from msgspec import UNSET
 
 from fanfold.agents import prompts
-from fanfold.agents.answers import judge_async
 from fanfold.agents.conversation import Conversation
-from fanfold.agents.tools import CHANGING, Toolbox
-from fanfold.contract.entries import EntryType
+from fanfold.agents.toolbox import Toolbox
+from fanfold.agents.tools import TOOLS
+from fanfold.contract.entries import Fact, Opened, Replied, Said, ToolResult
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
@@ -39,17 +40,15 @@ class Ask:
     gateway: Gateway
     meter: Meter
     limits: Limits
-    record: Callable[[EntryType, dict[str, Any]], None]
+    record: Callable[[Fact], None]
     """Commits an event."""
-    escalate: Callable[[str, str], Awaitable[str]]
-    """Puts a question, given the id of the tool call that asks it."""
 
     async def answer(self) -> Any:
         """Raises CallFailed or Halt."""
         talk, progress = self.conversation, self.conversation.ask
         # Only the first call with no result can have been in flight when the conversation was left.
-        if talk.unanswered and talk.unanswered[0]["name"] in CHANGING and progress.stop_reason == "tool_use":
-            self._result(talk.unanswered[0], prompts.UNKNOWN, error=True)
+        if talk.unanswered and _may_have_acted(talk.unanswered[0]) and progress.stop_reason == "tool_use":
+            self._fail(talk.unanswered[0], prompts.UNKNOWN)
         if not progress.prompted:
             await self._begin()
         while True:
@@ -73,11 +72,9 @@ class Ask:
     async def _begin(self) -> None:
         talk = self.conversation
         for index, use in enumerate(talk.unanswered):
-            self._result(
-                use, prompts.UNKNOWN if index == 0 and use["name"] in CHANGING else prompts.NOT_RUN, error=True
-            )
+            self._fail(use, prompts.UNKNOWN if index == 0 and _may_have_acted(use) else prompts.NOT_RUN)
         if not talk.messages:
-            self._add("opened", {"system": self.system, "tools": self.tools})
+            self._add(Opened(self.system, self.tools))
         elif _names(talk.tools) != _names(self.tools) or self._is_full():
             return await self._compact(fits=True)  # Tools cannot change within a conversation.
         withdrawn = [prompts.LEFT_OFF] if talk.left_off else []
@@ -124,62 +121,24 @@ class Ask:
             if len(talk.messages) == 1 and (talk.ask.just_compacted or only_the_task):
                 raise self._too_long(overflow) from None
             return await self._compact(fits=False, refusal=str(overflow))
-        return self._add("turn", {"content": turn.content, "stop": turn.stop_reason, "tokens": tokens})
+        return self._add(Replied(turn.content, turn.stop_reason, tokens))
 
     async def _use(self, use: Block) -> None:
-        progress, name = self.conversation.ask, use["name"]
+        progress = self.conversation.ask
         if progress.stop_reason != "tool_use" or progress.accepted:
-            return self._result(use, prompts.NOT_RUN, error=True)
-        if name == "submit_result":
-            return await self._submit(use)
+            return self._fail(use, prompts.NOT_RUN)
+        if use["name"] not in (offered := [tool["name"] for tool in self.tools if "input_schema" in tool]):
+            return self._fail(use, f"You have no tool {use['name']!r}. Yours are: {', '.join(offered)}.")
         try:
-            given = self._arguments(use)
-            if name == "escalate":
-                content: Any = await self.escalate(use["id"], given["question"]) or "(an empty answer)"
-            else:
-                content = await self.toolbox.use(name, given)
+            result = await TOOLS[use["name"]].run(self.toolbox, use)
         except CallFailed as error:
-            return self._result(use, error.message, error=True)
-        allowed = next((tool["max_uses"] for tool in self.tools if "max_uses" in tool), None)
-        if allowed and progress.searches >= allowed and isinstance(content, str):
-            content = f"{content}\n\n[{prompts.SEARCHES_SPENT}]"
-        return self._result(use, content)
-
-    def _arguments(self, use: Block) -> dict[str, Any]:
-        offered = {tool["name"]: tool["input_schema"] for tool in self.tools if "input_schema" in tool}
-        if use["name"] not in offered:
-            raise CallFailed("InvalidArgument", f"You have no tool {use['name']!r}. Yours are: {', '.join(offered)}.")
-        schema = offered[use["name"]]
-        given = (
-            {key: value for key, value in use["input"].items() if value is not None}
-            if isinstance(use["input"], dict)
-            else {}
-        )
-        for key, field in schema["properties"].items():
-            value, is_text = given.get(key), field["type"] == "string"
-            if (key in given or key in schema["required"]) and not (
-                isinstance(value, str) if is_text else type(value) is int and value > 0
-            ):
-                raise CallFailed(
-                    "InvalidArgument", f"`{key}` must be {'a string' if is_text else 'a whole number from 1'}."
-                )
-        return given
-
-    async def _submit(self, use: Block) -> None:
-        given = use["input"]
-        if not isinstance(given, dict) or "result" not in given:
-            value, problems = given, ["`result` is missing; the whole value goes under that key"]
-        elif self.schema is None:
-            value, problems = given["result"], []
-            value = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        else:
-            value, problems = await judge_async(self.schema, given["result"])
-        if not problems:
-            return self._result(use, "Accepted.", accepted=value)
-        told = "\n".join(
-            ["The result does not fit the schema:", *problems, "Correct it and submit the whole of it again."]
-        )
-        return self._result(use, told, error=True, rejected=value, problems="; ".join(problems))
+            return self._fail(use, error.message)
+        if isinstance(result.content, str):
+            allowed = next((tool["max_uses"] for tool in self.tools if "max_uses" in tool), None)
+            if allowed and progress.searches >= allowed and result.accepted is result.rejected is UNSET:
+                result.content += f"\n\n[{prompts.SEARCHES_SPENT}]"
+            result.content = well_formed(result.content)
+        return self._add(result)
 
     async def _compact(self, *, fits: bool, refusal: str = "") -> None:
         """Starts a new conversation from the agent's own account of this one."""
@@ -205,7 +164,7 @@ class Ask:
             account = ""
         recap = prompts.recap(account or talk.as_text(room // 16), talk.ask.prompted, refusal)
         texts = [well_formed(text) for text in (recap, *prompts.task(self.text, self.schema))]
-        self._add("opened", {"system": self.system, "tools": self._offered(), "texts": texts})
+        self._add(Opened(self.system, self._offered(), texts))
 
     def _offered(self) -> list[Block]:
         """The API counts searches by request, not by ask, so an agent that goes over its allowance loses the tool."""
@@ -219,17 +178,15 @@ class Ask:
         talk = self.conversation
         return Request(self.model, talk.system, tools, messages, self.agent, self.text, talk.ask.turns)
 
-    def _add(self, type: EntryType, data: dict[str, Any]) -> None:
-        self.record(type, data)
-        self.conversation.apply(type, data)
+    def _add(self, fact: Fact) -> None:
+        self.record(fact)
+        self.conversation.apply(fact)
 
-    def _say(self, why: str, *texts: str) -> None:
-        self._add("said", {"why": why, "texts": [well_formed(text) for text in texts]})
+    def _say(self, why: Literal["task", "reminder", "continue"], *texts: str) -> None:
+        self._add(Said(why, [well_formed(text) for text in texts]))
 
-    def _result(self, use: Block, content: str | list[Block], **more: Any) -> None:
-        self._add(
-            "tool", {"id": use["id"], "content": well_formed(content) if isinstance(content, str) else content, **more}
-        )
+    def _fail(self, use: Block, message: str) -> None:
+        self._add(ToolResult(use["id"], well_formed(message), error=True))
 
     def _failure(self, code: str, what: str) -> CallFailed:
         return CallFailed(code, f'Agent "{self.agent}" {what}', self.conversation.ask.draft)
@@ -237,6 +194,10 @@ class Ask:
     def _too_long(self, overflow: Overflow) -> CallFailed:
         advice = "Put long material in a file, and pass its path."
         return self._failure("ContextLimit", f"was given a task too long for {self.model} ({overflow}). {advice}")
+
+
+def _may_have_acted(use: Block) -> bool:
+    return use["name"] in TOOLS and not TOOLS[use["name"]].repeatable
 
 
 def _names(tools: list[Block]) -> list[tuple[str, int | None]]:

@@ -1,4 +1,4 @@
-"""All that fanfold itself says to an agent."""
+"""What fanfold itself says to an agent, apart from its tools' descriptions and results."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import json
 from typing import Any
 
 from fanfold.contract.program import Tools
-from fanfold.models.protocol import Block
 
 _ROLE = """\
 You are one agent in an automated workflow. A script sends you tasks and acts on what you return; no person reads \
@@ -56,66 +55,3 @@ def recap(account: str, unfinished: bool, refusal: str) -> str:
     account += f"\n\nIt could not go on because the API refused it: {refusal}" if refusal else ""
     then = "Your current task follows; part of it is done already." if unfinished else "Your next task follows."
     return f"The earlier part of this conversation was replaced by this account of it:\n\n{account}\n\n{then}"
-
-
-def _tool(name: str, description: str, required: dict[str, Any], optional: dict[str, Any] | None = None) -> Block:
-    schema = {"type": "object", "properties": required | (optional or {}), "required": list(required)}
-    return {"name": name, "description": description, "input_schema": schema}
-
-
-def tools(access: Tools, shell: bool, searches: int) -> list[Block]:
-    text, count = {"type": "string"}, {"type": "integer", "minimum": 1}
-    offered = []
-    if access != "none":
-        offered += [
-            _tool(
-                "read",
-                "Shows a text file with line numbers, or a PNG, JPEG, GIF or WebP image. "
-                "For part of a long file give `offset` (the first line) and `limit` (how many).",
-                {"path": text},
-                {"offset": count, "limit": count},
-            ),
-            _tool(
-                "glob",
-                "Lists the files that match, such as `src/**/*.ts`, leaving out what git ignores.",
-                {"pattern": text},
-            ),
-            _tool(
-                "grep",
-                "Finds lines by a ripgrep pattern, in the files that `glob` covers or in all.",
-                {"pattern": text},
-                {"glob": text},
-            ),
-        ]
-    if access == "full":
-        offered += [
-            _tool("write", "Creates or replaces a file, and any missing folders.", {"path": text, "content": text}),
-            _tool(
-                "edit",
-                "Replaces `old`, which must occur exactly once in the file, with `new`. Leave out the line numbers.",
-                {"path": text, "old": text, "new": text},
-            ),
-        ]
-    if access != "none" and shell:
-        reach = "the workspace and $TMPDIR" if access == "full" else "$TMPDIR"
-        description = (
-            f"Runs a command in a new shell at the top of the workspace, with no input. Write only to {reach}. "
-            "You get the end of its output and its exit code. Prefer the file tools for reading and editing. "
-            "`timeout_seconds` is 600 unless given."
-        )
-        offered.append(_tool("bash", description, {"command": text}, {"timeout_seconds": count}))
-    offered += [
-        _tool(
-            "submit_result",
-            "Ends a task that came with a JSON Schema. `result` is the JSON value itself.",
-            {"result": {}},
-        ),
-        _tool(
-            "escalate",
-            "Asks whoever started the run, and waits for the answer. That may take hours.",
-            {"question": text},
-        ),
-    ]
-    if searches:
-        offered.append({"type": "web_search_20250305", "name": "web_search", "max_uses": searches})
-    return offered

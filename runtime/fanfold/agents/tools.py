@@ -1,168 +1,181 @@
-"""An agent's file and shell tools. Each gives bounded output, and says what it saw."""
+"""An agent's tools, each defined once."""
 
 from __future__ import annotations
 
-import base64
-import codecs
-import os
-import shutil
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
+from fanfold.agents.answers import judge_async
+from fanfold.agents.toolbox import Toolbox
+from fanfold.contract.entries import ToolResult
 from fanfold.contract.errors import CallFailed
-from fanfold.contract.limits import Limits, size
-from fanfold.contract.values import shorten, utf8, well_formed
+from fanfold.contract.kinds.traits import NO_EFFECT, Effect, Reach
+from fanfold.contract.program import Tools
 from fanfold.models.protocol import Block
-from fanfold.workspace import files, search
-from fanfold.workspace.commands import Commands
-from fanfold.workspace.place import Place
-
-CHANGING = ("write", "edit", "bash")
-_IMAGE_BYTES = 3_750_000  # The API takes 5 MB of base64.
-_IMAGE_TYPES = {
-    b"\x89PNG\r\n\x1a\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF87a": "image/gif",
-    b"GIF89a": "image/gif",
-}
-_LINE_CHARACTERS = 2000
-_SHELL_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class Toolbox:
-    call: int
-    place: Place
-    commands: Commands
-    limits: Limits
-    scratch: Callable[[], Path]
-    """Gives the shell's private TMPDIR."""
-    writable: Callable[[], Sequence[Path] | None]
-    """Gives where else the shell may write. None: the kernel cannot confine it."""
-    saw: Callable[[dict[str, Any]], None]
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    """No field has a default, so that one left out is a type error and never an unsafe guess."""
 
-    async def use(self, name: str, given: dict[str, Any]) -> str | list[Block]:
-        """Raises CallFailed, which the agent is told of."""
-        match name:
-            case "read":
-                return self._read(given["path"], given.get("offset", 1), given.get("limit"))
-            case "write":
-                return await self._write(given["path"], lambda: utf8(given["content"]))
-            case "edit":
-                return await self._write(given["path"], lambda: self._edited(given["path"], given["old"], given["new"]))
-            case "glob":
-                pattern = given["pattern"].removeprefix(f"{self.place.root}/")
-                self.saw({"globs": [[pattern, False]]})
-                return self._fit(await search.glob(self.place.root, pattern, self.limits))
-            case "grep":
-                pattern = given.get("glob", "").removeprefix(f"{self.place.root}/") or None
-                self.saw({"globs": [[pattern, True]]})
-                found = await search.grep(self.place.root, given["pattern"], pattern, self.limits)
-                return self._fit([f"{hit['path']}:{hit['line']}:{shorten(hit['text'], 500)}" for hit in found])
-        try:
-            return await self._bash(given["command"], given.get("timeout_seconds", _SHELL_SECONDS))
-        except CallFailed as error:  # Its advice is worded for scripts.
-            raise CallFailed(error.code, error.message.replace("timeoutMs", "timeout_seconds", 1)) from None
+    name: str
+    description: Callable[[Tools], str]
+    schema: dict[str, Any]
+    offered: Callable[[Tools, bool], bool]
+    """Given the agent's tools, and whether it can have a shell."""
+    repeatable: bool
+    """Whether a use that a crash left with no result may be run again. If not, the agent is told that it is unknown."""
+    effect: Effect[dict[str, Any]]
+    run: Callable[[Toolbox, Block], Awaitable[ToolResult]]
+    """Takes the model's `tool_use` block. Raises CallFailed, which the agent is told of."""
 
-    def _bytes(self, path: str) -> bytes:
-        real = files.resolve(self.place.root, path)[1]
-        named = os.path.relpath(self.place.root / path, self.place.root)  # A link can be pointed elsewhere.
-        self.saw({"paths": (paths := [real] if named == real or named.startswith("..") else [real, named])})
-        for seen in paths:
-            self.place.observe(seen)
-        return files.read_bytes(self.place.root, path, self.limits.file_bytes)
 
-    def _read(self, path: str, offset: int, limit: int | None) -> str | list[Block]:
-        content = self._bytes(path)
-        if kind := _image_type(content):
-            if len(content) > _IMAGE_BYTES:
-                raise CallFailed("WorldReadCapExceeded", f"{path} is over {size(_IMAGE_BYTES)}. Make a smaller copy.")
-            return [
-                {
-                    "type": "image",
-                    "source": {"type": "base64", "media_type": kind, "data": base64.b64encode(content).decode()},
-                }
-            ]
-        text, _ = _decode(path, content)
-        lines = text.removeprefix("\ufeff").removesuffix("\n").split("\n") if text else []
-        shown, room = [], self.limits.tool_output_bytes
-        for number in range(offset, min(len(lines), offset + (limit or len(lines)) - 1) + 1):
-            line = lines[number - 1].removesuffix("\r")
-            cut = f" [cut: {len(line):,} characters in all]" if len(line) > _LINE_CHARACTERS else ""
-            shown.append(f"{number}\t{line[:_LINE_CHARACTERS]}{cut}")
-            if (room := room - len(utf8(shown[-1]))) < 0 and number < len(lines):
-                shown.append(f"[{len(lines):,} lines in all. Read on with offset {number + 1}.]")
-                break
-        return "\n".join(shown) or f"(nothing: the file has {len(lines)} lines)"
+_TEXT, _COUNT = {"type": "string"}, {"type": "integer", "minimum": 1}
 
-    def _edited(self, path: str, old: str, new: str) -> bytes:
-        text, encoding = _decode(path, self._bytes(path))
-        old, new = well_formed(old), well_formed(new)
-        # `read` shows no carriage returns, so both endings are tried, the file's usual one first.
-        spellings = [(old, new), (_crlf(old), _crlf(new))]
-        if 2 * text.count("\r\n") > text.count("\n"):
-            spellings.reverse()
-        old, new = next((pair for pair in spellings if pair[0] in text), (old, new))
-        if not old or (count := text.count(old)) == 0:
+
+def _schema(required: dict[str, Any], optional: dict[str, Any] | None = None) -> dict[str, Any]:
+    return {"type": "object", "properties": required | (optional or {}), "required": list(required)}
+
+
+def _arguments(use: Block) -> dict[str, Any]:
+    """Those that the tool takes, each of the right type."""
+    schema, given = TOOLS[use["name"]].schema, use["input"] if isinstance(use["input"], dict) else {}
+    known = {key: given[key] for key in schema["properties"] if given.get(key) is not None}
+    for key, field in schema["properties"].items():
+        value, is_text = known.get(key), field["type"] == "string"
+        if (key in known or key in schema["required"]) and not (
+            isinstance(value, str) if is_text else type(value) is int and value > 0
+        ):
             raise CallFailed(
-                "InvalidArgument", f"`old` does not occur in {path}. Read the file, and copy the text exactly."
+                "InvalidArgument", f"`{key}` must be {'a string' if is_text else 'a whole number from 1'}."
             )
-        if count > 1:
-            raise CallFailed(
-                "InvalidArgument", f"`old` occurs {count} times in {path}. Include more of its surroundings."
-            )
-        return text.replace(old, new).encode(encoding, "surrogateescape")
-
-    async def _write(self, path: str, content: Callable[[], bytes]) -> str:
-        await self.place.write(self.call, path, content, self.limits.file_bytes)
-        return f"Wrote {path}."
-
-    async def _bash(self, command: str, seconds: int) -> str:
-        self.saw({"texts": [command], "shell": True})
-        scratch, writable = self.scratch(), self.writable()
-        async with self.place.running(self.call):
-            finished = await self.commands.run(
-                [shutil.which("bash") or "/bin/sh", "-c", well_formed(command)],
-                cwd=self.place.root,
-                env={"TMPDIR": str(scratch)},
-                timeout=min(seconds, 86_400),
-                output=self.limits.tool_output_bytes,
-                cap=self.limits.stream_bytes,
-                merge=True,
-                writable=None if writable is None else [scratch, *writable],
-            )
-        self.place.observe_named(command)
-        dropped = f"[The first {finished.dropped:,} bytes are left out.]\n" if finished.dropped else ""
-        return f"{dropped}{finished.stdout.rstrip()}\n[exit code {finished.exit_code}]".lstrip("\n")
-
-    def _fit(self, lines: list[str]) -> str:
-        room = self.limits.tool_output_bytes
-        for count, line in enumerate(lines):
-            if (room := room - len(utf8(line)) - 1) < 0:
-                return "\n".join([*lines[:count], f"[{len(lines) - count:,} more are left out. Narrow the search.]"])
-        return "\n".join(lines) or "(nothing found)"
+    return known
 
 
-def _crlf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\n", "\r\n")
+async def _use(method: Callable[..., Awaitable[str | list[Block]]], box: Toolbox, use: Block) -> ToolResult:
+    return ToolResult(use["id"], await method(box, **_arguments(use)))
 
 
-def _image_type(content: bytes) -> str | None:
-    if content[:4] == b"RIFF" and content[8:12] == b"WEBP":
-        return "image/webp"
-    return next((kind for magic, kind in _IMAGE_TYPES.items() if content.startswith(magic)), None)
+async def _escalate(box: Toolbox, use: Block) -> ToolResult:
+    return ToolResult(use["id"], await box.escalate(use["id"], _arguments(use)["question"]) or "(an empty answer)")
 
 
-def _decode(path: str, content: bytes) -> tuple[str, str]:
-    """Text and its encoding, such that encoding it again gives the same bytes."""
-    for mark, encoding in ((codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be")):
-        if content.startswith(mark):
-            try:
-                return content.decode(encoding), encoding
-            except UnicodeDecodeError:
-                break
-    if b"\0" in content:
-        raise CallFailed("NotText", f"{path} is neither text nor an image.")
-    return content.decode("utf-8", "surrogateescape"), "utf-8"
+async def _submit(box: Toolbox, use: Block) -> ToolResult:
+    given = use["input"]
+    if not isinstance(given, dict) or "result" not in given:
+        value, problems = given, ["`result` is missing; the whole value goes under that key"]
+    elif box.schema is None:
+        value, problems = given["result"], []
+        value = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    else:
+        value, problems = await judge_async(box.schema, given["result"])
+    if not problems:
+        return ToolResult(use["id"], "Accepted.", accepted=value)
+    told = ["The result does not fit the schema:", *problems, "Correct it and submit the whole of it again."]
+    return ToolResult(use["id"], "\n".join(told), error=True, rejected=value, problems="; ".join(problems))
+
+
+def _describe_shell(access: Tools) -> str:
+    reach = "the workspace and $TMPDIR" if access == "full" else "$TMPDIR"
+    return (
+        f"Runs a command in a new shell at the top of the workspace, with no input. Write only to {reach}. "
+        "You get the end of its output and its exit code. Prefer the file tools for reading and editing. "
+        "`timeout_seconds` is 600 unless given."
+    )
+
+
+_WRITES_PATH: Effect[dict[str, Any]] = Effect(Reach.NAMED_PATHS, lambda given: str(given.get("path")))
+
+_ALL = (
+    Tool(
+        name="read",
+        description=lambda _: (
+            "Shows a text file with line numbers, or a PNG, JPEG, GIF or WebP image. "
+            "For part of a long file give `offset` (the first line) and `limit` (how many)."
+        ),
+        schema=_schema({"path": _TEXT}, {"offset": _COUNT, "limit": _COUNT}),
+        offered=lambda access, _: access != "none",
+        repeatable=True,
+        effect=NO_EFFECT,
+        run=partial(_use, Toolbox.read),
+    ),
+    Tool(
+        name="glob",
+        description=lambda _: "Lists the files that match, such as `src/**/*.ts`, leaving out what git ignores.",
+        schema=_schema({"pattern": _TEXT}),
+        offered=lambda access, _: access != "none",
+        repeatable=True,
+        effect=NO_EFFECT,
+        run=partial(_use, Toolbox.glob),
+    ),
+    Tool(
+        name="grep",
+        description=lambda _: "Finds lines by a ripgrep pattern, in the files that `glob` covers or in all.",
+        schema=_schema({"pattern": _TEXT}, {"glob": _TEXT}),
+        offered=lambda access, _: access != "none",
+        repeatable=True,
+        effect=NO_EFFECT,
+        run=partial(_use, Toolbox.grep),
+    ),
+    Tool(
+        name="write",
+        description=lambda _: "Creates or replaces a file, and any missing folders.",
+        schema=_schema({"path": _TEXT, "content": _TEXT}),
+        offered=lambda access, _: access == "full",
+        repeatable=False,
+        effect=_WRITES_PATH,
+        run=partial(_use, Toolbox.write),
+    ),
+    Tool(
+        name="edit",
+        description=lambda _: (
+            "Replaces `old`, which must occur exactly once in the file, with `new`. Leave out the line numbers."
+        ),
+        schema=_schema({"path": _TEXT, "old": _TEXT, "new": _TEXT}),
+        offered=lambda access, _: access == "full",
+        repeatable=False,
+        effect=_WRITES_PATH,
+        run=partial(_use, Toolbox.edit),
+    ),
+    Tool(
+        name="bash",
+        description=_describe_shell,
+        schema=_schema({"command": _TEXT}, {"timeout_seconds": _COUNT}),
+        offered=lambda access, shell: access != "none" and shell,
+        repeatable=False,
+        effect=Effect(Reach.PROCESS, lambda given: str(given.get("command"))),
+        run=partial(_use, Toolbox.bash),
+    ),
+    Tool(
+        name="submit_result",
+        description=lambda _: "Ends a task that came with a JSON Schema. `result` is the JSON value itself.",
+        schema=_schema({"result": {}}),
+        offered=lambda *_: True,
+        repeatable=True,
+        effect=NO_EFFECT,
+        run=_submit,
+    ),
+    Tool(
+        name="escalate",
+        description=lambda _: "Asks whoever started the run, and waits for the answer. That may take hours.",
+        schema=_schema({"question": _TEXT}),
+        offered=lambda *_: True,
+        repeatable=True,
+        effect=NO_EFFECT,
+        run=_escalate,
+    ),
+)
+TOOLS = {tool.name: tool for tool in _ALL}
+
+
+def offer(access: Tools, shell: bool, searches: int) -> list[Block]:
+    """The tools of a request. The API itself runs web searches."""
+    own = [
+        {"name": tool.name, "description": tool.description(access), "input_schema": tool.schema}
+        for tool in _ALL
+        if tool.offered(access, shell)
+    ]
+    return [*own, {"type": "web_search_20250305", "name": "web_search", "max_uses": searches}] if searches else own

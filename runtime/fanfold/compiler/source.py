@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from dataclasses import dataclass
 
+from fanfold.contract import text as texts
 from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import Refused
 
@@ -17,23 +17,15 @@ _PREAMBLE = re.compile(
 )
 """Whole lines that may stand above a header: comments, such as a licence, and `"use strict"`."""
 
-_MARKS = (  # UTF-32's little-endian mark begins with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def decode(script: str | bytes, subject: str = "The script") -> str:
     """The script's text, with no byte order mark and with `\\n` for line ends. Raises `Refused` if it is not text."""
     if isinstance(script, bytes):
-        encoding = next((name for mark, name in _MARKS if script.startswith(mark)), "utf-8")
         try:
-            script = script.decode(encoding)
+            script = texts.decode(script)[0]
         except UnicodeDecodeError as error:
-            before = _normalise(error.object[: error.start].decode(encoding, "replace"))
-            raise _not_text(before, f"{subject} is not valid {encoding.upper()}") from None
+            before = _normalise(error.object[: error.start].decode(error.encoding))
+            raise _not_text(before, f"{subject} is not valid {error.encoding[:6].upper()}") from None
     text = _normalise(script)
     if odd := re.search("[\0\ud800-\udfff]", text):
         fault = "has a NUL character, as binary files do" if odd[0] == "\0" else "is not valid Unicode"

@@ -1,14 +1,17 @@
-"""Calls and their outcomes: the two kinds of record that pass between a script and the host."""
+"""A call that a script has made."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple
 
-from fanfold.contract.errors import CallFailed
+from fanfold.contract.kinds import KINDS, inert
+from fanfold.contract.kinds.traits import A, Kind, Sight, Ties
 
 WORKSPACE = ""
 """The place of a call that is not made in a worktree. Any other place is a worktree's name."""
+
+_INVALID = "invalid"
 
 
 class Ref(NamedTuple):
@@ -19,16 +22,13 @@ class Ref(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
-    """`n` counts a run's calls from 1. `key` hashes all that the call matches on, and `nth` counts calls with that key.
-
-    An ask's `args` hold its `text`, `schema` and `timeoutMs`, and its `agent`'s index and persona.
-    """
+class Call(Generic[A]):
+    """`n` counts a run's calls from 1. `key` hashes all that it matches on, and `nth` counts calls with that key."""
 
     n: int
-    kind: str
+    kind: Kind[A]
     name: str
-    args: dict[str, Any]
+    args: A
     key: str
     nth: int = 1
     place: str = WORKSPACE
@@ -36,7 +36,7 @@ class Call:
     line: int | None = None
     column: int | None = None
     after: Ref | None = None
-    """Of an ask: where the agent's previous ask ran."""
+    """Of a call that has an agent: where the agent's previous ask ran."""
     continues: Ref | None = None
     """Of an ask: the interrupted ask that it takes up."""
 
@@ -44,34 +44,29 @@ class Call:
     def id(self) -> str:
         return call_id(self.key, self.nth)
 
-    def to_json(self) -> dict[str, Any]:
-        fields = {"kind": self.kind, "name": self.name, "args": self.args, "key": self.key, "nth": self.nth}
-        for name in _OPTIONAL:
-            if value := getattr(self, name):
-                fields[name] = value
-        return fields
+    @property
+    def sight(self) -> Sight:
+        return self.kind.sees(self.args)
 
-    @classmethod
-    def from_json(cls, n: int, stored: dict[str, Any]) -> Call:
-        call = cls(n, stored["kind"], stored["name"], stored["args"], stored["key"], stored["nth"])
-        for name in _OPTIONAL:
-            if value := stored.get(name):
-                setattr(call, name, Ref(*value) if isinstance(value, list) else value)
-        return call
+    @property
+    def ties(self) -> Ties:
+        return self.kind.ties(self.args)
+
+    @property
+    def problem(self) -> str | None:
+        """Why its arguments do not fit, if they do not."""
+        return self.args.get(_INVALID)
 
 
-_OPTIONAL = ("place", "phase", "line", "column", "after", "continues")
+def invalid(name: str, problem: str) -> tuple[Kind[Any], dict[str, Any]]:
+    """The kind and the arguments that stand in for those of a call whose own do not fit."""
+    return inert(name), {_INVALID: f"{name}: {problem}"}
+
+
+def stored_kind(name: str, args: dict[str, Any]) -> Kind[Any]:
+    return KINDS[name] if name in KINDS and _INVALID not in args else inert(name)
 
 
 def call_id(key: str, nth: int) -> str:
     """What users call a call. It comes from what the call matches on, so it is the same in every run of a chain."""
     return key[:10] if nth == 1 else f"{key[:10]}.{nth}"
-
-
-Outcome: TypeAlias = dict[str, Any]
-"""`{"value": ...}`, or `{"error": {"code", "message", "draft"?}}`."""
-
-
-def failed(error: CallFailed) -> Outcome:
-    draft = {} if error.draft is None and error.code != "ValidationFailed" else {"draft": error.draft}
-    return {"error": {"code": error.code, "message": error.message, **draft}}

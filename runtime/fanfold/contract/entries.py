@@ -1,28 +1,37 @@
-"""The events of a journal, as they are stored. docs/journal.md lists the fields of each type."""
+"""The events of a journal, each with a type. docs/journal.md gives their stored form.
 
-from __future__ import annotations
+Readers ignore fields and events that they do not know. A field that is added needs a default, since stored runs
+lack it.
+"""
 
-from typing import Any, Literal, NamedTuple
+import time
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypedDict
 
-FORMAT = 1
-"""Covers the tables, the events, how calls are hashed, and the rule that outcomes are delivered one at a time in
-stored order with the script coming to rest after each. Raise it, with a migration, to change any of them."""
+from msgspec import UNSET, Struct
 
-EntryType = Literal[
-    # The run.
-    "started", "program", "resumed", "stop", "ended", "notice",
-    # What the script said.
-    "log", "phase", "report", "dashboard", "verification",
-    # Calls.
-    "call", "began", "outcome", "unchecked", "artifact", "question", "answer",
-    # Conversations.
-    "opened", "said", "turn", "tool", "spent", "waiting",
-    # Files.
-    "snapshot", "saw", "seen", "wrote", "worktree",
-]  # fmt: skip
+from fanfold.contract.calls import WORKSPACE, Call, Ref, stored_kind
+from fanfold.contract.changes import Changes, Version
+from fanfold.contract.diagnostics import Diagnostic
+from fanfold.contract.errors import CallFailed, StopReason
+from fanfold.contract.kinds.traits import Search
+from fanfold.contract.program import Needs, Program
+from fanfold.contract.usage import Spend
 
-NOTES: tuple[EntryType, ...] = ("log", "phase", "report", "dashboard", "verification")
-CONVERSATION: tuple[EntryType, ...] = ("opened", "said", "turn", "tool")
+Json: TypeAlias = dict[str, Any]
+
+
+class Incoherent(Exception):
+    """Events that each read well contradict each other, as when one is missing."""
+
+
+class _Stored(Struct, omit_defaults=True, rename="camel"):
+    pass
+
+
+class Fact(_Stored):
+    """What one event says. `tag` is its `type` in the journal."""
+
+    tag: ClassVar[str]
 
 
 class Entry(NamedTuple):
@@ -30,6 +39,354 @@ class Entry(NamedTuple):
 
     seq: int
     time: float
-    type: EntryType
     call: int | None
-    data: dict[str, Any]
+    fact: Fact
+
+
+# The run.
+
+
+class StoredSettings(TypedDict):
+    model: str
+    concurrency: int
+    max_asks: int
+    max_tokens: int | None
+    max_cost_usd: int | float
+
+
+class Started(Fact):
+    tag = "started"
+    run_id: str
+    chain_id: str
+    amended_from: str | None
+    name: str
+    description: str
+    workspace: str
+    script_path: str | None
+    script_file: str | None
+    """The script's path within the workspace."""
+    args: Json
+    given: Json
+    """The arguments as they were given, without the header's defaults."""
+    settings: StoredSettings
+    dry_run: bool
+    epoch: int
+    seed: str
+    redo: list[str]
+    keep: list[str]
+    diagnostics: list[Diagnostic]
+    commands: list[str]
+    approved: Needs
+
+
+class Compiled(Fact):
+    tag = "program"
+    source: str
+    program: Program
+
+
+class Prelude(Fact):
+    """The JavaScript behind the script API. `verify.loop` is in it, so a replay makes the same calls only on this."""
+
+    tag = "prelude"
+    code: str
+
+
+class Resumed(Fact):
+    tag = "resumed"
+    settings: StoredSettings
+
+
+class Stop(Fact):
+    """A request to the run's owner."""
+
+    tag = "stop"
+    reason: StopReason
+    message: str
+
+
+class Fault(_Stored):
+    code: str
+    message: str
+    line: int | None = None
+    column: int | None = None
+
+
+class Ended(Fact):
+    tag = "ended"
+    status: Literal["running", "completed", "errored", "stopped", "planned"]
+    """A view of a run that has not ended gives `running`, which is never stored."""
+    result: Any = None
+    error: Fault | None = None
+    stop_reason: StopReason | None = None
+    message: str | None = None
+
+
+class Notice(Fact):
+    tag = "notice"
+    message: str
+
+
+# What the script said.
+
+
+class Log(Fact):
+    tag = "log"
+    message: str
+
+
+class Phase(Fact):
+    tag = "phase"
+    name: str
+
+
+class Report(Fact):
+    tag = "report"
+    item: Any
+    artifact: str | None
+
+
+class Dashboard(Fact):
+    tag = "dashboard"
+    id: str
+    kind: str
+    spec: Json
+    primary: bool
+    title: str | None = None
+    description: str | None = None
+
+
+class Verification(Fact):
+    """A verification begins, has made an `attempt`, or has ended with a `stop_reason`."""
+
+    tag = "verification"
+    id: int
+    name: str
+    attempt: Json | None = None
+    passed: bool = False
+    stop_reason: str | None = None
+    summary: str = ""
+
+
+# Calls.
+
+
+class Plan(_Stored):
+    """The earlier call that a call is to reuse. `search` are paths for which its results must be found again."""
+
+    run: str
+    n: int
+    unchecked: bool
+    search: list[str] = []
+
+
+class Made(Fact):
+    tag = "call"
+    kind: str
+    name: str
+    args: Json
+    key: str
+    nth: int
+    place: str = WORKSPACE
+    phase: str | None = None
+    line: int | None = None
+    column: int | None = None
+    after: Ref | None = None
+    continues: Ref | None = None
+    reason: str | None = None
+    """Why it is not reused."""
+    unchecked: bool = False
+    """Whether it takes up an interrupted ask over a change."""
+    reuse: Plan | None = None
+
+    @classmethod
+    def of(cls, call: Call[Any], reason: str | None, unchecked: bool, reuse: Plan | None) -> Self:
+        where = call.place, call.phase, call.line, call.column, call.after, call.continues
+        return cls(call.kind.name, call.name, call.args, call.key, call.nth, *where, reason, unchecked, reuse)
+
+    def call(self, n: int) -> Call[Any]:
+        where = self.place, self.phase, self.line, self.column, self.after, self.continues
+        return Call(n, stored_kind(self.kind, self.args), self.name, self.args, self.key, self.nth, *where)
+
+
+class Began(Fact):
+    tag = "began"
+    reason: str | None = None
+
+
+class Failure(_Stored):
+    code: str
+    message: str
+    draft: Any = UNSET
+
+
+class Reused(_Stored):
+    origin: Ref
+    unchecked: bool
+    saved: int | float | None
+
+
+class Outcome(Fact):
+    """`at` is the script's clock when it gets the outcome, in milliseconds."""
+
+    tag = "outcome"
+    at: int
+    value: Any = UNSET
+    error: Failure | None = None
+    reused: Reused | None = None
+
+    def __post_init__(self) -> None:
+        if self.value is UNSET and self.error is None:
+            raise ValueError("it has neither a value nor an error")
+
+    @classmethod
+    def done(cls, value: Any) -> Self:
+        return cls(int(time.time() * 1000), value)
+
+    @classmethod
+    def failed(cls, error: CallFailed) -> Self:
+        draft = UNSET if error.draft is None and error.code != "ValidationFailed" else error.draft
+        return cls(int(time.time() * 1000), error=Failure(error.code, error.message, draft))
+
+
+class Unchecked(Fact):
+    """A reused call was later found to be unchecked."""
+
+    tag = "unchecked"
+
+
+class Document(Fact):
+    tag = "artifact"
+    id: str
+    kind: str
+    version: int
+    content_type: str
+    bytes: int
+    blob: str
+    path: str | None = None
+    title: str | None = None
+    description: str | None = None
+    primary: bool = False
+
+
+class Question(Fact):
+    tag = "question"
+    id: str
+    key: str
+    question: str
+    schema: Json | None
+
+
+class Answer(Fact):
+    tag = "answer"
+    id: str
+    value: Any
+
+
+# Conversations.
+
+
+class Opened(Fact):
+    """After a compaction, `texts` are the account and the task: in this event, so that no crash can part them."""
+
+    tag = "opened"
+    system: str
+    tools: list[Json]
+    texts: list[str] = []
+
+
+class Said(Fact):
+    tag = "said"
+    why: Literal["task", "reminder", "continue"]
+    texts: list[str]
+
+
+class Replied(Fact):
+    tag = "turn"
+    content: list[Json]
+    stop: str
+    tokens: int
+
+
+class ToolResult(Fact):
+    tag = "tool"
+    id: str
+    content: str | list[Json]
+    error: bool = False
+    accepted: Any = UNSET
+    rejected: Any = UNSET
+    problems: str = ""
+
+
+class Spent(Fact):
+    tag = "spent"
+    model: str
+    usage: Spend
+
+
+class Waiting(Fact):
+    tag = "waiting"
+    model: str
+    why: str
+    seconds: float
+
+
+# Files.
+
+
+class Snapshot(Fact):
+    tag = "snapshot"
+    tree: str | None
+    git: dict[str, Version]
+    place: str = WORKSPACE
+
+
+class Saw(Fact):
+    """What a call looked at, beyond its arguments."""
+
+    tag = "saw"
+    paths: list[str] = []
+    globs: list[Search] = []
+    texts: list[str] = []
+    shell: bool = False
+    base: str | None = None
+    """The commits that the call's git revision stood for."""
+    put_back: list[str] = []
+
+
+class Seen(Fact):
+    """Files as they were found, with no call to blame."""
+
+    tag = "seen"
+    versions: dict[str, Version]
+    place: str = WORKSPACE
+
+
+class Wrote(Fact):
+    tag = "wrote"
+    calls: list[int]
+    changes: Changes
+    tool: bool = False
+    """Whether fanfold wrote them for the call, as against a process."""
+    place: str = WORKSPACE
+
+
+class WorktreeState(Fact, rename=None):
+    """`base` is the tree that the worktree began as, and `merged` what it held when it was last merged."""
+
+    tag = "worktree"
+    name: str
+    made_by: int
+    base: str
+    merged: str
+    links: list[str] = []
+    displaced: dict[str, list[list[Version]]] = {}
+    path: str | None = None
+    """Its folder, unless that has been removed."""
+    discarded: bool = False
+    lost_ignored: bool = False
+    """Whether it lacks files that git ignores, because its folder was removed with them."""
+
+
+FACTS: dict[str, type[Fact]] = {fact.tag: fact for fact in Fact.__subclasses__()}
+NOTES = (Log, Phase, Report, Dashboard, Verification)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import logging
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from fanfold.contract.diagnostics import Diagnostic
@@ -46,6 +49,17 @@ class ScriptFault(FanfoldError):
         self.column = column
 
 
+class Mismatch(FanfoldError):
+    """A replay has left its journal. That is no fault of the script's, so the run ends as `stopped`."""
+
+    CODE = "ReplayMismatch"
+
+    def __init__(self, message: str, line: int | None, column: int | None) -> None:
+        super().__init__(self.CODE, message)
+        self.line = line
+        self.column = column
+
+
 class Halt(Exception):
     """The run must wait. The script cannot catch this, and the run ends as `stopped`."""
 
@@ -53,3 +67,10 @@ class Halt(Exception):
         super().__init__(message)
         self.reason: StopReason = reason
         self.message = message
+
+
+def bug(cause: Exception, reassurance: str) -> FanfoldError:
+    """For an exception that fanfold did not foresee, and must not put down to the user or to their data."""
+    logging.getLogger("fanfold").debug("An unexpected failure", exc_info=cause)
+    where = "".join(f" at {Path(f.filename).name}:{f.lineno}" for f in traceback.extract_tb(cause.__traceback__)[-1:])
+    return FanfoldError("InternalError", f"fanfold has a bug: {cause!r}{where}. {reassurance}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fanfold.contract.diagnostics import Diagnostic
@@ -57,16 +57,6 @@ class Program:
     needs: Needs
     phases: list[str]
     agents: list[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "header": asdict(self.header), "needs": asdict(self.needs)}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Program:
-        header = dict(stored["header"])
-        if header["args"] is not None:
-            header["args"] = {name: Argument(**fields) for name, fields in header["args"].items()}
-        return cls(**{**stored, "header": Header(**header), "needs": Needs(**stored["needs"])})
 
 
 @dataclass(frozen=True)

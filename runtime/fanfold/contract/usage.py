@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Spend:
+class Spend(Struct, frozen=True, omit_defaults=True):
     """`cost` is in dollars, over the requests whose price is known; `unpriced` says that some request's was not."""
 
     input: int = 0
@@ -36,9 +34,6 @@ class Spend:
     @property
     def dollars(self) -> float | None:
         return None if self.unpriced else round(self.cost, 8)
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name in self.__slots__ if (value := getattr(self, name))}
 
 
 NOTHING = Spend()

@@ -6,23 +6,15 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable
 from typing import Any
 
 MAX_DEPTH = 100
 
 
-def _encoder(sort_keys: bool) -> Callable[[Any], str]:
-    """`json.dumps` builds its C encoder afresh for every value, which is most of the time that a small one takes."""
-    make, quote = vars(json.encoder)["c_make_encoder"], json.encoder.encode_basestring_ascii
-    pieces = make(None, json.JSONEncoder().default, quote, None, ":", ",", sort_keys, False, True)
-    return lambda value: "".join(pieces(value, 0))
-
-
-encode = _encoder(sort_keys=False)
+encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 """Compact JSON in ASCII, which carries lone surrogates and NUL whole."""
 
-_canonical = _encoder(sort_keys=True)
+_canonical = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=True).encode
 
 
 def digest(value: Any) -> str:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import mimetypes
 import re
 from collections import Counter
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
+from fanfold.calls.port import Handler, Instant, Serving
 from fanfold.contract.calls import Call
+from fanfold.contract.entries import Dashboard, Document
 from fanfold.contract.errors import CallFailed, ScriptFault
-from fanfold.contract.limits import size
+from fanfold.contract.kinds.of_artifacts import FILE, MARKDOWN, DocumentArgs, FileArgs, MarkdownArgs
+from fanfold.contract.limits import Limits, size
+from fanfold.contract.shapes import TEXT, TEXTS, Shape, optional, sift
 from fanfold.contract.values import encode, shorten, utf8
-from fanfold.engine.arguments import TEXT, TEXTS, Shape, optional, sift
-from fanfold.engine.job import Job
-from fanfold.workspace import files
+from fanfold.journal import Journal
+from fanfold.replay.past import PastRun
 
 _ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
@@ -49,35 +52,35 @@ _SPECS = {
 
 
 class Artifacts:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._limits = job.settings.limits
+    def __init__(self, journal: Journal, past: PastRun, limits: Limits) -> None:
+        self._journal = journal
+        self._limits = limits
         self._kinds: dict[str, str] = {}
-        self._dashboards: dict[str, dict[str, Any]] = {}
+        self._dashboards: dict[str, Dashboard] = {}
         self._primary: str | None = None
         self._versions: Counter[str] = Counter()
-        self._published: dict[int | None, dict[str, Any]] = {}
+        self._published: dict[int, dict[str, Any]] = {}
         self._fed: dict[str, tuple[int | None, int | None]] = {}
-        for entry in job.record.others:
-            if entry.type == "artifact":
-                self._add(entry.call, entry.data)
+        for n, document in past.documents.items():
+            self._add(n, document)
+        self.handlers: list[Handler] = [Instant(MARKDOWN, self._markdown), Instant(FILE, self._file)]
 
-    def declare(self, body: dict[str, Any]) -> dict[str, Any] | None:
+    def declare(self, body: dict[str, Any]) -> Dashboard | None:
         """A dashboard's event, or None if it says nothing new."""
         kind, name, given = str(body.get("kind")), body.get("id"), body.get("spec")
         try:
             if kind not in _SPECS or not isinstance(given, dict):
                 raise ValueError("its spec must be an object.")
-            declared = {"id": name, "kind": kind, **sift(given, _TITLES), "spec": sift(given, _SPECS[kind])}
-            declared["primary"] = given.get("primary") is True
-            self._admit(name, kind, declared["primary"])
+            titles = sift(given, _TITLES)
+            declared = Dashboard(str(name), kind, sift(given, _SPECS[kind]), given.get("primary") is True, **titles)
+            self._admit(name, kind, declared.primary)
         except (ValueError, CallFailed) as error:
             raise ScriptFault(
                 "ArtifactInvalid", f"The {kind} {shorten(encode(name), 80)} cannot be declared: {error}"
             ) from None
-        if self._dashboards.get(str(name)) == declared:
+        if self._dashboards.get(declared.id) == declared:
             return None
-        self._dashboards[str(name)] = declared
+        self._dashboards[declared.id] = declared
         self._register(declared)
         return declared
 
@@ -93,47 +96,64 @@ class Artifacts:
                     "ArtifactInvalid", f'A report went to "{name}", which is not a dashboard. {advice}', *position
                 )
 
-    def publish(self, call: Call, root: Path) -> dict[str, Any]:
-        if call.n not in self._published:  # It may have been stored just before a crash.
-            args, kind = call.args, call.kind.removeprefix("artifact.")
-            self._admit(args["id"], kind, args.get("primary", False))
-            if self._versions[args["id"]] >= self._limits.artifact_versions:
-                limit = f"{self._limits.artifact_versions} versions (artifact_versions)"
+    def _markdown(self, call: Call[MarkdownArgs], run: Serving) -> dict[str, Any]:
+        def content() -> bytes:
+            if len(data := utf8(call.args["content"])) > (cap := self._limits.artifact_markdown_bytes):
+                advice = "Shorten it, or write it to a file and use artifact.file."
                 raise CallFailed(
-                    "ArtifactCapExceeded", f'"{args["id"]}" already has {limit}. Use a dashboard for progress.'
+                    "ArtifactTooLarge", f"The markdown is over {size(cap)} (artifact_markdown_bytes). {advice}"
                 )
-            content = self._markdown(args["content"]) if kind == "markdown" else self._file(root, args["path"])
-            guessed = "text/markdown" if kind == "markdown" else mimetypes.guess_type(args["path"])[0]
-            document = {
-                **{key: value for key, value in args.items() if key != "content"},
-                "kind": kind,
-                "contentType": args.get("contentType") or guessed or "application/octet-stream",
-                "version": self._versions[args["id"]] + 1,
-                "bytes": len(content),
-                "blob": self._job.journal.put(content),
-            }
-            self._job.journal.append("artifact", document, call.n)
-            self._add(call.n, document)
-        return self._published[call.n]
+            return data
 
-    def _markdown(self, text: str) -> bytes:
-        if len(content := utf8(text)) > (cap := self._limits.artifact_markdown_bytes):
-            advice = "Shorten it, or write it to a file and use artifact.file."
-            raise CallFailed(
-                "ArtifactTooLarge", f"The markdown is over {size(cap)} (artifact_markdown_bytes). {advice}"
+        return self._publish(call.n, call.args, "markdown", "text/markdown", content)
+
+    def _file(self, call: Call[FileArgs], run: Serving) -> dict[str, Any]:
+        path = call.args["path"]
+
+        def content() -> bytes:
+            try:
+                return run.place.read(path, cap := self._limits.artifact_file_bytes)
+            except CallFailed as error:
+                if error.code != "WorldReadCapExceeded":
+                    raise
+                advice = "Compress it, or leave it in the workspace and report its path."
+                raise CallFailed(
+                    "ArtifactTooLarge", f"{path} is over {size(cap)} (artifact_file_bytes). {advice}"
+                ) from None
+
+        content_type = call.args.get("contentType") or mimetypes.guess_type(path)[0]
+        return self._publish(call.n, call.args, "file", content_type or "application/octet-stream", content, path)
+
+    def _publish(
+        self,
+        n: int,
+        args: DocumentArgs,
+        kind: str,
+        content_type: str,
+        content: Callable[[], bytes],
+        path: str | None = None,
+    ) -> dict[str, Any]:
+        if n not in self._published:  # It may have been stored just before a crash.
+            self._admit(name := args["id"], kind, primary := args.get("primary", False))
+            if self._versions[name] >= self._limits.artifact_versions:
+                limit = f"{self._limits.artifact_versions} versions (artifact_versions)"
+                raise CallFailed("ArtifactCapExceeded", f'"{name}" already has {limit}. Use a dashboard for progress.')
+            data = content()
+            document = Document(
+                id=name,
+                kind=kind,
+                version=self._versions[name] + 1,
+                content_type=content_type,
+                bytes=len(data),
+                blob=self._journal.put(data),
+                path=path,
+                title=args.get("title"),
+                description=args.get("description"),
+                primary=primary,
             )
-        return content
-
-    def _file(self, root: Path, path: str) -> bytes:
-        try:
-            return files.read_bytes(root, path, cap := self._limits.artifact_file_bytes)
-        except CallFailed as error:
-            if error.code != "WorldReadCapExceeded":
-                raise
-            advice = "Compress it, or leave it in the workspace and report its path."
-            raise CallFailed(
-                "ArtifactTooLarge", f"{path} is over {size(cap)} (artifact_file_bytes). {advice}"
-            ) from None
+            self._journal.append(document, n)
+            self._add(n, document)
+        return self._published[n]
 
     def _admit(self, given: Any, kind: str, primary: bool) -> None:
         name = _checked(given)
@@ -151,15 +171,15 @@ class Artifacts:
                 "ArtifactCapExceeded", f"The run already has {limit}. Combine some, or report to one table."
             )
 
-    def _register(self, artifact: dict[str, Any]) -> None:
-        self._kinds[artifact["id"]] = artifact["kind"]
-        if artifact.get("primary"):
-            self._primary = artifact["id"]
+    def _register(self, artifact: Dashboard | Document) -> None:
+        self._kinds[artifact.id] = artifact.kind
+        if artifact.primary:
+            self._primary = artifact.id
 
-    def _add(self, n: int | None, document: dict[str, Any]) -> None:
+    def _add(self, n: int, document: Document) -> None:
         self._register(document)
-        self._versions[document["id"]] = document["version"]
-        self._published[n] = {"id": document["id"], "version": document["version"]}
+        self._versions[document.id] = document.version
+        self._published[n] = {"id": document.id, "version": document.version}
 
 
 def _checked(name: Any) -> str:

@@ -2,37 +2,42 @@
 
 from __future__ import annotations
 
+from fanfold.contract.entries import Notice, Spent
 from fanfold.contract.errors import Halt
+from fanfold.contract.kinds.traits import Role
+from fanfold.contract.settings import Settings
 from fanfold.contract.usage import NOTHING, Spend, money
-from fanfold.engine.job import Job
+from fanfold.journal import Journal
+from fanfold.replay.past import PastRun
 
 
 class Budget:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        calls = job.record.calls
-        self._spent = sum((recorded.spend for recorded in calls.values()), NOTHING)
-        self._by_call = {n: recorded.spend for n, recorded in calls.items() if recorded.spend is not NOTHING}
-        self._asks = {n for n, recorded in calls.items() if recorded.began and recorded.call.kind == "ask"}
+    def __init__(self, journal: Journal, past: PastRun, settings: Settings) -> None:
+        self._journal = journal
+        self._settings = settings
+        calls = past.calls
+        self._spent = sum((made.spend for made in calls.values()), NOTHING)
+        self._by_call = {n: made.spend for n, made in calls.items() if made.spend is not NOTHING}
+        self._asks = {n for n, made in calls.items() if made.began and made.call.kind.role is Role.ASKS}
         self._pretended = 0
         self._unpriced: set[str] = set()
 
     def admit(self, n: int) -> None:
         """Counts an ask that is about to begin."""
-        if n not in self._asks and len(self._asks) >= (cap := self._job.settings.max_asks):
+        if n not in self._asks and len(self._asks) >= (cap := self._settings.max_asks):
             raise _spent(f"made its {cap:,} live asks", "--max-asks")
         self._asks.add(n)
 
     def pretend(self) -> None:
         """Counts an ask or a command of a dry run."""
         self._pretended += 1
-        if self._pretended > (cap := self._job.settings.limits.dry_run_calls):
+        if self._pretended > (cap := self._settings.limits.dry_run_calls):
             advice = "A loop may be waiting for an answer that made-up values never give."
             raise Halt("budget", f"The dry run has made {cap:,} asks and commands (dry_run_calls). {advice}")
 
     def check(self) -> None:
         """Called before each model request."""
-        settings, spent = self._job.settings, self._spent
+        settings, spent = self._settings, self._spent
         if settings.max_tokens is not None and spent.tokens >= settings.max_tokens:
             raise _spent(f"used {spent.tokens:,} of its {settings.max_tokens:,} tokens", "--max-tokens")
         if spent.cost >= settings.max_cost_usd:
@@ -44,12 +49,12 @@ class Budget:
     def spend(self, n: int, model: str, used: Spend) -> None:
         self._spent += used
         self._by_call[n] = self.spent_by(n) + used
-        self._job.journal.append("spent", {"model": model, "usage": used.to_json()}, n)
+        self._journal.append(Spent(model, used), n)
         if used.unpriced and model not in self._unpriced:
             self._unpriced.add(model)
             advice = "Add it under [prices] in your config.toml, or bound the run with --max-tokens."
             message = f"The price of {model} is unknown, so the dollar budget does not cover it. {advice}"
-            self._job.journal.append("notice", {"message": message})
+            self._journal.append(Notice(message))
 
 
 def _spent(what: str, flag: str) -> Halt:

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import anyio
 from anyio.abc import TaskGroup
 
-from fanfold.contract.calls import Call, Outcome, failed
+from fanfold.contract.calls import Call
+from fanfold.contract.entries import Outcome
 from fanfold.contract.errors import CallFailed, Halt, ScriptFault
+from fanfold.contract.kinds.traits import Role, Rule
 from fanfold.contract.limits import MIB
-from fanfold.engine.artifacts import Artifacts
-from fanfold.engine.handlers import Handlers
-from fanfold.engine.job import Job
-from fanfold.engine.places import Places
+from fanfold.engine.endings import Halting
 from fanfold.engine.questions import Questions
-from fanfold.engine.worktrees import Worktrees
+from fanfold.engine.routing import Router
+from fanfold.journal import Journal
 
 _READ_AT_ONCE_BYTES = 8 * MIB
-_CANCELLED = failed(CallFailed("Cancelled", "The script cancelled this agent."))
+
+Settled: TypeAlias = tuple[Call[Any], Outcome]
 
 
 class Dispatch:
@@ -27,33 +29,32 @@ class Dispatch:
 
     def __init__(
         self,
-        job: Job,
-        places: Places,
-        worktrees: Worktrees,
-        artifacts: Artifacts,
+        journal: Journal,
+        router: Router,
+        questions: Questions,
+        halting: Halting,
         wake: Callable[[], None],
         abort: Callable[[Exception], None],
     ) -> None:
-        self._job = job
+        self._journal = journal
+        self._router = router
+        self._questions = questions
+        self._halting = halting
         self._wake = wake
         self._abort = abort
-        self.questions = Questions(job, wake)
-        self.handlers = Handlers(job, places, worktrees, artifacts, self.questions, self._check_halt)
-        self.ready: deque[tuple[Call, Outcome]] = deque()
-        self.halt: Halt | None = None
-        self._instant: deque[Call] = deque()
-        self._unstarted: list[Call] = []
-        self._in_flight: dict[int, tuple[Call, anyio.CancelScope]] = {}
-        self._queues: dict[int, deque[Call]] = {}
+        self.ready: deque[Settled] = deque()
+        self._instant: deque[Call[Any]] = deque()
+        self._unstarted: list[Call[Any]] = []
+        self._in_flight: dict[int, tuple[Call[Any], anyio.CancelScope]] = {}
+        self._queues: dict[int | None, deque[Call[Any]]] = {}
         """By agent: its live asks that have no outcome, in order."""
         self._winding_down: set[int] = set()
 
-    def add(self, call: Call) -> None:
-        if self.handlers.is_instant(call):
+    def add(self, call: Call[Any]) -> None:
+        if self._router.is_instant(call):
             return self._instant.append(call)
-        if call.kind == "ask":
-            self.handlers.asks.expect(call)
-            queue = self._queues.setdefault(call.args["agent"]["index"], deque())
+        if call.kind.role is Role.ASKS:
+            queue = self._queues.setdefault(call.ties.agent, deque())
             queue.append(call)
             if len(queue) > 1:
                 return None
@@ -65,18 +66,18 @@ class Dispatch:
 
     @property
     def has_unserved(self) -> bool:
-        return bool(self._instant or (self._unstarted and not self.halt and not self._winding_down))
+        return bool(self._instant or (self._unstarted and not self._halting.cause and not self._winding_down))
 
     @property
     def busy(self) -> bool:
         """Whether anything in flight can go on without an answer."""
-        return len(self._in_flight) > len(self.questions.waiting)
+        return len(self._in_flight) > len(self._questions.waiting)
 
     def start(self, tasks: TaskGroup, most: int) -> None:
         """Starts the calls that wait, and serves up to `most` instant ones."""
         # Nothing starts until a cancelled agent's shell has ended, so that the two never overlap.
-        if self._unstarted and not self.halt and not self._winding_down:
-            self._job.journal.commit()
+        if self._unstarted and not self._halting.cause and not self._winding_down:
+            self._journal.commit()
             for call in self._unstarted:
                 self._in_flight[call.n] = call, (scope := anyio.CancelScope())
                 tasks.start_soon(self._serve, call, scope)
@@ -84,37 +85,37 @@ class Dispatch:
         room = 0 if self.ready else _READ_AT_ONCE_BYTES
         while self._instant and len(self.ready) < most and room > 0:
             self._serve_at_once(self._instant.popleft())
-            if isinstance(value := self.ready[-1][1].get("value"), str):
+            if isinstance(value := self.ready[-1][1].value, str):
                 room -= len(value)
-        self.handlers.note_reads()
+        self._router.after_batch()
 
     @property
-    def next_artifact(self) -> Call | None:
-        return next((call for call in self._instant if call.kind.startswith("artifact.")), None)
+    def next_artifact(self) -> Call[Any] | None:
+        return next((call for call in self._instant if _is_artifact(call)), None)
 
-    def serve_through(self, last: Call) -> list[tuple[Call, Outcome]]:
+    def serve_through(self, last: Call[Any]) -> list[Settled]:
         """Serves an instant call out of turn, and gives its outcome. An artifact's versions stay in order."""
-        is_artifact, due = last.kind.startswith("artifact."), []
+        is_artifact, due = _is_artifact(last), []
         for call in self._instant:
             if call.n > last.n:
                 return []
-            if call is last or (is_artifact and call.kind.startswith("artifact.")):
+            if call is last or (is_artifact and _is_artifact(call)):
                 due.append(call)
             if call is last:
                 for taken in due:
                     self._instant.remove(taken)
                     self._serve_at_once(taken)
-                self.handlers.note_reads()
+                self._router.after_batch()
                 return [self.ready.pop() for _ in due][::-1]
         return []
 
     def publish_rest(self) -> None:
         """At the end of a run: artifacts that the script did not wait for are still kept."""
         while self._instant:
-            if (call := self._instant.popleft()).kind.startswith("artifact."):
+            if _is_artifact(call := self._instant.popleft()):
                 self._serve_at_once(call)
 
-    def cancel(self, agent: object) -> list[Call]:
+    def cancel(self, agent: object) -> list[Call[Any]]:
         """Ends an agent's live asks, and returns them."""
         if not isinstance(agent, int) or not (queue := self._queues.get(agent)):
             return []
@@ -125,26 +126,26 @@ class Dispatch:
                 self._winding_down.add(call.n)
                 self._in_flight[call.n][1].cancel()
             else:
-                self.ready.append((call, _CANCELLED))
+                self.ready.append((call, _cancelled()))
         self._unstarted = [call for call in self._unstarted if call is not cancelled[0]]
         return cancelled
 
-    def _serve_at_once(self, call: Call) -> None:
+    def _serve_at_once(self, call: Call[Any]) -> None:
         try:
-            self.ready.append((call, {"value": self.handlers.at_once(call)}))
+            self.ready.append((call, Outcome.done(self._router.at_once(call))))
         except CallFailed as error:
-            self.ready.append((call, failed(error)))
+            self.ready.append((call, Outcome.failed(error)))
         except ScriptFault as fault:
             fault.line, fault.column = call.line, call.column
             raise
 
-    async def _serve(self, call: Call, scope: anyio.CancelScope) -> None:
+    async def _serve(self, call: Call[Any], scope: anyio.CancelScope) -> None:
         outcome = None
         try:
             with scope:
-                outcome = {"value": await self.handlers.serve(call)}
+                outcome = Outcome.done(await self._router.serve(call))
         except CallFailed as error:
-            outcome = failed(error)
+            outcome = Outcome.failed(error)
         except Halt as halt:
             self._begin_halt(halt)
         except Exception as error:
@@ -154,13 +155,13 @@ class Dispatch:
             self._wake()
         if call.n in self._winding_down:
             self._winding_down.discard(call.n)
-            self.ready.append((call, outcome or _CANCELLED))
+            self.ready.append((call, outcome or _cancelled()))
         elif outcome:
             self.ready.append((call, outcome))
-            if call.kind == "ask":
-                self._advance(call.args["agent"]["index"])
+            if call.kind.role is Role.ASKS:
+                self._advance(call.ties.agent)
 
-    def _advance(self, agent: int) -> None:
+    def _advance(self, agent: int | None) -> None:
         queue = self._queues[agent]
         queue.popleft()
         if queue:
@@ -169,12 +170,16 @@ class Dispatch:
             del self._queues[agent]
 
     def _begin_halt(self, halt: Halt) -> None:
-        if self.halt is None:
-            self.halt = halt
+        if self._halting.cause is None:
+            self._halting.cause = halt
             for call, scope in self._in_flight.values():
-                if call.kind == "sleep":  # It may be the timeout of a call that is now held back.
+                if call.kind.reuse is Rule.TIMER:  # It may be the timeout of a call that is now held back.
                     scope.cancel()
 
-    def _check_halt(self) -> None:
-        if self.halt:
-            raise Halt(self.halt.reason, self.halt.message)
+
+def _is_artifact(call: Call[Any]) -> bool:
+    return call.kind.reuse is Rule.AFRESH
+
+
+def _cancelled() -> Outcome:
+    return Outcome.failed(CallFailed("Cancelled", "The script cancelled this agent."))

@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec import to_builtins
+from msgspec.structs import replace
 
 from fanfold.compiler import locate
-from fanfold.contract.calls import WORKSPACE, Call, Outcome
+from fanfold.contract.calls import WORKSPACE, Call
+from fanfold.contract.entries import Answer, Ended, Outcome, Saw, Stop
 from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
-from fanfold.contract.limits import MIB, size
-from fanfold.contract.values import encode, json_size, plural, shorten
-from fanfold.engine import endings, reads
-from fanfold.engine.artifacts import Artifacts
-from fanfold.engine.dispatch import Dispatch
-from fanfold.engine.intake import Intake
+from fanfold.contract.limits import size
+from fanfold.contract.values import json_size, plural, shorten
+from fanfold.engine import endings, mismatches
+from fanfold.engine.dispatch import Settled
 from fanfold.engine.job import Job
-from fanfold.engine.places import Places
-from fanfold.engine.reuse import Reuse
-from fanfold.engine.worktrees import Worktrees
+from fanfold.engine.parts import Parts
 from fanfold.sandbox import Message, Sandbox
 
 _BATCH = 500
-_BATCH_BYTES = MIB  # A batch waits in the sandbox's memory.
 _POLL_SECONDS = 0.1
 
 
@@ -34,25 +31,27 @@ class Driver:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._journal = job.journal
-        self._places = Places(job)
-        self._artifacts = Artifacts(job)
-        self._intake = Intake(job, self._artifacts)
-        self._worktrees = Worktrees(job, self._places, lambda *place: self._reuse.survey(*place))
-        self._reuse: Reuse = Reuse(job, self._places, self._worktrees)
-        self._dispatch = Dispatch(job, self._places, self._worktrees, self._artifacts, self._wake, self.end)
+        self._parts = parts = Parts(job, self._wake, self.end)
+        self._places, self._intake, self._reuse, self._dispatch = (
+            parts.places,
+            parts.intake,
+            parts.reuse,
+            parts.dispatch,
+        )
         self._scope = anyio.CancelScope()
         self._woken: anyio.Event | None = None
         self._cause: Exception | None = None
-        self._cursor = job.record.cursor
+        self._cursor = job.past.cursor
         self._uses_files = False
-        self._with_base: list[Call] = []
+        self._bases: dict[str, list[int]] = {}
+        """By git revision: the calls that name it."""
 
     def end(self, cause: Exception) -> None:
         """Ends the run now, cancelling what is in flight. The first cause stands."""
         self._cause = self._cause or cause
         self._scope.cancel()
 
-    async def run(self) -> dict[str, Any]:
+    async def run(self) -> Ended:
         """Drives the run to its end, and returns how it ended, even if that could not be stored."""
         try:
             with self._scope:
@@ -68,69 +67,90 @@ class Driver:
                         self.end(cause)
         finally:
             with anyio.CancelScope(shield=True):
-                await self._dispatch.handlers.aclose()
+                await self._parts.table.aclose()
                 cause_of_end = self._cause or Halt("interrupted", "The process that ran it was stopped.")
-                await self._worktrees.close(resumable=not isinstance(cause_of_end, endings.Ended | ScriptFault))
+                resumable = not isinstance(cause_of_end, endings.Finished | ScriptFault)
+                await self._parts.worktrees.close(keep_work=self._job.mode == "live", resumable=resumable)
                 await self._places.aclose()
-                if self._job.ownership:  # The run may have moved them itself.
-                    await reads.note_bases(self._with_base, self._job.workspace, self._journal)
+                if self._job.ownership:
+                    await self._note_bases()
                 ending = self._conclude(cause_of_end)
         return ending
 
-    def _conclude(self, cause: Exception) -> dict[str, Any]:
+    async def _note_bases(self) -> None:
+        """The run may have moved them itself, which an amend must not take for a change."""
+        for base, calls in self._bases.items():
+            if commits := await self._places[WORKSPACE].revision(base):
+                for n in calls:
+                    self._journal.append(Saw(base=commits), n)
+
+    def _conclude(self, cause: Exception) -> Ended:
         ending = endings.describe(cause)
-        if self._job.mode == "plan" and ending["status"] == "errored":
-            ending["status"] = "planned"  # The amend would fail, but the plan has not.
+        if self._job.mode == "plan" and ending.status == "errored":
+            ending.status = "planned"  # The amend would fail, but the plan has not.
         try:
             if self._job.mode != "plan":
                 with suppress(ScriptFault):
                     self._dispatch.publish_rest()
             self._store(list(self._dispatch.ready))  # Paid for, although the script will not see them now.
-            if ending["status"] == "completed":
-                self._reuse.mark_leftovers()
-            self._journal.record("ended", ending)
+            if ending.status == "completed":
+                self._reuse.mark_outdated()
+            self._journal.store(ending)
         except FanfoldError as error:
             return endings.describe(error)
         return ending
 
     async def _drive(self, tasks: TaskGroup) -> None:
-        job, header = self._job, self._job.record.header
-        if job.history.sources or job.record.files[WORKSPACE].snapshot:
-            await self._places.open(WORKSPACE, job.workspace)
-            await self._reuse.survey(WORKSPACE)
-            await self._worktrees.take_up()
-        identity = {"id": job.id, "chainId": header["chainId"]}
-        if header["amendedFrom"]:
-            identity["resumedFrom"] = header["amendedFrom"]
-        context = {"args": header["args"], "run": identity, "epoch": header["epoch"], "seed": header["seed"]}
-        await self._sandbox.start(job.program.code, context | {"dryRun": header["dryRun"]})
-        await self._listen([None])
-        await self._deliver(
-            [
-                (past.call, encode({**past.outcome, "at": past.at, "reused": bool(past.origin)}))
-                for past in job.record.settled
-                if past.outcome
-            ]
-        )
+        job = self._job
+        if job.history.sources or job.past.files[WORKSPACE].snapshot:
+            workspace = await self._places.open(WORKSPACE, job.workspace)
+            await self._parts.surveys.survey(WORKSPACE, workspace, lambda _: workspace)
+            await self._parts.worktrees.take_up()
+        try:
+            await self._replay()
+        except endings.Finished:
+            self._require_made(len(job.past.calls), "It returned first.")
+            raise
+        except ScriptFault as fault:
+            self._require_made(
+                len(job.past.calls), f"It failed first, with {fault.code}: {shorten(fault.message, 500)}"
+            )
+            raise
+        self._require_made(len(job.past.calls))
         while True:
             await self._deliver(self._store(await self._next_outcomes(tasks)))
 
-    async def _next_outcomes(self, tasks: TaskGroup) -> list[tuple[Call, Outcome]]:
+    async def _replay(self) -> None:
+        """Starts the script, and brings it to where the journal leaves off."""
+        job, header = self._job, self._job.past.header
+        identity = {"id": header.run_id, "chainId": header.chain_id}
+        if header.amended_from:
+            identity["resumedFrom"] = header.amended_from
+        context = {"args": header.args, "run": identity, "epoch": header.epoch, "seed": header.seed}
+        await self._sandbox.start(job.prelude, job.program.code, context | {"dryRun": header.dry_run})
+        await self._listen([None])
+        await self._deliver([(past.call, past.outcome) for past in job.past.settled if past.outcome])
+
+    def _require_made(self, n: int, instead: str = "It was waiting for something else.") -> None:
+        if self._intake.made < n:
+            raise mismatches.unmade(self._job.past.calls[self._intake.made + 1].call, instead)
+
+    async def _next_outcomes(self, tasks: TaskGroup) -> list[Settled]:
         """Reused outcomes come first, and no live call starts while there are any: the script may not need it."""
         dispatch = self._dispatch
         while self._reuse.pending:
             if turn := self._reuse.release_instant():
                 if served := dispatch.serve_through(turn[0]):
-                    return [(call, {**outcome, "at": turn[1]}) for call, outcome in served]
-            elif dispatch.has_slow_calls and (sleep := self._reuse.release_sleep()):
-                dispatch.add(sleep)
+                    return [(call, replace(outcome, at=turn[1])) for call, outcome in served]
+            elif dispatch.has_slow_calls and (released := self._reuse.release_beside_live_call()):
+                dispatch.add(released)
             else:
                 return await self._reuse.next_outcomes(_BATCH)
         if self._job.mode == "plan":
             # A plan's artifacts go nowhere, and left unanswered they would hide all that follows.
             if (artifact := dispatch.next_artifact) and (served := dispatch.serve_through(artifact)):
                 return served
-            raise endings.Ended("planned")
+            raise endings.Finished(Ended("planned"))
         if self._uses_files and WORKSPACE not in self._places:
             await self._places.open(WORKSPACE, self._job.workspace)
         while True:
@@ -147,49 +167,47 @@ class Driver:
                 await self._woken.wait()
 
     async def _check_stuck(self) -> None:
-        dispatch = self._dispatch
-        if dispatch.halt:
-            raise dispatch.halt
-        if not dispatch.questions.waiting:
-            await self._sandbox.deliver(["null"])
+        questions = self._parts.questions
+        self._parts.halting.check()
+        if not questions.waiting:
+            await self._sandbox.nudge()
             await self._listen([None])
         self.read_requests()
-        if not self._job.attended and not dispatch.busy:
-            count = plural(len(dispatch.questions.waiting), "question")
+        if not self._job.attended and not self._dispatch.busy:
+            count = plural(len(questions.waiting), "question")
             raise Halt("needs-answer", f"The run has {count} for you. Answer, then resume it.")
 
-    def _store(self, outcomes: list[tuple[Call, Outcome]]) -> list[tuple[Call, str]]:
-        now = int(time.time() * 1000)
-        stored = [(call, self._journal.append("outcome", {"at": now, **outcome}, call.n)) for call, outcome in outcomes]
+    def _store(self, outcomes: list[Settled]) -> list[Settled]:
+        for call, outcome in outcomes:
+            self._journal.append(outcome, call.n)
         self._journal.commit()
-        return stored
+        return outcomes
 
-    async def _deliver(self, outcomes: Sequence[tuple[Call, str]]) -> None:
-        calls: list[Call | None] = []
-        lines, length = [], 0
-        for index, (call, text) in enumerate(outcomes, 1):
-            calls.append(call)
-            lines.append(f'{{"n":{call.n},{text[1:]}')
-            length += len(text)
-            if index == len(outcomes) or length > _BATCH_BYTES:
-                await self._sandbox.deliver(lines)
-                await self._listen(calls)
-                calls, lines, length = [], [], 0
+    async def _deliver(self, outcomes: Sequence[Settled]) -> None:
+        unsent, sent = (_for_script(call.n, outcome) for call, outcome in outcomes), 0
+        while sent < len(outcomes):
+            count = await self._sandbox.deliver(unsent)
+            await self._listen([call for call, _ in outcomes[sent : sent + count]])
+            sent += count
 
-    async def _listen(self, delivered: Sequence[Call | None]) -> None:
+    async def _listen(self, delivered: Sequence[Call[Any] | None]) -> None:
         """Takes what the script says until it has come to rest after each of these."""
         rests = 0
-        if delivered[0]:
-            self._reuse.received(delivered[0])
+        self._receive(delivered[0])
         while True:
             for message in await self._sandbox.receive():
                 if message:
                     self._hear(message)
                 elif (rests := rests + 1) == len(delivered):
                     return
-                elif call := delivered[rests]:
-                    self._reuse.received(call)
+                else:
+                    self._receive(delivered[rests])
             self._journal.commit()
+
+    def _receive(self, call: Call[Any] | None) -> None:
+        if call:
+            self._require_made(call.n)
+            self._reuse.received(call)
 
     def _hear(self, message: Message) -> None:
         try:
@@ -212,21 +230,20 @@ class Driver:
                 fault.line, fault.column = self._intake.position(message.site)
             raise
 
-    def _take(self, call: Call) -> None:
-        self._uses_files |= call.kind not in ("sleep", "artifact.markdown")
-        self._dispatch.handlers.verifying.hear(call)
-        if recorded := self._job.record.calls.get(call.n):
-            if recorded.call.key != call.key:
-                raise ScriptFault("ReplayMismatch", _mismatch(recorded.call, call))
-            if not self._reuse.restore(recorded):
-                self._dispatch.add(recorded.call)
+    def _take(self, call: Call[Any]) -> None:
+        self._uses_files |= call.kind.uses_files
+        self._parts.verifying.hear(call)
+        if past := self._job.past.calls.get(call.n):
+            if past.call.key != call.key:
+                raise mismatches.differs(past.call, call)
+            call, taken = past.call, self._reuse.take_again(past)
         else:
-            decision = self._reuse.decide(call)
-            self._journal.append("call", call.to_json() | decision, call.n)
-            if "reuse" not in decision:
-                self._dispatch.add(call)
-        if "base" in call.args:
-            self._with_base.append(call)
+            taken = self._reuse.take_new(call)
+        if not taken:
+            self._parts.lineage.expect(call)
+            self._dispatch.add(call)
+        if base := call.sight.base:
+            self._bases.setdefault(base, []).append(call.n)
 
     def _return(self, result: Any) -> NoReturn:
         limit = "snippet_result_bytes" if self._job.mode == "snippet" else "result_bytes"
@@ -235,8 +252,8 @@ class Driver:
             raise ScriptFault(
                 "WorldReadCapExceeded", f"The return value is {size(length)}, over {size(cap)} ({limit}). {advice}"
             )
-        self._artifacts.check_all_declared()
-        raise endings.Ended("planned") if self._job.mode == "plan" else endings.Ended("completed", result)
+        self._parts.artifacts.check_all_declared()
+        raise endings.Finished(Ended("planned") if self._job.mode == "plan" else Ended("completed", result))
 
     def _throw(self, thrown: dict[str, Any]) -> NoReturn:
         text = shorten(str(thrown.get("message")), 20_000)
@@ -261,12 +278,19 @@ class Driver:
     def read_requests(self) -> None:
         """Acts on the answers and the requests to stop that others have added to the journal."""
         if self._journal.written_by_others():
-            for entry in list(self._journal.read(self._cursor, only=("answer", "stop"))):
+            for entry in list(self._journal.read(self._cursor, only=(Answer, Stop))):
                 self._cursor = entry.seq
-                if entry.type == "answer":
-                    self._dispatch.questions.answered(entry.data)
-                else:
-                    self.end(Halt(entry.data["reason"], entry.data["message"]))
+                match entry.fact:
+                    case Answer() as answer:
+                        self._parts.questions.answered(answer)
+                    case Stop() as stop:
+                        self.end(Halt(stop.reason, stop.message))
+
+
+def _for_script(n: int, outcome: Outcome) -> dict[str, Any]:
+    """An outcome as the prelude takes it. Stored preludes read these fields, so none can ever change."""
+    result = {"error": to_builtins(outcome.error)} if outcome.error else {"value": outcome.value}
+    return {"n": n, "at": outcome.at, "reused": outcome.reused is not None, **result}
 
 
 def _deadlock(channels: Any) -> str:
@@ -278,11 +302,4 @@ def _deadlock(channels: Any) -> str:
     return (
         f"Every branch is waiting, and nothing will send to or close these channels: {names}. Close each when its "
         "senders are done."
-    )
-
-
-def _mismatch(recorded: Call, made: Call) -> str:
-    old, new = (f"{call.kind} {shorten(encode(call.args), 500)}" for call in (recorded, made))
-    return (
-        f"On replay, call {made.n} differs from the journal. Amend the run to keep its finished work.\n- {old}\n+ {new}"
     )

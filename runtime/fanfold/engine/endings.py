@@ -1,49 +1,47 @@
-"""How a run ends, as the data of its `ended` event."""
+"""How a run comes to its end, and the event that says so."""
 
 from __future__ import annotations
 
-import logging
-import traceback
-from pathlib import Path
-from typing import Any
-
-from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
+from fanfold.contract.entries import Ended, Fault
+from fanfold.contract.errors import FanfoldError, Halt, Mismatch, ScriptFault, bug
 
 
-class Ended(Exception):
+class Finished(Exception):
     """The script has returned, or a plan has gone as far as it can."""
 
-    def __init__(self, status: str, result: Any = None) -> None:
-        super().__init__(status)
-        self.status = status
-        self.result = result
+    def __init__(self, ending: Ended) -> None:
+        super().__init__(ending.status)
+        self.ending = ending
 
 
-def describe(cause: Exception) -> dict[str, Any]:
+class Halting:
+    """Once a call has met a Halt, no other may begin. Those that have begun are let finish."""
+
+    def __init__(self) -> None:
+        self.cause: Halt | None = None
+
+    def check(self) -> None:
+        if self.cause:
+            raise Halt(self.cause.reason, self.cause.message)
+
+
+def describe(cause: Exception) -> Ended:
     while isinstance(cause, ExceptionGroup):
         cause = cause.exceptions[0]
     match cause:
-        case Ended():
-            return {"status": cause.status, "result": cause.result}
+        case Finished():
+            return cause.ending
         case ScriptFault():
-            error = {"code": cause.code, "message": cause.message, "line": cause.line, "column": cause.column}
-            return {"status": "errored", "error": error}
+            return Ended("errored", error=Fault(cause.code, cause.message, cause.line, cause.column))
         case Halt():
-            return {"status": "stopped", "stopReason": cause.reason, "message": cause.message}
+            return Ended("stopped", stop_reason=cause.reason, message=cause.message)
+        case Mismatch():
+            fault = Fault(cause.code, cause.message, cause.line, cause.column)
         case FanfoldError():
-            code, message = cause.code, cause.message
+            fault = Fault(cause.code, cause.message)
         case OSError():
-            code, message = "SystemError", f"{cause}. Put that right, then resume the run."
+            fault = Fault("SystemError", f"{cause}. Put that right, then resume the run.")
         case _:
-            logging.getLogger("fanfold").debug("A run failed unexpectedly", exc_info=cause)
-            where = "".join(
-                f" at {Path(f.filename).name}:{f.lineno}" for f in traceback.extract_tb(cause.__traceback__)[-1:]
-            )
-            code, message = "InternalError", f"fanfold has a bug: {cause!r}{where}. Finished work is kept."
+            return describe(bug(cause, "Finished work is kept."))
     # The script is not at fault, so the run stays resumable.
-    return {
-        "status": "stopped",
-        "stopReason": "interrupted",
-        "message": message,
-        "error": {"code": code, "message": message},
-    }
+    return Ended("stopped", error=fault, stop_reason="interrupted", message=fault.message)

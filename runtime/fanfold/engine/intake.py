@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from fanfold.contract.calls import WORKSPACE, Call
-from fanfold.contract.entries import EntryType
+import msgspec
+
+from fanfold.contract.calls import WORKSPACE, Call, invalid
+from fanfold.contract.entries import Fact, Log, Phase, Report, Verification
 from fanfold.contract.errors import ScriptFault
-from fanfold.contract.limits import size
-from fanfold.contract.program import TOOL_LEVELS
+from fanfold.contract.kinds import KINDS
+from fanfold.contract.kinds.of_work import PERSONA, tools_need
+from fanfold.contract.kinds.traits import Need, Role
+from fanfold.contract.limits import Limits, size
+from fanfold.contract.program import Program
+from fanfold.contract.shapes import sift
 from fanfold.contract.values import digest, encode, json_size, shorten
-from fanfold.engine import arguments
 from fanfold.engine.artifacts import Artifacts
-from fanfold.engine.job import Job
+from fanfold.journal import Journal
+from fanfold.replay.past import PastRun
 from fanfold.sandbox import Message, malformed
 
 _TITLE = 2000
-_UNMATCHED = ("timeoutMs", "custom")
-_NAME_FIELDS = ("id", "path", "question", "pattern", "base", "name", "filter")
 
 
 @dataclass
@@ -32,63 +35,74 @@ class _Agent:
 
 
 class Intake:
-    def __init__(self, job: Job, artifacts: Artifacts) -> None:
-        self._job = job
-        self._limits = job.settings.limits
+    def __init__(
+        self, journal: Journal, past: PastRun, program: Program, artifacts: Artifacts, limits: Limits, *, snippet: bool
+    ) -> None:
+        self._journal = journal
+        self._past = past
+        self._program = program
         self._artifacts = artifacts
+        self._limits = limits
+        self._snippet = snippet
         self._agents: list[_Agent] = []
         self._names: set[str] = set()
         self._keys: Counter[str] = Counter()
-        self._calls = self._notes = self._counted = self._reports = self._reported_bytes = self._noted_bytes = 0
+        self.made = 0
+        """How many calls the script has made."""
+        self._notes = self._counted = self._reports = self._reported_bytes = self._noted_bytes = 0
 
     def position(self, site: int | None) -> tuple[int | None, int | None]:
         line, column, _ = self._site(site)
         return line, column
 
     def _site(self, site: int | None) -> list[Any]:
-        sites = self._job.program.sites
+        sites = self._program.sites
         return sites[site] if site is not None and 0 <= site < len(sites) else [None, None, None]
 
-    def call(self, message: Message) -> Call:
-        """A call whose arguments do not fit comes back with just `invalid` in its `args`."""
-        kind = message.kind
-        if kind not in arguments.CALLS:
+    def call(self, message: Message) -> Call[Any]:
+        """A call whose arguments do not fit comes back with a `problem`, and can only fail."""
+        if (kind := KINDS.get(message.kind)) is None:
             raise malformed()
         self._count()
-        self._calls += 1
         line, column, schema = self._site(message.site)
-        if (phase := message.phase) and len(phase) > _TITLE:  # Every call of a phase repeats its title.
-            phase = shorten(phase, _TITLE)
-        call = Call(self._calls, kind, "", {}, "", phase=phase, line=line, column=column)
+        phase = shorten(message.phase, _TITLE) if message.phase else None  # Every call of a phase repeats its title.
+        call = Call(self.made + 1, kind, "", {}, "", phase=phase, line=line, column=column)
         try:
-            call.args = args = arguments.sift(message.body, arguments.CALLS[kind])
+            call.args = sift(message.body, kind.shapes)
         except ValueError as error:
-            call.args = {"invalid": f"{kind}: {error}"}
-            call.key = digest([kind, call.args])
+            call.kind, call.args = invalid(kind.name, str(error))
+            call.key = digest([kind.name, call.args])
         else:
-            self._check_allowed(call)
-            if kind in ("ask", "askUser") and schema is not None:
-                args["schema"] = self._job.program.schemas[schema]
-            call.place = args.pop("worktree", WORKSPACE)
-            if kind == "ask":
-                self._add_to_agent(call, self._agent(message))
-            elif kind in ("verify.account", "verify.sequel", "verify.clock"):  # Each is about its agent's latest ask.
-                agent = self._agent(message)
-                call.name, call.place, call.key = agent.persona["name"], agent.place, digest([kind, agent.key, args])
-                args["of"] = agent.persona["index"]
-            else:
-                call.name = _name(call)
-                matched = (
-                    {"once": args["once"]} if "once" in args else {k: v for k, v in args.items() if k not in _UNMATCHED}
+            if self._snippet and not kind.in_snippet:
+                raise ScriptFault(
+                    "ScriptError", "A snippet has no agents, questions or artifacts. Run it as a workflow."
                 )
-                call.key = digest([kind, call.place, matched])
+            if kind.typed and schema is not None:
+                call.args["schema"] = self._program.schemas[schema]
+            if kind.role is Role.NONE:
+                self._identify(call)
+            else:
+                self._identify_by_agent(call, self._agent(message))
+            self._require(kind.needs(call.args))
+        self.made += 1
         call.nth = self._keys[call.key] = self._keys[call.key] + 1
         return call
 
-    def _add_to_agent(self, call: Call, agent: _Agent) -> None:
-        call.key = agent.key = digest([agent.key, call.args["text"], call.args.get("schema")])
-        call.args["agent"], call.place = agent.persona, agent.place
-        call.name = agent.persona["name"] or f"(agent {agent.persona['index'] + 1})"
+    def _identify(self, call: Call[Any]) -> None:
+        kind, call.place = call.kind, call.args.pop("worktree", WORKSPACE)
+        label = kind.label(call.args)
+        call.name = shorten((call.place or kind.name) if label is None else label, _TITLE)
+        call.key = digest([kind.name, call.place, kind.matches_on(call.args)])
+
+    def _identify_by_agent(self, call: Call[Any], agent: _Agent) -> None:
+        kind, call.place = call.kind, agent.place
+        if kind.role is Role.ASKS:
+            call.args["agent"] = agent.persona
+            call.key = agent.key = digest([agent.key, *kind.matches_on(call.args)])
+        else:
+            call.args["of"] = agent.persona["index"]
+            call.key = digest([kind.name, agent.key, kind.matches_on(call.args)])
+        call.name = kind.label(call.args) or agent.persona["name"]
 
     def _agent(self, message: Message) -> _Agent:
         index = message.body.get("agent")
@@ -96,20 +110,10 @@ class Intake:
             raise malformed()
         return self._agents[index]
 
-    def _check_allowed(self, call: Call) -> None:
-        needs = self._job.program.needs
-        if self._job.mode == "snippet" and call.kind.startswith(("ask", "artifact", "worktree", "verify")):
-            raise ScriptFault("ScriptError", "A snippet has no agents, questions or artifacts. Run it as a workflow.")
-        if call.kind == "run" and call.args["cmd"] not in needs.commands:
-            raise _unapproved(
-                f"The command {shorten(call.args['cmd'], 200)!r}", "Name it as a string literal, with no cast."
-            )
-        if call.kind.startswith("worktree") and not needs.worktrees:
-            raise _unapproved("Making worktrees", "Call `worktree` directly, with no cast.")
-        if call.kind == "verify.restore" and needs.tools == "none":
-            raise malformed()
-        if call.kind == "write" and not needs.writes:
-            raise _unapproved("Writing files", "Call `files.write` directly, with no cast.")
+    def _require(self, need: Need | None) -> None:
+        if need and not need.met_by(self._program.needs):
+            message = f"{need.what} was not among what this run was approved for. {need.advice}"
+            raise ScriptFault("CommandNotApproved", message)
 
     def note(self, message: Message) -> None:
         body = message.body
@@ -119,24 +123,25 @@ class Intake:
             case "agent":
                 self._start_agent(body)
             case "log":
-                self._keep("log", {"message": str(body.get("message"))})
+                self._keep(Log(str(body.get("message"))))
             case "phase":
-                self._keep("phase", {"name": shorten(str(body.get("name")), _TITLE)})
+                self._keep(Phase(shorten(str(body.get("name")), _TITLE)))
             case "report":
                 self._report(message)
             case "verification":
-                if type(body.get("id")) is not int or not isinstance(body.get("name"), str):
-                    raise malformed()
-                self._keep("verification", body)
+                try:
+                    self._keep(msgspec.convert(body, Verification))
+                except ValueError:
+                    raise malformed() from None
             case "dashboard":
                 if declared := self._artifacts.declare(body):
-                    self._keep("dashboard", declared)
+                    self._keep(declared)
             case _:
                 raise malformed()
 
     def _start_agent(self, body: dict[str, Any]) -> None:
         try:
-            given = arguments.sift(body, arguments.PERSONA)
+            given = sift(body, PERSONA)
         except ValueError as error:
             raise ScriptFault("ScriptError", f"agent: {error}") from None
         name, system, tools = given.get("name", ""), given.get("system", ""), given.get("tools", "full")
@@ -145,14 +150,13 @@ class Intake:
             raise ScriptFault(
                 "DuplicateAgentName", f'This run already has an agent named "{shorten(name, 200)}". {advice}'
             )
-        if TOOL_LEVELS.index(tools) > TOOL_LEVELS.index(self._job.program.needs.tools):
-            raise _unapproved(f'An agent with "{tools}" tools', "Give its persona with no cast.")
+        self._require(tools_need(tools))
         if name:
             self._names.add(name)
         index, place = len(self._agents), given.pop("worktree", WORKSPACE)
         persona = {**given, "index": index, "name": name, "system": system, "tools": tools}
         # An unnamed agent is known by its run, so it matches nothing in any other.
-        self._agents.append(_Agent(persona, place, digest([name or [self._job.id, index], system, tools, place])))
+        self._agents.append(_Agent(persona, place, digest([name or [self._past.id, index], system, tools, place])))
 
     def _report(self, message: Message) -> None:
         limits, item, target = self._limits, message.body.get("item"), message.body.get("artifact")
@@ -167,13 +171,14 @@ class Intake:
         else:
             if target is not None:
                 self._artifacts.feed(target, self.position(message.site))
-            return self._keep("report", {"item": item, "artifact": target})
+            return self._keep(Report(item, target))
         raise ScriptFault("ReportCapExceeded", f"{over} Report summaries, and publish the rest with `artifact.file`.")
 
-    def _keep(self, type: EntryType, data: dict[str, Any]) -> None:
+    def _keep(self, note: Fact) -> None:
+        """A replay says the same things in the same order, and says nothing new until it has made its last call."""
         self._notes += 1
-        if self._notes > self._job.record.notes:  # A replay says the same things in the same order.
-            self._job.journal.append(type, data)
+        if self._notes > self._past.notes and self.made >= len(self._past.calls):
+            self._journal.append(note)
 
     def _count_note(self, body: dict[str, Any]) -> None:
         """Log lines have an allowance, so that they cannot fill the disk."""
@@ -190,18 +195,3 @@ class Intake:
             raise ScriptFault(
                 "CallLimit", f"The run has made {self._limits.calls:,} calls and log lines (calls). {advice}"
             )
-
-
-def _unapproved(what: str, advice: str) -> ScriptFault:
-    return ScriptFault("CommandNotApproved", f"{what} was not among what this run was approved for. {advice}")
-
-
-def _name(call: Call) -> str:
-    if call.kind == "run":
-        return shorten(shlex.join([call.args["cmd"], *call.args["args"]]), 2000)
-    if call.kind == "sleep":
-        return f"{call.args['ms']} ms"
-    for field in _NAME_FIELDS:
-        if field in call.args:
-            return shorten(call.args[field], 2000)
-    return shorten(call.place or call.kind, 2000)

@@ -1,108 +1,85 @@
-"""The folders that a run works in, and how they differ from what a journal says of them."""
+"""The folders that a run works in, and what its calls have written there."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from fanfold.contract.calls import WORKSPACE
-from fanfold.contract.changes import ANY_FILE, GIT_STATE, Changes, Version, is_file
-from fanfold.contract.entries import EntryType
-from fanfold.contract.errors import FanfoldError
-from fanfold.engine.deaths import last_writes
-from fanfold.engine.job import Job
-from fanfold.replay.record import Files, Trace
-from fanfold.workspace.place import Place, TrackedPlace
+from fanfold.contract.entries import Notice, Seen, Snapshot, Wrote
+from fanfold.contract.limits import Limits
+from fanfold.engine.recovery import Recovery
+from fanfold.journal import Journal
+from fanfold.replay.past import PastRun, Trace
+from fanfold.workspace.place import Place
 from fanfold.workspace.snapshots import Scanner, Store
+from fanfold.workspace.tracked_place import TrackedPlace
 
 
 class Places:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(
+        self,
+        journal: Journal,
+        past: PastRun,
+        recovery: Recovery,
+        workspace: Path,
+        home: Path,
+        snapshots: Path | None,
+        limits: Limits,
+    ) -> None:
+        """With no folder for `snapshots`, changes are not followed."""
+        self._journal = journal
+        self._past = past
+        self._recovery = recovery
+        self._home = home
+        self._snapshots = snapshots
+        self._limits = limits
+        self._unopened = Place(workspace)
         self._open: dict[str, Place] = {}
         self.wrote: defaultdict[int, Trace] = defaultdict(Trace)
         """What each of this run's calls has written."""
-        for n, recorded in job.record.calls.items():
-            if recorded.trace and recorded.trace.wrote:
-                self.wrote[n].add_changes(recorded.trace.wrote)
+        for n, call in past.calls.items():
+            if call.trace and call.trace.wrote:
+                self.wrote[n].add_changes(call.trace.wrote)
 
     def __getitem__(self, name: str) -> Place:
-        return self._open[name]
+        """The workspace is there for a call that uses no files even before it has been opened."""
+        return self._open.get(name, self._unopened) if name == WORKSPACE else self._open[name]
 
     def __contains__(self, name: str) -> bool:
         return name in self._open
 
-    async def open(self, name: str, root: Path) -> Place:
+    async def open(self, name: str, folder: Path, linked: Sequence[Path] = ()) -> Place:
         """Takes the place's first snapshot, or on a resume accounts for what changed while nobody was looking."""
-        job = self._job
-        if job.snapshots is None:
-            return self._open.setdefault(name, Place(root))
-        store = Store(job.snapshots)
-        scanner = Scanner(store, root, job.settings.limits, exclude=[job.home] if name == WORKSPACE else [])
-        place = self._open[name] = TrackedPlace(root, store, scanner, partial(self._record, name))
+        if self._snapshots is None:
+            return self._open.setdefault(name, Place(folder, linked))
+        store = Store(self._snapshots)
+        scanner = Scanner(store, folder, self._limits, exclude=[self._home] if name == WORKSPACE else [])
+        place = self._open[name] = TrackedPlace(folder, linked, store, scanner, partial(self._note, name))
         await place.start()
-        if job.record.files[name].snapshot:
-            await self._catch_up(name, place)
+        if self._past.files[name].snapshot:
+            await self._recovery.catch_up(name, place)
         else:
-            self._record(name, "snapshot", {"tree": place.tree, "git": scanner.git_state() if place.tree else {}})
+            self._journal.append(Snapshot(place.tree, scanner.git_state() if place.tree else {}, name))
         return place
-
-    async def close(self, name: str) -> None:
-        if isinstance(place := self._open.pop(name, None), TrackedPlace):
-            await place.scanner.aclose()
 
     async def aclose(self) -> None:
         for name in list(self._open):
-            await self.close(name)
+            if isinstance(place := self._open.pop(name), TrackedPlace):
+                await place.scanner.aclose()
 
-    def _record(self, name: str, type: EntryType, data: dict[str, Any]) -> None:
-        script = self._job.record.header["scriptFile"]
-        if type == "wrote" and name == WORKSPACE and not data.get("tool") and script in data["changes"]:
-            # Its author edits the script while commands run. They are not to blame, and `undo` must leave it.
-            data = {**data, "changes": {path: change for path, change in data["changes"].items() if path != script}}
-            if not data["changes"]:
+    def _note(self, name: str, fact: Notice | Seen | Wrote) -> None:
+        if isinstance(fact, Wrote):
+            if name == WORKSPACE and not fact.tool:
+                # Its author edits the script while commands run. They are not to blame, and `undo` must leave it.
+                script = self._past.header.script_file
+                fact = Wrote(fact.calls, {path: change for path, change in fact.changes.items() if path != script})
+            if not fact.changes:
                 return
-        self._job.journal.append(type, {**data, "place": name} if name else data)
-        if type == "wrote":
-            for n in data["calls"]:
-                self.wrote[n].add_changes(data["changes"])
-
-    async def _catch_up(self, name: str, place: TrackedPlace) -> None:
-        """What changed before the last owner died is blamed on the calls that it had in flight."""
-        record, ownership = self._job.record, self._job.ownership
-        changes, theirs = differences(await compare(place, record.files[name])), set[str]()
-        for data in last_writes(self._job, record, name, place.root, changes, ownership.last_beat if ownership else 0):
-            self._record(name, "wrote", data)
-            theirs.update(data["changes"])
-            for path, change in data["changes"].items():
-                record.files[name].own.setdefault(path, change)
-        if others := {path: now for path, (_, now) in changes.items() if path not in theirs}:
-            self._record(name, "seen", {"versions": others})
-
-
-async def compare(place: TrackedPlace, files: Files) -> dict[str, tuple[list[Version], Version]]:
-    """For each path that may differ from a record: the versions on record, oldest first, and the version now."""
-    moved: Changes = {ANY_FILE: (None, "unknown")}
-    present: dict[str, Version] = {}
-    if place.tree and files.snapshot and files.snapshot["tree"]:
-        with suppress(FanfoldError):  # With its snapshot lost, the record says nothing of most paths.
-            moved = await place.store.diff(files.snapshot["tree"], place.tree)
-            present = place.scanner.git_state()
-            moved |= {path: (files.snapshot["git"].get(path), present.get(path)) for path in GIT_STATE}
-    present |= place.versions([path for path in files.own.keys() | files.seen.keys() if is_file(path)])
-    states = {}
-    for path in moved.keys() | present.keys():
-        left = [files.own[path][1]] if path in files.own and path != ANY_FILE else list(moved.get(path, ())[:1])
-        if known := left + files.seen.get(path, []):
-            states[path] = known, present[path] if path in present else moved[path][1]
-    if ANY_FILE in files.own:
-        states[ANY_FILE] = [None], "unknown"
-    return states
-
-
-def differences(states: dict[str, tuple[list[Version], Version]]) -> Changes:
-    """What has changed since a record's last word on each path."""
-    return {path: (known[-1], now) for path, (known, now) in states.items() if known[-1] != now and path != ANY_FILE}
+            for n in fact.calls:
+                self.wrote[n].add_changes(fact.changes)
+        if not isinstance(fact, Notice):
+            fact.place = name
+        self._journal.append(fact)

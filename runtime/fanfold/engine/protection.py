@@ -1,15 +1,18 @@
-"""A loop's `protect`: finds the protected files that a worker changed, even if its ask never got to its end."""
+"""A loop's `protect`: which changes offend against it, and putting files back."""
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
-from fanfold.contract.changes import Changes, is_file
+import anyio
+
+from fanfold.contract.changes import Changes, Version, is_file
+from fanfold.contract.entries import Notice
+from fanfold.contract.errors import CallFailed, FanfoldError
 from fanfold.contract.globs import covers
-from fanfold.replay.history import History
+from fanfold.contract.values import plural
+from fanfold.journal import Journal
+from fanfold.workspace.tracked_place import TrackedPlace
 
 
 def forms(glob: str) -> tuple[str, str]:
@@ -29,30 +32,32 @@ def offences(protect: Sequence[str], wrote: Changes) -> Changes:
     }
 
 
-def stranded(history: History, place: str) -> Changes:
-    """The offences of workers whose run was killed under them, where no later run found that file changed."""
-    found: Changes = {}
-    for record in history.records.values():
-        files = record.files[place]
-        found = {
-            path: change
-            for path, change in found.items()
-            if path not in files.own and all(version == change[1] for version in files.seen.get(path, ()))
-        }
-        for recorded in record.calls.values():
-            call = recorded.call
-            if call.kind == "ask" and call.place == place and recorded.trace and not recorded.outcome:
-                found |= offences(call.args.get("protect", ()), recorded.trace.wrote)
-    return found
+def fails_attempt(path: str) -> bool:
+    """Merely running protected tests writes bytecode, so that is put back without failing the attempt."""
+    return "__pycache__" not in path.split("/")
 
 
-def keep_copies(root: Path, paths: Iterable[str], folder: Path) -> int:
-    """Returns how many there were to copy."""
-    kept = 0
-    for path in paths:
-        with suppress(OSError):
-            (root / path).lstat()
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(root / path, folder / path, follow_symlinks=False)
-            kept += 1
-    return kept
+class Protection:
+    def __init__(self, journal: Journal, run_id: str) -> None:
+        self._journal = journal
+        self._run_id = run_id
+
+    async def put_back(self, call: int | None, place: TrackedPlace, changes: Changes) -> None:
+        """What has changed again since is no longer the worker's doing, and stays."""
+        due = {path: old for path, (old, new) in changes.items() if place.peek(path) == new}
+        # An edit that the user made while the worker's shell ran is blamed on the worker, and must not be lost.
+        folder = place.store.folder / "put-back" / self._run_id / str(call or 0)
+        if kept := place.copy_out(filter(fails_attempt, due), folder):
+            message = f"Put back {plural(kept, 'protected file')}. The changed contents are kept in {folder}."
+            self._journal.append(Notice(message))
+        await restore(call, place, due)
+
+
+async def restore(call: int | None, place: TrackedPlace, versions: Mapping[str, Version]) -> None:
+    if due := {path: version for path, version in versions.items() if is_file(path)}:
+        try:
+            with anyio.CancelScope(shield=True):
+                async with place.writing(call, due, changed_only=True):
+                    await place.restore(due)
+        except FanfoldError as error:
+            raise CallFailed("GitFailed", f"Files could not be put back. {error.message}") from error

@@ -8,32 +8,33 @@ from typing import Any
 import anyio
 
 from fanfold.contract.calls import Call
-from fanfold.engine.job import Job
+from fanfold.contract.entries import Answer, Question
+from fanfold.journal import Journal
+from fanfold.replay.history import History
+from fanfold.replay.past import PastRun
 
 
 class Questions:
-    def __init__(self, job: Job, on_wait: Callable[[], None]) -> None:
-        self._job = job
+    def __init__(self, journal: Journal, past: PastRun, history: History, on_wait: Callable[[], None]) -> None:
+        self._journal = journal
+        self._run_id = past.id
         self._on_wait = on_wait
-        self._ids = {entry.data["key"]: entry.data["id"] for entry in job.record.others if entry.type == "question"}
-        self._answers = {
-            entry.data["id"]: entry.data["value"] for entry in reversed(job.record.others) if entry.type == "answer"
-        }
+        self._ids = {question.key: question.id for _, question in past.questions}
+        self._answers = {name: answer.value for name, (_, answer) in past.answers.items()}
         self._inherited = {
-            question.data["key"]: answer.data["value"]
-            for record in job.history.records.values()
-            for question, answer in record.unused_answers()
+            question.key: answer.value
+            for run in history.runs.values()
+            for _, question, _, answer in run.unused_answers()
         }
         self.waiting: dict[str, anyio.Event] = {}
 
-    async def put(self, call: Call, text: str, schema: dict[str, Any] | None = None, tool_use: str = "") -> Any:
-        key = f"{call.id}/{tool_use}"
+    async def put(self, call: Call[Any], text: str, schema: dict[str, Any] | None, within_call: str) -> Any:
+        key = f"{call.id}/{within_call}"
         if key not in self._ids:
             if call.continues and key in self._inherited:
                 return self._inherited[key]
-            self._ids[key] = f"{self._job.id}.q{len(self._ids) + 1}"
-            question = {"id": self._ids[key], "key": key, "question": text, "schema": schema}
-            self._job.journal.record("question", question, call.n)
+            self._ids[key] = f"{self._run_id}.q{len(self._ids) + 1}"
+            self._journal.store(Question(self._ids[key], key, text, schema), call.n)
         if (name := self._ids[key]) not in self._answers:
             answered = self.waiting[name] = anyio.Event()
             self._on_wait()
@@ -43,7 +44,7 @@ class Questions:
                 self.waiting.pop(name, None)
         return self._answers[name]
 
-    def answered(self, answer: dict[str, Any]) -> None:
-        self._answers.setdefault(answer["id"], answer["value"])
-        if waiter := self.waiting.pop(answer["id"], None):
+    def answered(self, answer: Answer) -> None:
+        self._answers.setdefault(answer.id, answer.value)
+        if waiter := self.waiting.pop(answer.id, None):
             waiter.set()

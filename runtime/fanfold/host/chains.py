@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from fanfold.contract.calls import Ref
-from fanfold.contract.entries import Entry
+from fanfold.contract.calls import WORKSPACE, Ref
+from fanfold.contract.entries import Entry, Wrote
 from fanfold.contract.errors import FanfoldError, Refused
-from fanfold.host.reader import read_record
+from fanfold.contract.kinds import KINDS
+from fanfold.contract.values import shorten
+from fanfold.engine import once
+from fanfold.host.reader import read_past
 from fanfold.journal import StoredRun
-from fanfold.replay.decide import Overrides, selects
 from fanfold.replay.history import History
-from fanfold.replay.record import Record
+from fanfold.replay.overrides import Overrides, selects
+from fanfold.replay.past import PastRun
 
 
 @dataclass
@@ -28,37 +31,37 @@ class Chain:
 
     def written_since(self, source: str, but: str) -> set[str]:
         """The paths of the workspace that runs other than `source` and `but` have written since `source` began."""
-        began, paths = self.runs[source].started, set()
+        began, paths = self.runs[source].started, set[str]()
         for run in self.runs[source].neighbours():
             if run.id not in (source, but) and run.last_active() >= began - 1:
                 with suppress(FanfoldError), run.open() as journal:
-                    for entry in journal.read(only=["wrote"]):
-                        if entry.time >= began and "place" not in entry.data:
-                            paths.update(entry.data["changes"])
+                    for entry in journal.read(only=[Wrote]):
+                        if entry.time >= began and isinstance(fact := entry.fact, Wrote) and fact.place == WORKSPACE:
+                            paths.update(fact.changes)
         return paths
 
 
 def load(member: StoredRun | None, but: str | None = None) -> Chain:
     """The chain that `member` is in, with the run `but` left out of its history."""
     runs = {run.id: run for run in member.chain()} if member else {}
-    records, notices = [], []
+    others, notices = [], []
     for run in runs.values():
         try:
             if run.id != but:
-                records.append(read_record(run))
+                others.append(read_past(run))
         except FanfoldError as error:
             if error.code != "JournalDamaged" or run == member:
                 raise
             notices.append(
                 f"The journal of run {run.id} is damaged, so its work, `once` commands included, may be done again."
             )
-    return Chain(runs, History(records), notices)
+    return Chain(runs, History(others), notices)
 
 
 def load_for(member: StoredRun, overrides: Overrides) -> Chain:
     """Refuses a pattern that matches nothing: it would quietly cost money, or keep what was meant to be redone."""
     chain = load(member)
-    calls = [recorded.call for record in chain.history.records.values() for recorded in record.calls.values()]
+    calls = [past.call for run in chain.history.runs.values() for past in run.calls.values()]
     for flag, patterns in vars(overrides).items():
         for pattern in patterns:
             if not any(selects([pattern], call) for call in calls):
@@ -68,23 +71,15 @@ def load_for(member: StoredRun, overrides: Overrides) -> Chain:
     return chain
 
 
-def check_resumable(stored: StoredRun, record: Record, rulings: Overrides) -> None:
-    ending = record.ended or {"status": "stopped", "stopReason": "interrupted"}
-    if ending["status"] != "stopped":
-        raise Refused(
-            "NotResumable", f"Run {stored.id} has {ending['status']}. Amend it to go on from its finished work."
-        )
-    if ending["stopReason"] == "superseded":
-        raise Refused("NotResumable", f"Run {stored.id} was superseded. {ending['message']} Resume or amend that one.")
+def check_resumable(stored: StoredRun, past: PastRun, rulings: Overrides) -> None:
+    if (ending := past.ended) and ending.status != "stopped":
+        raise Refused("NotResumable", f"Run {stored.id} has {ending.status}. Amend it to go on from its finished work.")
+    if ending and ending.stop_reason == "superseded":
+        raise Refused("NotResumable", f"Run {stored.id} was superseded. {ending.message} Resume or amend that one.")
     for other in stored.chain():
         if other != stored and other.is_owned():
             raise Refused("RunBusy", f"Run {other.id} of the same chain is running. Wait for it, or stop it first.")
-    waiting = [
-        recorded.call for recorded in record.calls.values() if recorded.outcome is None and "once" in recorded.call.args
-    ]
-    for pattern in (*rulings.redo, *rulings.assume_done):
-        if not any(selects([pattern], call) for call in waiting):
-            advice = "A resume keeps all finished work; amend with redo to run a finished call again."
-            raise Refused(
-                "InvalidArgument", f"{pattern!r} matches no unfinished `once` command of run {stored.id}. {advice}"
-            )
+    if unknown := {made.call.kind.name for made in past.calls.values()} - KINDS.keys():
+        message = f"Run {stored.id} made a kind of call that this fanfold does not have: {shorten(min(unknown), 80)!r}."
+        raise Refused("NewerFormat", f"{message} Upgrade fanfold to resume it.")
+    once.check_rulings(past, rulings)

@@ -194,7 +194,7 @@ class Checks:
             return Task.from_json(json.loads(path.read_bytes()))
         except FileNotFoundError:
             return None
-        except (ValueError, LookupError, TypeError) as error:
+        except ValueError as error:
             advice = "Close it with the reason user-closed, and declare it again."
             raise FanfoldError("JournalDamaged", f"The check task in {path} is damaged. {advice}") from error
 

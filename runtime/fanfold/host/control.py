@@ -14,9 +14,11 @@ import anyio
 from fanfold.agents.answers import judge
 from fanfold.contract.calls import WORKSPACE
 from fanfold.contract.changes import Changes, is_file
+from fanfold.contract.entries import Answer, Started, Stop
 from fanfold.contract.errors import FanfoldError, Refused, StopReason
 from fanfold.contract.values import parse_json, shorten
-from fanfold.host.reader import Reader, read_record
+from fanfold.engine import once
+from fanfold.host.reader import Reader, read_past
 from fanfold.journal import Ownership, StoredRun
 from fanfold.workspace import copies
 from fanfold.workspace.snapshots import Store
@@ -29,7 +31,7 @@ async def stop(stored: StoredRun, reason: StopReason, message: str) -> None:
     if not stored.is_owned():
         return
     with stored.open() as journal:
-        journal.record("stop", {"reason": reason, "message": message})
+        journal.store(Stop(reason, message))
     with anyio.move_on_after(_PATIENCE_SECONDS):
         while stored.is_owned():
             await anyio.sleep(0.02)
@@ -41,13 +43,13 @@ async def stop(stored: StoredRun, reason: StopReason, message: str) -> None:
 def answer(reader: Reader, question_id: str, given: Any) -> None:
     """For a typed question, text is parsed as JSON."""
     waiting = reader.refresh().questions
-    question = next((q for q in waiting if question_id in (q["id"], q["id"].partition(".")[2])), None)
+    question = next((q for q in waiting if question_id in (q.id, q.id.partition(".")[2])), None)
     if question is None:
-        others = f"Waiting: {', '.join(q['id'] for q in waiting[:20])}." if waiting else "None is waiting."
+        others = f"Waiting: {', '.join(q.id for q in waiting[:20])}." if waiting else "None is waiting."
         raise Refused(
             "NotFound", f"Run {reader.stored.id} has no unanswered question {shorten(question_id, 80)!r}. {others}"
         )
-    reader.journal.record("answer", {"id": question["id"], "value": _typed(question["schema"], given)})
+    reader.journal.store(Answer(question.id, _typed(question.schema, given)))
 
 
 def _typed(schema: dict[str, Any] | None, given: Any) -> Any:
@@ -89,7 +91,7 @@ def _claimed(stored: StoredRun) -> Iterator[None]:
 
 def changes(stored: StoredRun) -> Changes:
     """What the run's own calls changed in the workspace's files."""
-    own = read_record(stored).files[WORKSPACE].own
+    own = read_past(stored).files[WORKSPACE].own
     return {path: change for path, change in sorted(own.items()) if is_file(path) and change[0] != change[1]}
 
 
@@ -100,11 +102,11 @@ async def diff(stored: StoredRun) -> str:
 async def undo(stored: StoredRun) -> list[str]:
     """Puts back all that the run changed, or on a conflict nothing. Returns the paths."""
     with _claimed(stored):
-        record, store, changed = read_record(stored), Store(stored.snapshots), changes(stored)
-        root = workspace_of(record.header)
+        past, store, changed = read_past(stored), Store(stored.snapshots), changes(stored)
+        root = workspace_of(past.header)
         now = {path: store.version(root, path) for path in changed}
         pending = {path: before for path, (before, _) in changed.items() if now[path] != before}
-        tangled = record.files[WORKSPACE].tangled
+        tangled = past.files[WORKSPACE].tangled
         if conflicts := [path for path in pending if now[path] != changed[path][1] or path in tangled]:
             listed = ", ".join(conflicts[:10]) + (f" and {len(conflicts) - 10} more" if conflicts[10:] else "")
             advice = f"Undo any later run first, or revert by hand with the help of `fanfold diff {stored.id}`."
@@ -113,11 +115,11 @@ async def undo(stored: StoredRun) -> list[str]:
         return list(pending)
 
 
-def workspace_of(header: dict[str, Any]) -> Path:
-    if not (root := Path(header["workspace"])).is_dir():
+def workspace_of(header: Started) -> Path:
+    if not (root := Path(header.workspace)).is_dir():
         raise Refused(
             "NotFound",
-            f"The workspace of run {header['runId']}, {root}, is gone. Put it back, or link that path to it.",
+            f"The workspace of run {header.run_id}, {root}, is gone. Put it back, or link that path to it.",
         )
     return root.resolve()
 
@@ -140,8 +142,7 @@ def remove(stored: StoredRun) -> bool:
 
 def _is_needed(stored: StoredRun, horizon: float) -> bool:
     try:
-        calls = read_record(stored).calls.values()
+        past = read_past(stored)
     except FanfoldError as error:
-        return error.code != "JournalDamaged" and stored.started <= horizon
-    # Without the record of a `once` command, an amend of any other run in the chain would repeat it.
-    return stored.started <= horizon or any(recorded.began and "once" in recorded.call.args for recorded in calls)
+        return error.code != "JournalDamaged"
+    return stored.started <= horizon or once.began_any(past)

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import anyio
 import anyio.lowlevel
 import anyio.to_thread
 
 from fanfold import events
+from fanfold.contract.entries import Ended
 from fanfold.contract.errors import Halt
 from fanfold.contract.usage import NOTHING
 from fanfold.contract.values import utf8
 from fanfold.engine.driver import Driver
 from fanfold.host import control
-from fanfold.host.reader import Reader
+from fanfold.host.reader import Reader, folding
 from fanfold.journal import StoredRun
-from fanfold.views.announcements import translate
+from fanfold.views.announcements import asked, translate
 from fanfold.views.dashboards import DASHBOARDS
 from fanfold.views.run_view import RunView
 from fanfold.views.summarising import summarise, usage
@@ -38,7 +39,7 @@ class Live:
     cursor: int
     """Where its journal stood when this process took it up."""
     done: anyio.Event = field(default_factory=anyio.Event)
-    ending: dict[str, Any] | None = None
+    ending: Ended | None = None
 
 
 class Run:
@@ -64,17 +65,14 @@ class Run:
                 over = not self._is_running()
                 entries = reader.news(1000)
                 for entry in entries:
-                    if (event := translate(view, entry)) and entry.seq > start:
+                    with folding(reader.journal):
+                        event = translate(view, entry)
+                    if event and entry.seq > start:
                         yield event
                     if entry.seq > start and not caught_up:
                         caught_up = True
                         for question in view.questions if start else ():  # They were asked before, and still wait.
-                            yield events.QuestionAsked(
-                                time=entry.time,
-                                id=question["id"],
-                                question=question["question"],
-                                schema=question["schema"],
-                            )
+                            yield asked(question, entry.time)
                 if entries:
                     await anyio.lowlevel.checkpoint()
                 elif over:
@@ -82,7 +80,8 @@ class Run:
                 else:
                     await self._pause()
             ending = self._settled(view).ending
-            yield events.RunEnded(time=view.updated_at, status=ending["status"], stop_reason=ending.get("stopReason"))
+            status = cast(Literal["completed", "errored", "stopped"], ending.status)
+            yield events.RunEnded(time=view.updated_at, status=status, stop_reason=ending.stop_reason)
 
     async def wait(self) -> Summary:
         """Waits for it to end or stop. A question keeps it waiting until it is answered."""
@@ -144,7 +143,7 @@ class Run:
 
 def plain_summary(run: Run) -> dict[str, Any]:
     """The summary as JSON, for a front end that would only turn the model back into that."""
-    with Reader(run._stored) as reader:
+    with Reader(run._stored) as reader, folding(reader.journal):
         return summarise(run._settled(reader.refresh()))
 
 

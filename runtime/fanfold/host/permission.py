@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -81,10 +81,10 @@ def approved_settings(stored: StoredRun) -> Mapping[str, Any] | None:
     member: StoredRun | None = stored
     while member:
         with Reader(member) as reader:
-            header, program = reader.header(), reader.script()[1]
-        if program.agents and not header["dryRun"]:
-            return dict(header["settings"])
-        member = members.get(header["amendedFrom"])
+            header, program = reader.header(), reader.script().program
+        if program.agents and not header.dry_run:
+            return dict(header.settings)
+        member = members.get(header.amended_from or "")
     return None
 
 
@@ -96,7 +96,7 @@ def _raised(wanted: ApprovalRequest, earlier: Mapping[str, Any]) -> set[str]:
     }
 
 
-def joined(granted: Needs, needs: Needs) -> dict[str, Any]:
+def joined(granted: Needs, needs: Needs) -> Needs:
     tools = max(granted.tools, needs.tools, key=TOOL_LEVELS.index)
     commands = sorted({*granted.commands, *needs.commands})
-    return asdict(Needs(commands, granted.writes or needs.writes, granted.worktrees or needs.worktrees, tools))
+    return Needs(commands, granted.writes or needs.writes, granted.worktrees or needs.worktrees, tools)

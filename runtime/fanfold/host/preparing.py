@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from fanfold.compiler import Compiler, decode
-from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.program import Checked
 from fanfold.contract.settings import Settings
@@ -18,6 +18,7 @@ from fanfold.host.reader import Reader
 from fanfold.host.scripts import Script
 from fanfold.host.starts import RunSettings, Start
 from fanfold.journal import StoredRun
+from fanfold.sandbox import installed_prelude
 
 
 @dataclass(frozen=True)
@@ -41,27 +42,43 @@ class Preparer:
         checked, loaded = await self.check(script, snippet)
         if checked.program is None:
             raise checked.refusal()
-        earlier = more.get("earlier", {})
-        name = name or loaded.name or earlier.get("name") or "workflow"
+        earlier = more.get("earlier")
+        name = name or loaded.name or (earlier and earlier.name) or "workflow"
         workspace = control.workspace_of(earlier) if earlier else self.workspace
         return Start(
-            workspace, name, checked.source, checked.program, checked.diagnostics, loaded.path, settings, **more
+            workspace,
+            name,
+            checked.source,
+            checked.program,
+            checked.diagnostics,
+            loaded.path,
+            settings,
+            installed_prelude(),
+            **more,
         )
 
     async def amending(
         self, stored: StoredRun, script: Script | None, name: str | None, given: RunSettings, **more: Any
     ) -> Start:
         with Reader(stored) as reader:
-            header = reader.header()
-            source, program = reader.script()
-        settings = self.settings_for(given, header["settings"])
+            header, compiled, prelude = reader.header(), reader.script(), reader.prelude()
+        settings = self.settings_for(given, header.settings)
         if script is not None:
             return await self.new(script, name, settings, earlier=header, **more)
-        path = Path(header["scriptPath"]) if header["scriptPath"] else None
-        warnings = [Diagnostic(**fields) for fields in header["diagnostics"]]
+        path = Path(header.script_path) if header.script_path else None
+        source, program = compiled.source, compiled.program
         workspace = control.workspace_of(header)
         start = Start(
-            workspace, name or header["name"], source, program, warnings, path, settings, earlier=header, **more
+            workspace,
+            name or header.name,
+            source,
+            program,
+            header.diagnostics,
+            path,
+            settings,
+            prelude,
+            earlier=header,
+            **more,
         )
         if path and _was_edited(path, source):
             start.notices.append(
@@ -69,7 +86,7 @@ class Preparer:
             )
         return start
 
-    def settings_for(self, given: RunSettings, inherited: dict[str, Any] | None = None) -> Settings:
+    def settings_for(self, given: RunSettings, inherited: Mapping[str, Any] | None = None) -> Settings:
         if unknown := given.keys() - RunSettings.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         return config.apply(replace(self.settings, **(inherited or {})), given, "The run's settings")

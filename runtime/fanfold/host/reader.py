@@ -7,13 +7,26 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Self
 
+from msgspec import UNSET
+
 from fanfold.contract.calls import Ref
-from fanfold.contract.entries import Entry, EntryType
-from fanfold.contract.errors import FanfoldError, Refused
-from fanfold.contract.program import Program
+from fanfold.contract.entries import (
+    Compiled,
+    Document,
+    Entry,
+    Fact,
+    Incoherent,
+    Made,
+    Outcome,
+    Prelude,
+    Resumed,
+    Started,
+)
+from fanfold.contract.errors import FanfoldError, Refused, bug
+from fanfold.contract.kinds.traits import Role
 from fanfold.contract.values import shorten
 from fanfold.journal import Journal, StoredRun
-from fanfold.replay.record import UNNEEDED, Record
+from fanfold.replay.past import UNNEEDED, PastRun
 from fanfold.views import transcripts
 from fanfold.views.dashboards import ArtifactView
 from fanfold.views.run_view import BULK, OUTLINE, CallView, RunView
@@ -25,7 +38,7 @@ _READING_SECONDS = 0.05  # Outcomes can be megabytes each, so a count alone woul
 class Reader:
     """`view` holds the run as of the latest `refresh`."""
 
-    def __init__(self, stored: StoredRun, skip: Collection[EntryType] = BULK) -> None:
+    def __init__(self, stored: StoredRun, skip: Collection[type[Fact]] = BULK) -> None:
         self.stored = stored
         self.journal = stored.open()
         self._journals = {stored.id: self.journal}
@@ -56,10 +69,10 @@ class Reader:
         return entries
 
     def refresh(self) -> RunView:
-        with _readable(self.journal), self._unread() as found:
+        with folding(self.journal), self._unread() as found:
             for entry in found:
                 self.view.apply(entry)
-            _require_start(self.view.header)
+            _require_start(self.view)
         self.behind = False
         return self.view
 
@@ -71,17 +84,16 @@ class Reader:
             yield found
         self.view.alive = before or self.stored.is_owned()
 
-    def header(self) -> dict[str, Any]:
+    def header(self) -> Started:
         """What the run was started with, and its latest settings."""
-        header = RunView(self.journal.read(only=["started", "resumed"])).header
-        with _readable(self.journal):
-            _require_start(header)
-        return header
+        with folding(self.journal):
+            return RunView(self.journal.read(only=[Started, Resumed])).header
 
-    def script(self) -> tuple[str, Program]:
-        with _readable(self.journal):
-            [entry] = self.journal.read(only=["program"], limit=1)
-            return entry.data["source"], Program.from_json(entry.data["program"])
+    def script(self) -> Compiled:
+        return self.journal.first(Compiled)
+
+    def prelude(self) -> str:
+        return self.journal.first(Prelude).code
 
     def find_call(self, reference: str) -> CallView:
         """By id, or by name: of several calls with one name, the last."""
@@ -96,22 +108,23 @@ class Reader:
 
     def detail(self, call: CallView) -> dict[str, Any]:
         """A call's summary, with its `args`, its `value` or rejected `draft`, and the `steps` of an ask."""
-        outcome = self.journal.entry(call.outcome_seq).data if call.outcome_seq else {}
+        outcome = self.journal.at(call.outcome_seq, Outcome) if call.outcome_seq else None
+        value, draft = (outcome.value, outcome.error and outcome.error.draft) if outcome else (None, None)
+        made = self.journal.at(call.seq, Made)
+        talks = made.call(call.n).kind.role is Role.ASKS
         return describe_call(self.view, call) | {
-            "args": self.journal.entry(call.seq).data["args"],
-            "value": outcome.get("value"),
-            "draft": outcome.get("error", {}).get("draft"),
-            "steps": transcripts.steps(self._turns(Ref(*call.origin) if call.origin else Ref(self.stored.id, call.n)))
-            if call.kind == "ask"
-            else [],
+            "args": made.args,
+            "value": None if value is UNSET else value,
+            "draft": None if draft is UNSET else draft,
+            "steps": transcripts.steps(self._turns(call.origin or Ref(self.stored.id, call.n))) if talks else [],
         }
 
     def _turns(self, ref: Ref) -> list[Entry]:
         """An ask's events, from whichever runs of the chain it ran in."""
         if (journal := self._journal_of(ref.run)) is None:
             return []
-        continues = journal.call(ref.n).data.get("continues")
-        return (self._turns(Ref(*continues)) if continues else []) + list(journal.conversation(ref.n))
+        continues = journal.made(ref.n).continues
+        return (self._turns(continues) if continues else []) + list(journal.conversation(ref.n))
 
     def _journal_of(self, run: str) -> Journal | None:
         if run not in self._journals and (stored := next((r for r in self.stored.chain() if r.id == run), None)):
@@ -124,30 +137,28 @@ class Reader:
             raise Refused("NotFound", f"Run {self.stored.id} has no artifact {shorten(name, 100)!r}. {have}")
         return self.view.artifacts[name]
 
-    def document(self, artifact: ArtifactView, version: int | None = None) -> tuple[dict[str, Any], bytes]:
+    def document(self, artifact: ArtifactView, version: int | None = None) -> tuple[Document, bytes]:
         """A version's event and bytes. The default is the latest."""
         if version is not None and not 1 <= version <= len(artifact.versions):
             raise Refused(
                 "NotFound", f'"{artifact.id}" has no version {version}. Give one from 1 to {len(artifact.versions)}.'
             )
-        document = artifact.versions[(version or 0) - 1]
-        return document, self.journal.blob(document["blob"])
+        document, _ = artifact.versions[(version or 0) - 1]
+        return document, self.journal.blob(document.blob)
 
 
-def read_record(stored: StoredRun) -> Record:
-    with stored.open() as journal, _readable(journal):
-        record = Record(journal.read(skip=UNNEEDED))
-        _require_start(record.header)
-        return record
+def read_past(stored: StoredRun) -> PastRun:
+    with stored.open() as journal, folding(journal):
+        return PastRun(journal.read(skip=UNNEEDED))
 
 
 def read_outline(stored: StoredRun) -> dict[str, Any]:
     """A run's line in a list. One that cannot be read is listed with the reason."""
     try:
         alive = stored.is_owned()
-        with stored.open() as journal, _readable(journal):
+        with stored.open() as journal, folding(journal):
             view = RunView(journal.read(only=OUTLINE))
-            _require_start(view.header)
+            _require_start(view)
             view.alive = alive or stored.is_owned()
             return outline(view)
     except FanfoldError as error:
@@ -161,14 +172,18 @@ def read_outline(stored: StoredRun) -> dict[str, Any]:
 
 
 @contextmanager
-def _readable(journal: Journal) -> Iterator[None]:
-    """Events that parse but make no sense together are damage too."""
+def folding(journal: Journal) -> Iterator[None]:
+    """Surrounds work on a journal's events. Only what is found wrong with them is damage: the rest is our own fault."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise journal.damaged(f"its events do not fit together ({error!r})") from error
+    except Incoherent as error:
+        raise journal.damaged(error) from error
+    except (FanfoldError, OSError):
+        raise
+    except Exception as error:
+        raise bug(error, "The run's journal is as it was: keep it, and report this.") from error
 
 
-def _require_start(header: dict[str, Any]) -> None:
-    if "runId" not in header:
-        raise LookupError("the first event is missing")
+def _require_start(view: RunView) -> None:
+    if view.start is None:
+        raise Incoherent("the first event is missing")

@@ -17,21 +17,20 @@ from anyio.to_thread import run_sync
 from fanfold.compiler import Compiler
 from fanfold.contract.approval import Approver
 from fanfold.contract.errors import FanfoldError, Halt, Refused, ScriptFault
-from fanfold.contract.program import Needs
 from fanfold.engine.driver import Driver
 from fanfold.host import chains, config, control, permission
 from fanfold.host.archive import Archive
 from fanfold.host.checks import Checks
 from fanfold.host.handle import Run, as_model
 from fanfold.host.preparing import Preparer
-from fanfold.host.reader import Reader, read_record
+from fanfold.host.reader import Reader, read_past
 from fanfold.host.scripts import Arguments, Script
 from fanfold.host.starts import RunSettings, Start, per_run
-from fanfold.host.supervisor import Supervisor
+from fanfold.host.supervisor import Course, Supervisor
 from fanfold.models.claude import Claude
 from fanfold.models.gateway import Gateway
 from fanfold.models.scripted import Scripted, ScriptedAgents
-from fanfold.replay.decide import Overrides
+from fanfold.replay.overrides import Overrides
 from fanfold.views.summarising import of_check
 
 if TYPE_CHECKING:
@@ -215,20 +214,22 @@ class Host:
         with ExitStack() as held:
             ownership = control.claim(stored)
             held.callback(ownership.release)
-            record = await run_sync(read_record, stored)
-            chains.check_resumable(stored, record, rulings)
+            past = await run_sync(read_past, stored)
+            chains.check_resumable(stored, past, rulings)
             with Reader(stored) as reader:
-                source, program = reader.script()
-            merged = self._preparer.settings_for(settings, record.settings)
-            workspace, granted = control.workspace_of(record.header), Needs(**record.header["approved"])
-            if not record.header["dryRun"]:
-                wanted = permission.request(record.header["name"], source, program, workspace, merged, granted)
-                await permission.obtain(wanted, approve or self._approve, record.settings)
-            record.settings = per_run(merged)
+                compiled, prelude, header = reader.script(), reader.prelude(), past.header
+            merged = self._preparer.settings_for(settings, header.settings)
+            workspace = control.workspace_of(header)
+            if not header.dry_run:
+                wanted = permission.request(
+                    header.name, compiled.source, compiled.program, workspace, merged, header.approved
+                )
+                await permission.obtain(wanted, approve or self._approve, header.settings)
+            header.settings = per_run(merged)
             chain = await run_sync(chains.load, stored, stored.id)
             supervisor = self._supervisor
             held.pop_all()
-        return supervisor.take_up(stored, ownership, record, program, merged, chain, rulings)
+        return supervisor.take_up(stored, ownership, past, Course(compiled.program, prelude, merged, chain, rulings))
 
     def get(self, run: str) -> Run:
         """The handle on a run, whichever process started it."""
@@ -245,7 +246,7 @@ class Host:
     def _checks(self, approve: Approver) -> Checks:
         async def evaluate(script: str, args: dict[str, Any]) -> dict[str, Any]:
             start = await self._preparer.new(script, "check", self._settings, args=args)
-            return await self._supervisor.run_unstored("run", start, chains.load(None))
+            return await self._supervisor.run_unstored("live", start, chains.load(None))
 
         return Checks(self._archive, self._settings, lambda wanted: permission.obtain(wanted, approve), evaluate)
 

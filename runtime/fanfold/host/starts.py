@@ -5,16 +5,16 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict, cast
 
 from fanfold.contract.diagnostics import Diagnostic
-from fanfold.contract.entries import EntryType
+from fanfold.contract.entries import Compiled, Fact, Notice, Prelude, Started, StoredSettings
 from fanfold.contract.program import Needs, Program
 from fanfold.contract.settings import PER_RUN, Settings
 from fanfold.host import permission, scripts
-from fanfold.replay.decide import Overrides
+from fanfold.replay.overrides import Overrides
 
 
 class RunSettings(TypedDict, total=False):
@@ -27,13 +27,13 @@ class RunSettings(TypedDict, total=False):
     max_cost_usd: float | None
 
 
-def per_run(settings: Settings) -> dict[str, Any]:
-    return {key: getattr(settings, key) for key in PER_RUN}
+def per_run(settings: Settings) -> StoredSettings:
+    return cast(StoredSettings, {key: getattr(settings, key) for key in PER_RUN})
 
 
 @dataclass
 class Start:
-    """`earlier` is the header of the run that this one amends, or empty."""
+    """`earlier` is the header of the run that this one amends."""
 
     workspace: Path
     name: str
@@ -42,15 +42,16 @@ class Start:
     diagnostics: Sequence[Diagnostic]
     script_path: Path | None
     settings: Settings
+    prelude: str
     args: scripts.Arguments | None = None
-    earlier: dict[str, Any] = field(default_factory=dict)
+    earlier: Started | None = None
     overrides: Overrides = field(default_factory=Overrides)
     dry_run: bool = False
     id: str = field(default_factory=lambda: secrets.token_hex(5))
     notices: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        inherited = self.earlier.get("given", {})
+        inherited = self.earlier.given if self.earlier else {}
         self._given = scripts.given_arguments(self.args, inherited)
         untouched = {name for name, value in self._given.items() if value is inherited.get(name)}
         self._bound, dropped = scripts.bind(self.program.header, self._given, untouched)
@@ -60,8 +61,8 @@ class Start:
             )
         if (
             self.earlier
-            and not self.earlier["dryRun"]
-            and (model := self.earlier["settings"]["model"]) != self.settings.model
+            and not self.earlier.dry_run
+            and (model := self.earlier.settings["model"]) != self.settings.model
         ):
             self.notices.append(
                 f"Work that {model} finished is kept, although the model is now {self.settings.model}. Use --redo "
@@ -70,36 +71,31 @@ class Start:
 
     @property
     def granted(self) -> Needs:
-        return Needs(**self.earlier.get("approved", {}))
+        return self.earlier.approved if self.earlier else Needs()
 
-    def first_events(self) -> list[tuple[EntryType, dict[str, Any]]]:
+    def first_events(self) -> list[Fact]:
         earlier, path = self.earlier, self.script_path
-        header = {
-            "runId": self.id,
-            "chainId": earlier.get("chainId", self.id),
-            "amendedFrom": earlier.get("runId"),
-            "name": self.name,
-            "description": self.program.header.description,
-            "workspace": str(self.workspace),
-            "scriptPath": path and str(path),
-            "scriptFile": path.relative_to(self.workspace).as_posix()
+        header = Started(
+            run_id=self.id,
+            chain_id=earlier.chain_id if earlier else self.id,
+            amended_from=earlier.run_id if earlier else None,
+            name=self.name,
+            description=self.program.header.description,
+            workspace=str(self.workspace),
+            script_path=str(path) if path else None,
+            script_file=path.relative_to(self.workspace).as_posix()
             if path and path.is_relative_to(self.workspace)
             else None,
-            "args": self._bound,
-            "given": self._given,
-            "settings": per_run(self.settings),
-            "dryRun": self.dry_run,
-            "epoch": earlier.get("epoch", int(time.time() * 1000)),
-            "seed": earlier.get("seed", secrets.token_hex(16)),
-            "redo": list(self.overrides.redo),
-            "keep": list(self.overrides.keep),
-            "diagnostics": list(map(asdict, self.diagnostics)),
-            "commands": self.program.needs.commands,
-            "approved": permission.joined(self.granted, Needs() if self.dry_run else self.program.needs),
-        }
-        events: list[tuple[EntryType, dict[str, Any]]] = [
-            ("started", header),
-            ("program", {"source": self.source, "program": self.program.to_json()}),
-        ]
-        events += [("notice", {"message": message}) for message in self.notices]
-        return events
+            args=self._bound,
+            given=self._given,
+            settings=per_run(self.settings),
+            dry_run=bool(self.dry_run),
+            epoch=earlier.epoch if earlier else int(time.time() * 1000),
+            seed=earlier.seed if earlier else secrets.token_hex(16),
+            redo=list(self.overrides.redo),
+            keep=list(self.overrides.keep),
+            diagnostics=list(self.diagnostics),
+            commands=self.program.needs.commands,
+            approved=permission.joined(self.granted, Needs() if self.dry_run else self.program.needs),
+        )
+        return [header, Compiled(self.source, self.program), Prelude(self.prelude), *map(Notice, self.notices)]

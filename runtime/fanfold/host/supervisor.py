@@ -13,6 +13,7 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
+from fanfold.contract.entries import Notice, Resumed
 from fanfold.contract.errors import Halt
 from fanfold.contract.program import Program
 from fanfold.contract.settings import Settings
@@ -23,11 +24,26 @@ from fanfold.host.handle import Live, Run
 from fanfold.host.starts import Start
 from fanfold.journal import Journal, Ownership, StateFolder, StoredRun, create
 from fanfold.models.gateway import Gateway
-from fanfold.replay.decide import Overrides
-from fanfold.replay.record import UNNEEDED, Record
+from fanfold.replay.overrides import Overrides
+from fanfold.replay.past import UNNEEDED, PastRun
 from fanfold.sandbox import Nursery
 from fanfold.views.run_view import BULK, RunView
 from fanfold.views.summarising import summarise
+
+
+@dataclass(frozen=True)
+class Course:
+    """What a run is to follow, whether it is new or resumed."""
+
+    program: Program
+    prelude: str
+    settings: Settings
+    chain: Chain
+    rulings: Overrides
+
+    @classmethod
+    def of(cls, start: Start, chain: Chain) -> Course:
+        return cls(start.program, start.prelude, start.settings, chain, start.overrides)
 
 
 @dataclass
@@ -48,43 +64,25 @@ class Supervisor:
 
         stored, ownership = await anyio.to_thread.run_sync(store)
         chain.runs[stored.id] = stored
-        return self.take_up(stored, ownership, None, start.program, start.settings, chain, start.overrides)
+        return self.take_up(stored, ownership, None, Course.of(start, chain))
 
-    def take_up(
-        self,
-        stored: StoredRun,
-        ownership: Ownership,
-        record: Record | None,
-        program: Program,
-        settings: Settings,
-        chain: Chain,
-        rulings: Overrides,
-    ) -> Run:
-        """Drives a run that this process has claimed, from its start or from where `record` leaves off."""
+    def take_up(self, stored: StoredRun, ownership: Ownership, past: PastRun | None, course: Course) -> Run:
+        """Drives a run that this process has claimed, from its start or from where `past` leaves off."""
         with ExitStack() as held:
             held.callback(ownership.release)
-            journal = held.enter_context(stored.open(sync=settings.sync_journal))
-            cursor = record.cursor if record else 0
-            if record:
-                journal.append("resumed", {"settings": record.settings})
-            for message in chain.notices:
-                journal.append("notice", {"message": message})
+            journal = held.enter_context(stored.open(sync=course.settings.sync_journal))
+            cursor = past.cursor if past else 0
+            if past:
+                journal.upgrade()
+                journal.append(Resumed(past.header.settings))
+            for message in course.chain.notices:
+                journal.append(Notice(message))
             journal.commit()
-            record = record or Record(journal.read(skip=UNNEEDED))
-            dry = record.header["dryRun"]
+            past = past or PastRun(journal.read(skip=UNNEEDED))
+            dry = past.header.dry_run
             self.state.private("snapshots")
-            job = self._job(
-                "dry" if dry else "run",
-                journal,
-                record,
-                program,
-                settings,
-                chain,
-                rulings=rulings,
-                ownership=ownership,
-                worktrees=stored.worktrees,
-                snapshots=None if dry and not chain.history.sources else stored.snapshots,
-            )
+            snapshots = None if dry and not course.chain.history.sources else stored.snapshots
+            job = self._job("dry" if dry else "live", journal, past, course, snapshots, stored.worktrees, ownership)
             live = self.live[stored.id] = Live(driver := Driver(job), cursor)
             if self.halt:
                 driver.end(self.halt)
@@ -111,23 +109,11 @@ class Supervisor:
     ) -> dict[str, Any]:
         """Drives a plan, a snippet or a check to its end. `cut` is a coroutine function that may end it early."""
         with Journal(None) as journal:
-            for type, data in start.first_events():
-                journal.append(type, data)
+            for fact in start.first_events():
+                journal.append(fact)
             journal.commit()
-            record = Record(journal.read(skip=UNNEEDED))
-            driver = Driver(
-                self._job(
-                    mode,
-                    journal,
-                    record,
-                    start.program,
-                    start.settings,
-                    chain,
-                    rulings=start.overrides,
-                    snapshots=snapshots,
-                    worktrees=self.state.home / "worktrees" / start.id,
-                )
-            )
+            past, worktrees = PastRun(journal.read(skip=UNNEEDED)), self.state.home / "worktrees" / start.id
+            driver = Driver(self._job(mode, journal, past, Course.of(start, chain), snapshots, worktrees, None))
             async with anyio.create_task_group() as timer:
                 if cut:
                     timer.start_soon(cut, driver)
@@ -140,29 +126,33 @@ class Supervisor:
         self,
         mode: Mode,
         journal: Journal,
-        record: Record,
-        program: Program,
-        settings: Settings,
-        chain: Chain,
-        **more: Any,
+        past: PastRun,
+        course: Course,
+        snapshots: Path | None,
+        worktrees: Path,
+        ownership: Ownership | None,
     ) -> Job:
+        chain = course.chain
         return Job(
             mode=mode,
-            workspace=Path(record.header["workspace"]).resolve(),
-            program=program,
-            settings=settings,
+            workspace=Path(past.header.workspace).resolve(),
+            program=course.program,
+            prelude=course.prelude,
+            settings=course.settings,
             journal=journal,
-            record=record,
+            past=past,
             history=chain.history,
-            overrides=Overrides(record.header["redo"], record.header["keep"]),
+            rulings=course.rulings,
             gateway=self.gateway,
             nursery=self.nursery,
-            attended=self.attended and "ownership" in more,  # Nobody can answer a run that is not stored.
+            attended=self.attended and ownership is not None,  # Nobody can answer a run that is not stored.
             home=self.state.home,
+            snapshots=snapshots,
+            worktrees=worktrees,
+            ownership=ownership,
             conversation=chain.conversation,
-            written_since=partial(chain.written_since, but=record.id),
+            written_since=partial(chain.written_since, but=past.id),
             last_active=lambda run: chain.runs[run].last_active(),
-            **more,
         )
 
     async def stop_all(self, halt: Halt) -> None:

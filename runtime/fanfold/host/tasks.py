@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import time
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
+
+import msgspec
 
 from fanfold.contract.changes import Version
 from fanfold.contract.errors import Refused
@@ -23,12 +25,12 @@ class Spec:
     """A file or a folder."""
     cmd: str | None = None
     pass_on: str = "exit-zero"
-    timeout_ms: float = 300_000
+    timeout_ms: int | float = 300_000
     rubric: str | None = None
     model_override: str | None = None
     max_iter: int = 5
-    max_cost_usd: float | None = None
-    max_ms: float | None = None
+    max_cost_usd: int | float | None = None
+    max_ms: int | float | None = None
 
     def validate(self) -> None:
         needed, stray = ("cmd", "rubric") if self.kind == "bash" else ("rubric", "cmd")
@@ -59,7 +61,7 @@ class Iteration:
     verdict: dict[str, Any]
     files: dict[str, Version]
     """The artifact as the check left it."""
-    cost: float | None
+    cost: int | float | None
     observation: str
     """The file that holds the check's full output."""
     time: float
@@ -108,8 +110,12 @@ class Task:
         return {"format": FORMAT, **asdict(self)}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Task:
-        if stored["format"] > FORMAT:
-            raise Refused("NewerFormat", f"The check task is in format {stored['format']}. Upgrade fanfold to use it.")
-        iterations = [Iteration(**fields) for fields in stored["iterations"]]
-        return cls(Spec(**stored["spec"]), stored["id"], stored["accepted_at"], iterations, stored["closed"])
+    def from_json(cls, stored: object) -> Task:
+        """Ignores fields that it does not know. Raises ValueError."""
+        if (found := msgspec.convert(stored, _Versioned)["format"]) > FORMAT:
+            raise Refused("NewerFormat", f"The check task is in format {found}. Upgrade fanfold to use it.")
+        return msgspec.convert(stored, cls)
+
+
+class _Versioned(TypedDict):
+    format: int

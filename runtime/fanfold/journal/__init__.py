@@ -1,4 +1,4 @@
-"""Stored runs: their events, their place on disk and their owners. It does not know what the events mean."""
+"""Stored runs: their events, their place on disk and their owners."""
 
 from fanfold.journal.file import Journal
 from fanfold.journal.folder import Ownership, StateFolder, StoredRun, create

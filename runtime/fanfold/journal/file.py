@@ -10,11 +10,15 @@ import time
 from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypeVar
 
-from fanfold.contract.entries import FORMAT, Entry, EntryType
+import msgspec
+
+from fanfold.contract.entries import FACTS, Entry, Fact, Made
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.values import encode
+from fanfold.journal import migrations
+from fanfold.journal.migrations import FORMAT
 
 APPLICATION_ID = 0x66616E66  # "fanf"
 
@@ -30,11 +34,8 @@ COMMIT;
 """
 _COLUMNS = "SELECT seq, time, type, call, data FROM events"
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
-_VALUES_AT_ONCE = 4 * 32
 
-
-def _insertion(values: int) -> str:
-    return "INSERT INTO events (time, type, call, data) VALUES " + ",".join(["(?,?,?,?)"] * (values // 4))
+F = TypeVar("F", bound=Fact)
 
 
 class Journal:
@@ -44,10 +45,11 @@ class Journal:
         """A `path` of None is a journal in memory, for work that is not stored."""
         self._path = path
         self._sync = sync
-        self._values: list[object] = []
-        """The columns of the buffered events, end to end."""
+        self._rows: list[tuple[float, str, int | None, str]] = []
         self._blobs: list[tuple[str, bytes]] = []
         self._version = -1
+        self._format = FORMAT
+        self._upgrading = False
         self._broken: FanfoldError | None = None
         with self._explained():
             if path and create:
@@ -70,6 +72,7 @@ class Journal:
         if (found := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
             message = f"{self._path} is in format {found}, and this fanfold reads formats up to {FORMAT}."
             raise FanfoldError("NewerFormat", f"{message} Upgrade fanfold to open this run.")
+        self._format = found
 
     def __enter__(self) -> Self:
         return self
@@ -80,15 +83,19 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
-    def append(self, type: EntryType, data: dict[str, Any], call: int | None = None) -> str:
-        """Returns the data as JSON, which saves encoding an outcome a second time to deliver it."""
-        text = encode(data)
-        self._values += time.time(), type, call, text
-        return text
+    def append(self, fact: Fact, call: int | None = None) -> None:
+        self._rows.append((time.time(), fact.tag, call, encode(msgspec.to_builtins(fact))))
 
-    def record(self, type: EntryType, data: dict[str, Any], call: int | None = None) -> None:
-        self.append(type, data, call)
+    def store(self, fact: Fact, call: int | None = None) -> None:
+        """Appends and commits."""
+        self.append(fact, call)
         self.commit()
+
+    def upgrade(self) -> None:
+        """With the next commit, brings the journal to the current format. Only the run's owner may do this."""
+        self._upgrading = self._format < FORMAT
+        for fact in migrations.lacking(self._format):
+            self.append(fact)
 
     def put(self, content: bytes) -> str:
         name = hashlib.sha256(content).hexdigest()
@@ -99,7 +106,7 @@ class Journal:
         """`sync` waits for the disk, whatever the setting."""
         if self._broken:  # Storing later events without the lost ones would leave a gap.
             raise self._broken
-        if not self._values:
+        if not self._rows:
             return
         try:
             if sync and not self._sync:
@@ -110,41 +117,48 @@ class Journal:
         except sqlite3.Error as error:
             self._broken = self._explain(error)
             raise self._broken from error
-        self._values.clear()
+        self._rows.clear()
         self._blobs.clear()
 
     def _insert(self) -> None:
-        values = self._values
-        if not self._blobs and len(values) <= _VALUES_AT_ONCE:  # One statement is a transaction of its own.
-            self._db.execute(_insertion(len(values)), values)
-            return
         self._db.execute("BEGIN IMMEDIATE")
-        self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._blobs)
-        for start in range(0, len(values), _VALUES_AT_ONCE):
-            self._db.execute(_insertion(len(some := values[start : start + _VALUES_AT_ONCE])), some)
+        if self._blobs:
+            self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._blobs)
+        self._db.executemany("INSERT INTO events (time, type, call, data) VALUES (?, ?, ?, ?)", self._rows)
+        if self._upgrading:
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+            self._format, self._upgrading = FORMAT, False
         self._db.execute("COMMIT")
 
     def read(
-        self, after: int = 0, *, only: Collection[EntryType] = (), skip: Collection[EntryType] = (), limit: int = -1
+        self, after: int = 0, *, only: Collection[type[Fact]] = (), skip: Collection[type[Fact]] = (), limit: int = -1
     ) -> Generator[Entry, None, None]:
-        """Committed events past the cursor `after`, in order."""
-        types = tuple(only or skip)
-        wanted = f"type {'IN' if only else 'NOT IN'} ({','.join('?' * len(types))})"
-        return self._select(f"{_COLUMNS} WHERE seq > ? AND {wanted} ORDER BY seq LIMIT ?", after, *types, limit)
+        """Committed events past the cursor `after`, in order. Those of a type that is not known are passed over."""
+        tags = [fact.tag for fact in only or FACTS.values() if fact not in skip]
+        wanted = f"type IN ({','.join('?' * len(tags))})"
+        return self._select(f"{_COLUMNS} WHERE seq > ? AND {wanted} ORDER BY seq LIMIT ?", after, *tags, limit)
+
+    def first(self, wanted: type[F]) -> F:
+        """An event that every run has."""
+        stored = [entry.fact for entry in self.read(only=[wanted], limit=1)]
+        return self._one(wanted, stored or migrations.lacking(self._format), f"its `{wanted.tag}` event")
+
+    def at(self, seq: int, wanted: type[F]) -> F:
+        return self._one(wanted, [entry.fact for entry in self.read(seq - 1, limit=1)], f"event {seq}")
+
+    def made(self, n: int) -> Made:
+        found = self._select(f"{_COLUMNS} WHERE {_OF_ASKS} AND call = ? AND type = 'call'", n)
+        return self._one(Made, [entry.fact for entry in found], f"call {n}")
 
     def conversation(self, call: int) -> Iterator[Entry]:
         """What one ask added to its agent's conversation."""
         return self._select(f"{_COLUMNS} WHERE {_OF_ASKS} AND call = ? AND type != 'call' ORDER BY seq", call)
 
-    def entry(self, seq: int) -> Entry:
-        [found] = self.read(seq - 1, limit=1)
-        return found
-
-    def call(self, n: int) -> Entry:
-        """The event that made a call."""
-        for found in self._select(f"{_COLUMNS} WHERE {_OF_ASKS} AND call = ? AND type = 'call'", n):
-            return found
-        raise self.damaged(f"call {n} is missing")
+    def _one(self, wanted: type[F], facts: list[Fact], what: str) -> F:
+        for fact in facts:
+            if isinstance(fact, wanted):
+                return fact
+        raise self.damaged(f"{what} is missing")
 
     def blob(self, name: str) -> bytes:
         with self._explained():
@@ -164,16 +178,15 @@ class Journal:
         return FanfoldError("JournalDamaged", f"The journal {self._path} is damaged: {why}. {advice}")
 
     def _select(self, query: str, *values: object) -> Generator[Entry, None, None]:
-        decode = json.JSONDecoder().raw_decode
         with self._explained():
-            for seq, at, type, call, text in self._db.execute(query, values):
+            for seq, at, tag, call, text in self._db.execute(query, values):
                 try:
-                    data, end = decode(text)
-                except (ValueError, TypeError):
-                    data = None
-                if not isinstance(data, dict) or end != len(text):
-                    raise self.damaged(f"event {seq} cannot be read")
-                yield Entry(seq, at, type, call, data)
+                    fact = msgspec.convert(json.loads(text), FACTS[tag], strict=False)
+                except ValueError as error:
+                    raise self.damaged(f"event {seq} cannot be read ({error})") from error
+                yield Entry(
+                    seq, at, call, fact if self._format == FORMAT else migrations.as_current(fact, self._format)
+                )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -13,9 +13,8 @@ import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from fanfold.contract.entries import EntryType
+from fanfold.contract.entries import Fact
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.values import digest, shorten
 from fanfold.journal.file import Journal
@@ -176,7 +175,7 @@ def _key(workspace: Path) -> str:
     return digest(str(workspace))[:16]
 
 
-def create(run: StoredRun, first: list[tuple[EntryType, dict[str, Any]]]) -> Ownership:
+def create(run: StoredRun, first: list[Fact]) -> Ownership:
     """Makes and claims a run's journal. It appears with its first events in it, or not at all."""
     draft = run.path.with_suffix(".draft")
     ownership = None
@@ -184,8 +183,8 @@ def create(run: StoredRun, first: list[tuple[EntryType, dict[str, Any]]]) -> Own
         ownership = run.claim()
         assert ownership, "run ids are unique"
         with Journal(draft, create=True) as journal:
-            for type, data in first:
-                journal.append(type, data)
+            for fact in first:
+                journal.append(fact)
             journal.commit()
         if Path(f"{draft}-wal").exists():  # Closing could not move the events into the file itself.
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

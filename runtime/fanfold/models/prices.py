@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import anyio.to_thread
+from msgspec.structs import replace
 
 from fanfold.contract.settings import Price
 from fanfold.contract.usage import Spend

@@ -7,23 +7,23 @@ import re
 import select
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import anyio
 
-from fanfold import assets
 from fanfold.contract.errors import Halt, ScriptFault
 from fanfold.contract.limits import KIB, MIB, Limits, size
+from fanfold.contract.values import encode
 from fanfold.sandbox.frames import Frames, Message, malformed
-from fanfold.sandbox.nursery import Nursery
-from fanfold.sandbox.script_process import OUT_OF_MEMORY, Linger
+from fanfold.sandbox.nursery import Nursery, installed_prelude
+from fanfold.sandbox.script_process import OUT_OF_MEMORY
 
-__all__ = ["Message", "Nursery", "Sandbox", "assets", "malformed"]
+__all__ = ["Message", "Nursery", "Sandbox", "installed_prelude", "malformed"]
 
 _HOLD_SECONDS = 0.005
-_CALL_NUMBER = re.compile(r'\{"n":(\d+)')
+_BATCH_BYTES = MIB  # A batch waits in the sandbox's memory.
 
 
 class Sandbox:
@@ -33,16 +33,18 @@ class Sandbox:
         longest = 6 * max(limits.file_bytes, limits.result_bytes, limits.report_bytes) + MIB
         self._frames = Frames(longest, 2 * limits.sandbox_memory_bytes)
         self._socket, self._leash = nursery.fork()
-        # Stack traces give the prelude and the script one file name, so the script starts below the prelude's end.
-        self._offset = nursery.prelude_lines
+        self._loaded = nursery.prelude
+        self._offset = 0
         self._poller = select.poll()
         self._poller.register(self._socket, select.POLLIN)
-        self._linger = Linger(self._socket)
         self._yield_by = 0.0
 
-    async def start(self, code: str, context: dict[str, Any]) -> None:
+    async def start(self, prelude: str, code: str, context: dict[str, Any]) -> None:
         """Runs the script up to its first rest. `context` gives its `args`, `run`, `epoch` and `seed`."""
+        # Stack traces give the prelude and the script one file name, so the script starts below the prelude's end.
+        self._offset = prelude.count("\n") + 1
         setup = {
+            "prelude": None if prelude == self._loaded else prelude,
             "code": "\n" * self._offset + code,
             "context": json.dumps(context),
             "memory": self._limits.sandbox_memory_bytes,
@@ -50,17 +52,28 @@ class Sandbox:
         }
         await self._write(json.dumps(setup) + "\n")
 
-    async def deliver(self, outcomes: Sequence[str]) -> None:
-        """Sends outcomes, as JSON that opens with the call's number, `n`. The script comes to rest after each."""
-        if self._frames.backlog:
-            for number in filter(None, map(_CALL_NUMBER.match, outcomes)):
-                self._frames.release(int(number[1]))
-        await self._write("\n".join([str(len(outcomes)), *outcomes, ""]))
+    async def deliver(self, outcomes: Iterable[dict[str, Any]]) -> int:
+        """Takes and sends a batch of outcomes, and returns how many. The script comes to rest after each.
+
+        Each has its call's number as `n`.
+        """
+        lines, length = [], 0
+        for outcome in outcomes:
+            self._frames.release(outcome["n"])
+            lines.append(line := encode(outcome))
+            if (length := length + len(line)) > _BATCH_BYTES:
+                break
+        await self._write("\n".join([str(len(lines)), *lines, ""]))
+        return len(lines)
+
+    async def nudge(self) -> None:
+        """Tells the script that no outcome will come, so that it says what it waits for."""
+        await self._write("1\nnull\n")
 
     async def receive(self) -> Iterator[Message | None]:
         """What the script has said since, with None for each rest."""
         # Most answers come sooner than a trip through the event loop would, so for a moment the loop is held.
-        if time.monotonic() > self._yield_by or not (self._linger.has_input() or self._poller.poll(1)):
+        if time.monotonic() > self._yield_by or not self._poller.poll(1):
             # The child's own timer stops a runaway. This one is for a child that hangs without using the CPU.
             with anyio.move_on_after(self._limits.sandbox_cpu_seconds * 10 + 60):
                 await anyio.wait_readable(self._socket)

@@ -37,7 +37,7 @@ class Frames:
         self._cap = cap
         self._backlog_cap = backlog_cap
         self._calls = self._backlog_bytes = 0
-        self.backlog: dict[int, int] = {}
+        self._backlog: dict[int, int] = {}
         """The size of each such call, by its number."""
         self._partial = bytearray()
         self._decoder = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
@@ -79,7 +79,7 @@ class Frames:
 
     def _hold(self, length: int) -> None:
         """A script can pass one string to any number of calls at no cost to itself, but the host keeps each copy."""
-        self.backlog[self._calls] = length
+        self._backlog[self._calls] = length
         self._backlog_bytes += length
         if self._backlog_bytes > self._backlog_cap:
             over = f"over {size(int(self._backlog_cap))} of arguments (twice sandbox_memory_bytes)"
@@ -87,7 +87,7 @@ class Frames:
             raise ScriptFault("MemoryLimit", f"The script's unfinished calls hold {over}. {advice}")
 
     def release(self, call: int) -> None:
-        self._backlog_bytes -= self.backlog.pop(call, 0)
+        self._backlog_bytes -= self._backlog.pop(call, 0)
 
 
 def malformed() -> ScriptFault:

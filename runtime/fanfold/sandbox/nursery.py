@@ -6,9 +6,15 @@ import importlib.util
 import socket
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 from fanfold import assets
+
+
+@cache
+def installed_prelude() -> str:
+    return assets.path("prelude.js").read_text(encoding="utf-8")
 
 
 class Nursery:
@@ -16,7 +22,8 @@ class Nursery:
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self.prelude_lines = 0
+        self.prelude = ""
+        """The one that its process has loaded."""
 
     def warm(self) -> socket.socket:
         """Returns at once, while the process gets ready."""
@@ -25,7 +32,7 @@ class Nursery:
         if self._running is None:
             prelude, engine = assets.path("prelude.js"), importlib.util.find_spec("_quickjs")
             assert engine and engine.origin, "quickjs-ng is a required dependency"
-            self.prelude_lines = prelude.read_bytes().count(b"\n") + 1
+            self.prelude = prelude.read_text(encoding="utf-8")
             program = Path(__file__).with_name("nursery_process.py")
             ours, theirs = socket.socketpair()
             with theirs:

@@ -8,7 +8,6 @@ import json
 import os
 import resource
 import signal
-import socket
 import sys
 import time
 from collections.abc import Callable
@@ -17,34 +16,6 @@ from typing import Any, BinaryIO
 OUT_OF_MEMORY = 77
 STACK_BYTES = 4 << 20  # QuickJS's default allows 617 frames; a cap above the real stack would crash.
 _PIECE_BYTES = 1 << 16
-_LINGER_SECONDS = 0.0002
-_PEEK = int(socket.MSG_PEEK | socket.MSG_DONTWAIT)
-
-
-class Linger:
-    """Waits a moment for input without sleeping, since waking an idle core takes longer than a quick call does.
-
-    With slow calls or no core to spare that is wasted, so each miss in a row doubles the waits that go without it.
-    """
-
-    def __init__(self, line: socket.socket) -> None:
-        self._line = line
-        self._to_skip = self._penalty = 0
-
-    def has_input(self) -> bool:
-        if self._to_skip:
-            self._to_skip -= 1
-            return False
-        until = time.monotonic() + _LINGER_SECONDS
-        while time.monotonic() < until:
-            try:
-                self._line.recv(1, _PEEK)
-            except OSError:
-                continue
-            self._penalty = 0
-            return True
-        self._to_skip, self._penalty = self._penalty, min(2 * self._penalty + 1, 127)
-        return False
 
 
 class Memory:
@@ -99,10 +70,13 @@ def _read_line(inbox: BinaryIO) -> str:
 
 
 def serve(context: Any, script_error: type[Exception], lock_down: Callable[[], None]) -> None:
-    """`context` is this process's own copy of a QuickJS context that holds the prelude."""
+    """`context` is this process's own copy of a QuickJS context that holds the installed prelude."""
     inbox = open(0, "rb", closefd=False)  # noqa: SIM115
     setup = json.loads(inbox.readline())
-    outbox, linger = Outbox(Memory(setup["memory"])), Linger(socket.socket(fileno=0))
+    if setup["prelude"] is not None:
+        context = type(context)()
+        context.eval(setup["prelude"])
+    outbox = Outbox(Memory(setup["memory"]))
     # From here on it needs no new file, socket or process, so a fault in QuickJS should not find one.
     lock_down()
     context.set_memory_limit(setup["memory"] * 3 // 2 + (32 << 20))
@@ -127,7 +101,6 @@ def serve(context: Any, script_error: type[Exception], lock_down: Callable[[], N
             batch = [_read_line(inbox) for _ in range(int(count))][::-1]
             while batch:
                 step(deliver, batch.pop(), last=not batch)
-            linger.has_input()
     except script_error as error:
         message, _, stack = str(error).partition("\n")
         if message == "null":  # QuickJS had no memory left to make an error of.

@@ -7,6 +7,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
+from fanfold.contract.entries import Document
 from fanfold.contract.values import printable, shorten
 
 CELL = 120
@@ -22,8 +23,8 @@ class ArtifactView:
     description: str = ""
     primary: bool = False
     spec: dict[str, Any] = field(default_factory=dict)
-    versions: list[dict[str, Any]] = field(default_factory=list)
-    """A document's `artifact` events."""
+    versions: list[tuple[Document, float]] = field(default_factory=list)
+    """Of a document: each, with its time."""
     reported: list[Any] = field(default_factory=list)
 
     @property

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
+from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.values import printable, shorten
 from fanfold.views.dashboards import width
 
@@ -33,11 +35,11 @@ def excerpt(source: str, line: int | None, column: int | None) -> str:
     return f"{line:>5} | {before}{after}\n{'':>5} | {' ' * width(before)}^"
 
 
-def illustrated(problems: Sequence[dict[str, Any]], source: str) -> list[dict[str, Any]]:
+def illustrated(problems: Sequence[Diagnostic], source: str) -> list[dict[str, Any]]:
     """Diagnostics, errors first, with an `excerpt` for as many as anyone will read."""
-    ordered = sorted(problems, key=lambda problem: problem["severity"] != "error")
+    ordered = sorted(problems, key=lambda problem: problem.severity != "error")
     return [
-        {**p, "excerpt": excerpt(source, p["line"], p["column"]) if i < _SHOWN else ""} for i, p in enumerate(ordered)
+        {**asdict(p), "excerpt": excerpt(source, p.line, p.column) if i < _SHOWN else ""} for i, p in enumerate(ordered)
     ]
 
 

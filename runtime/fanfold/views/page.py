@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Hashable, Iterable
 from copy import deepcopy
+from dataclasses import asdict
 from typing import Any, TypeAlias
 
 from fanfold.contract.values import encode, shorten, utf8
@@ -80,12 +81,12 @@ class Page:
 
 
 def _parts(view: RunView) -> Json:
-    header, result = view.header, view.ending.get("result")
+    header, result = view.header, view.ending.result
     return {
         "run": {
             **outline(view),
-            "description": header.get("description"),
-            "settings": header.get("settings", {}),
+            "description": header.description,
+            "settings": header.settings,
             "updatedAt": view.updated_at,
             "resumable": view.resumable,
             "phase": view.phase,
@@ -94,17 +95,15 @@ def _parts(view: RunView) -> Json:
             "reports": len(view.reports),
         },
         "result": {"value": result, "publishedAs": _published_as(view, result)},
-        "args": header.get("args", {}),
+        "args": header.args,
         "source": view.source,
-        "diagnostics": header.get("diagnostics", []),
+        "diagnostics": list(map(asdict, header.diagnostics)),
         "notices": list(view.notices),
         "phases": [{"name": phase.name, "rounds": phase.rounds} for phase in view.phases.values()],
         "artifacts": [_artifact(artifact) for artifact in view.artifacts.values()],
         "verifications": deepcopy(list(view.verifications.values())),
         "worktrees": [{"name": name, "path": path} for name, path in view.worktrees.items()],
-        "questions": [
-            {"id": q["id"], "question": q["question"], "schema": encode(q["schema"])} for q in view.questions
-        ],
+        "questions": [{"id": q.id, "question": q.question, "schema": encode(q.schema)} for q in view.questions],
         "waits": [{"model": model, "until": until, "why": why} for model, (until, why) in view.waits.items()],
     }
 
@@ -114,7 +113,7 @@ def _published_as(view: RunView, result: Any) -> str | None:
     if not isinstance(result, str):
         return None
     blob = hashlib.sha256(utf8(result)).hexdigest()
-    return next((a.id for a in view.artifacts.values() if a.versions and a.versions[-1]["blob"] == blob), None)
+    return next((a.id for a in view.artifacts.values() if a.versions and a.versions[-1][0].blob == blob), None)
 
 
 def _artifact(artifact: ArtifactView) -> Json:
@@ -127,8 +126,14 @@ def _artifact(artifact: ArtifactView) -> Json:
         "spec": artifact.spec,
         "fields": artifact.fields() if artifact.kind in DASHBOARDS else [],
         "versions": [
-            {key: version.get(key) for key in ("version", "contentType", "bytes", "path", "time")}
-            for version in artifact.versions
+            {
+                "version": one.version,
+                "contentType": one.content_type,
+                "bytes": one.bytes,
+                "path": one.path,
+                "time": time,
+            }
+            for one, time in artifact.versions
         ],
     }
 

@@ -6,16 +6,24 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fanfold.contract.calls import call_id
-from fanfold.contract.entries import Entry, EntryType
+from msgspec.structs import replace
+
+from fanfold.contract import entries
+from fanfold.contract.calls import Ref, call_id, stored_kind
+from fanfold.contract.entries import Entry, Incoherent
+from fanfold.contract.kinds.of_work import exit_code
+from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.usage import NOTHING, Spend
 from fanfold.contract.values import shorten
 from fanfold.views.dashboards import ArtifactView
 
-BULK: tuple[EntryType, ...] = ("opened", "said", "turn", "tool", "saw", "seen", "wrote", "snapshot")
-"""Events that a summary can do without. With `turn` and `tool`, calls also show their `activity`."""
+UNSHOWN = (entries.Prelude, entries.Opened, entries.Said, entries.Saw, entries.Seen, entries.Wrote, entries.Snapshot)
+"""Events that no view looks at."""
 
-OUTLINE: tuple[EntryType, ...] = ("started", "resumed", "ended", "spent")
+BULK = (*UNSHOWN, entries.Replied, entries.ToolResult)
+"""Events that a summary can do without. With the last two, calls also show their `activity`."""
+
+OUTLINE = (entries.Started, entries.Resumed, entries.Ended, entries.Spent)
 """The events that a list of runs needs."""
 
 State = Literal["running", "done", "failed", "cancelled"]
@@ -28,6 +36,7 @@ class CallView:
     n: int
     id: str
     kind: str
+    is_command: bool
     name: str
     seq: int
     made: float
@@ -40,8 +49,8 @@ class CallView:
     outcome_seq: int | None = None
     error: dict[str, Any] | None = None
     exit_code: int | None = None
-    origin: tuple[str, int] | None = None
-    """The run and call number where a reused call ran."""
+    origin: Ref | None = None
+    """Where a reused call ran."""
     unchecked: bool = False
     spend: Spend = NOTHING
     turns: int = 0
@@ -73,12 +82,12 @@ class PhaseView:
 
 
 class RunView:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, stored: Iterable[Entry] = ()) -> None:
         self.cursor = 0
         self.alive = False
         """Whether the run has an owner. The journal cannot tell, so whoever reads it sets this."""
         self.source = ""
-        self.header: dict[str, Any] = {}
+        self.start: entries.Started | None = None
         self.started_at: float | None = None
         self.ended_at: float | None = None
         self.updated_at = 0.0
@@ -97,35 +106,41 @@ class RunView:
         self.saved: float | None = 0
         self.waits: dict[str, tuple[float, str]] = {}
         """By model: when its latest wait for a retry ends, and the cause."""
-        self._ending: dict[str, Any] | None = None
-        self._questions: dict[str, tuple[int, dict[str, Any]]] = {}
+        self._ending: entries.Ended | None = None
+        self._questions: dict[str, tuple[CallView, entries.Question]] = {}
         self._fed: dict[str, list[Any]] = {}
-        for entry in entries:
+        for entry in stored:
             self.apply(entry)
 
     @property
-    def ending(self) -> dict[str, Any]:
-        """`status`, and as they apply `result`, `error`, `stopReason` and `message`."""
+    def header(self) -> entries.Started:
+        """With the run's latest settings."""
+        if self.start is None:
+            raise Incoherent("the first event is missing")
+        return self.start
+
+    @property
+    def ending(self) -> entries.Ended:
         if self._ending or self.alive:
-            return self._ending or {"status": "running"}
-        return {"status": "stopped", "stopReason": "interrupted", "message": "The process that ran it has died."}
+            return self._ending or entries.Ended("running")
+        return entries.Ended("stopped", stop_reason="interrupted", message="The process that ran it has died.")
 
     @property
     def status(self) -> str:
-        return str(self.ending["status"])
+        return self.ending.status
 
     @property
     def resumable(self) -> bool:
-        return self.status == "stopped" and self.ending["stopReason"] != "superseded"
+        return self.status == "stopped" and self.ending.stop_reason != "superseded"
 
     @property
-    def questions(self) -> list[dict[str, Any]]:
-        """Those that an answer could still help: `id`, `question` and `schema`."""
+    def questions(self) -> list[entries.Question]:
+        """Those that an answer could still help."""
         if self.status != "running" and not self.resumable:
             return []
-        return [question for n, question in self._questions.values() if self.calls[n].ended is None]
+        return [question for call, question in self._questions.values() if call.ended is None]
 
-    def conclude(self, ending: dict[str, Any]) -> None:
+    def conclude(self, ending: entries.Ended) -> None:
         """Sets an ending that could not be stored."""
         self._ending = ending
 
@@ -137,65 +152,68 @@ class RunView:
         return "done"
 
     def apply(self, entry: Entry) -> None:
-        data, self.cursor, self.updated_at = entry.data, entry.seq, entry.time
-        match entry.type:
-            case "call":
-                self._add_call(entry)
-            case "spent":
-                self.spend += (used := Spend(**data["usage"]))
+        """Raises Incoherent."""
+        self.cursor, self.updated_at = entry.seq, entry.time
+        match fact := entry.fact:
+            case entries.Made():
+                self._add_call(entry, fact)
+            case entries.Spent():
+                self.spend += fact.usage
                 if entry.call in self.calls:
-                    self.calls[entry.call].spend += used
-            case "started" | "resumed":
-                self.header |= data
-                self.started_at, self.ended_at, self._ending = self.started_at or entry.time, None, None
-            case "program":
-                self.source = data["source"]
-            case "ended":
-                self._ending, self.ended_at = data, entry.time
-            case "log":
-                self.logs.append((entry.time, data["message"]))
-            case "notice":
-                if data["message"] not in self.notices:
-                    self.notices.append(data["message"])
-            case "phase":
-                self.phase = data["name"]
-                self.phases.setdefault(data["name"], PhaseView(data["name"])).enter()
-            case "report":
-                self.reports.append(data["item"])
-                if data["artifact"]:
-                    self._fed.setdefault(data["artifact"], []).append(data["item"])
-            case "dashboard" | "artifact":
-                self._add_artifact(entry)
-            case "question":
-                self._questions[data["id"]] = entry.call or 0, data
-            case "answer":
-                self._questions.pop(data["id"], None)
-            case "verification":
-                self._add_verification(entry)
-            case "worktree":
-                if data["path"]:
-                    self.worktrees[data["name"]] = data["path"]
-                else:
-                    self.worktrees.pop(data["name"], None)
+                    self.calls[entry.call].spend += fact.usage
+            case entries.Dashboard() | entries.Document():
+                self._add_artifact(fact, entry.time)
             case _ if entry.call:
+                if entry.call not in self.calls:
+                    raise Incoherent(f"call {entry.call} is missing")
                 self._update_call(entry, self.calls[entry.call])
+            case entries.Started():
+                self.start, self.started_at = fact, entry.time
+            case entries.Resumed():
+                self.start, self.ended_at, self._ending = replace(self.header, settings=fact.settings), None, None
+            case entries.Compiled():
+                self.source = fact.source
+            case entries.Ended():
+                self._ending, self.ended_at = fact, entry.time
+            case entries.Log():
+                self.logs.append((entry.time, fact.message))
+            case entries.Notice():
+                if fact.message not in self.notices:
+                    self.notices.append(fact.message)
+            case entries.Phase():
+                self.phase = fact.name
+                self.phases.setdefault(fact.name, PhaseView(fact.name)).enter()
+            case entries.Report():
+                self.reports.append(fact.item)
+                if fact.artifact:
+                    self._fed.setdefault(fact.artifact, []).append(fact.item)
+            case entries.Answer():
+                self._questions.pop(fact.id, None)
+            case entries.Verification():
+                self._add_verification(fact, entry.time)
+            case entries.WorktreeState():
+                if fact.path:
+                    self.worktrees[fact.name] = fact.path
+                else:
+                    self.worktrees.pop(fact.name, None)
 
-    def _add_call(self, entry: Entry) -> None:
-        data, n = entry.data, entry.call or 0
+    def _add_call(self, entry: Entry, made: entries.Made) -> None:
+        n = entry.call or 0
         call = self.calls[n] = CallView(
             n,
-            call_id(data["key"], data["nth"]),
-            data["kind"],
-            data["name"],
+            call_id(made.key, made.nth),
+            made.kind,
+            stored_kind(made.kind, made.args).reuse is Rule.COMMAND,
+            made.name,
             entry.seq,
             entry.time,
-            data.get("phase"),
-            data.get("line"),
-            data.get("place", ""),
-            data.get("reason"),
+            made.phase,
+            made.line,
+            made.place,
+            made.reason,
+            unchecked=made.unchecked,
         )
-        call.unchecked = data.get("unchecked", False)
-        if "reuse" in data and call.reason is None:
+        if made.reuse and call.reason is None:
             call.reason = "the run ended before its reused outcome was needed"
         if call.phase is not None:
             phase = self.phases.setdefault(call.phase, PhaseView(call.phase))
@@ -203,56 +221,56 @@ class RunView:
             phase.unfinished += 1
 
     def _update_call(self, entry: Entry, call: CallView) -> None:
-        data = entry.data
-        match entry.type:
-            case "began":
-                call.began, call.reason = entry.time, data.get("reason", call.reason)
-            case "outcome":
+        match fact := entry.fact:
+            case entries.Outcome():
                 call.ended, call.outcome_seq, call.activity = entry.time, entry.seq, ""
                 if call.phase is not None:
                     self.phases[call.phase].unfinished -= 1
-                if error := data.get("error"):
-                    call.error = {"code": error["code"], "message": error["message"]}
-                elif call.kind == "run":
-                    call.exit_code = data["value"]["exitCode"]
-                if reused := data.get("reused"):
-                    call.origin, call.unchecked, call.reason = tuple(reused["origin"]), reused["unchecked"], None
-                    self.saved = None if self.saved is None or reused["saved"] is None else self.saved + reused["saved"]
-            case "unchecked":
+                if fact.error:
+                    call.error = {"code": fact.error.code, "message": fact.error.message}
+                elif call.is_command:
+                    call.exit_code = exit_code(fact.value)
+                if reused := fact.reused:
+                    call.origin, call.unchecked, call.reason = reused.origin, reused.unchecked, None
+                    self.saved = None if self.saved is None or reused.saved is None else self.saved + reused.saved
+            case entries.Began():
+                call.began, call.reason = entry.time, fact.reason or call.reason
+            case entries.Unchecked():
                 call.unchecked = call.reused
-            case "waiting":
+            case entries.Question():
+                self._questions[fact.id] = call, fact
+            case entries.Waiting():
                 call.activity = "waiting to retry"
-                self.waits[data["model"]] = entry.time + data["seconds"], data["why"]
-            case "turn":
+                self.waits[fact.model] = entry.time + fact.seconds, fact.why
+            case entries.Replied():
                 call.turns += 1
-                call.activity = next((tool_call(block) for block in data["content"] if block["type"] == "tool_use"), "")
-            case "tool":
+                call.activity = next((tool_call(block) for block in fact.content if block["type"] == "tool_use"), "")
+            case entries.ToolResult():
                 call.activity = "thinking"
 
-    def _add_artifact(self, entry: Entry) -> None:
-        data, name = entry.data, entry.data["id"]
-        artifact = self.artifacts.setdefault(name, ArtifactView(name, data["kind"], name))
-        artifact.title = data.get("title") or artifact.title
-        artifact.description = data.get("description") or artifact.description
-        artifact.primary |= data.get("primary", False)
-        if entry.type == "artifact":
-            artifact.versions.append({**data, "time": entry.time})
+    def _add_artifact(self, fact: entries.Dashboard | entries.Document, time: float) -> None:
+        artifact = self.artifacts.setdefault(fact.id, ArtifactView(fact.id, fact.kind, fact.id))
+        artifact.title = fact.title or artifact.title
+        artifact.description = fact.description or artifact.description
+        artifact.primary |= fact.primary
+        if isinstance(fact, entries.Document):
+            artifact.versions.append((fact, time))
         else:
-            artifact.spec, artifact.reported = data["spec"], self._fed.setdefault(name, [])
+            artifact.spec, artifact.reported = fact.spec, self._fed.setdefault(fact.id, [])
 
-    def _add_verification(self, entry: Entry) -> None:
-        data = entry.data
+    def _add_verification(self, fact: entries.Verification, time: float) -> None:
         blank: dict[str, Any] = {
-            "name": data["name"],
+            "name": fact.name,
             "passed": False,
             "stopReason": None,
             "summary": "not finished",
             "attempts": [],
         }
-        verification = self.verifications.setdefault(data["id"], blank)
-        if "attempt" in data:
-            verification["attempts"].append({**data["attempt"], "time": entry.time})
-        verification |= {key: data[key] for key in ("passed", "stopReason", "summary") if key in data}
+        verification = self.verifications.setdefault(fact.id, blank)
+        if fact.attempt is not None:
+            verification["attempts"].append({**fact.attempt, "time": time})
+        if fact.stop_reason is not None:
+            verification |= {"passed": fact.passed, "stopReason": fact.stop_reason, "summary": fact.summary}
 
 
 def tool_call(block: dict[str, Any]) -> str:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
+
+import msgspec
 
 from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import FanfoldError, Refused
@@ -26,17 +27,17 @@ def usage(spend: Spend) -> dict[str, Any]:
 
 
 def outline(view: RunView) -> dict[str, Any]:
-    header, ending = view.header, view.ending
+    header, ending = view.start, view.ending
     return {
-        "runId": header.get("runId"),
-        "name": header.get("name"),
-        "workspace": header.get("workspace"),
-        "amendedFrom": header.get("amendedFrom"),
-        "dryRun": header.get("dryRun", False),
-        "status": ending["status"],
-        "stopReason": ending.get("stopReason"),
-        "message": ending.get("message"),
-        "error": _error(ending["error"], view.source) if ending.get("error") else None,
+        "runId": header and header.run_id,
+        "name": header and header.name,
+        "workspace": header and header.workspace,
+        "amendedFrom": header and header.amended_from,
+        "dryRun": bool(header and header.dry_run),
+        "status": ending.status,
+        "stopReason": ending.stop_reason,
+        "message": ending.message,
+        "error": ending.error and _error(msgspec.to_builtins(ending.error), view.source),
         "startedAt": view.started_at,
         "endedAt": view.ended_at,
         "usage": usage(view.spend),
@@ -44,13 +45,14 @@ def outline(view: RunView) -> dict[str, Any]:
 
 
 def summarise(view: RunView) -> dict[str, Any]:
+    header = view.start
     return {
         "version": 1,
         **outline(view),
-        "result": view.ending.get("result"),
-        "args": view.header.get("args", {}),
-        "diagnostics": illustrated(view.header.get("diagnostics", []), view.source),
-        "commands": view.header.get("commands", []),
+        "result": view.ending.result,
+        "args": header.args if header else {},
+        "diagnostics": illustrated(header.diagnostics, view.source) if header else [],
+        "commands": header.commands if header else [],
         "logs": [message for _, message in view.logs],
         "notices": view.notices,
         "reports": view.reports,
@@ -62,7 +64,7 @@ def summarise(view: RunView) -> dict[str, Any]:
         "verifications": [
             {key: v[key] for key in ("name", "passed", "stopReason", "summary")} for v in view.verifications.values()
         ],
-        "questions": [{"id": q["id"], "question": q["question"], "answerSchema": q["schema"]} for q in view.questions],
+        "questions": [{"id": q.id, "question": q.question, "answerSchema": q.schema} for q in view.questions],
         "worktrees": [{"name": name, "path": path} for name, path in view.worktrees.items()],
         "savedUsd": None if view.saved is None else round(view.saved, 8),
     }
@@ -97,7 +99,7 @@ def _error(error: dict[str, Any], source: str) -> dict[str, Any]:
 
 
 def _without_run(status: str, diagnostics: Sequence[Diagnostic], source: str) -> dict[str, Any]:
-    problems = illustrated(list(map(asdict, diagnostics)), source)
+    problems = illustrated(diagnostics, source)
     return summarise(RunView()) | {"status": status, "stopReason": None, "message": None, "diagnostics": problems}
 
 

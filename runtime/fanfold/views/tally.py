@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from fanfold.contract.entries import Entry
+from fanfold.contract.entries import Began, Entry, Made, Outcome, Phase, Replied, Resumed
 from fanfold.views.run_view import CallView, RunView
 
 WORK = ("ask", "run")
@@ -40,21 +40,21 @@ class Tally:
 
     def note(self, view: RunView, entry: Entry) -> None:
         """Takes in an event that `view` has just applied."""
-        if entry.type == "phase":
-            self._phase(entry.data["name"]).rounds = view.phases[entry.data["name"]].rounds
-        elif entry.type == "turn" and entry.call in self.active:
+        if isinstance(fact := entry.fact, Phase):
+            self._phase(fact.name).rounds = view.phases[fact.name].rounds
+        elif isinstance(fact, Replied) and entry.call in self.active:
             self.last_tool[entry.call] = self.active[entry.call].activity
-        elif entry.type == "resumed":
+        elif isinstance(fact, Resumed):
             for call in list(self.active.values()):
                 self._move(call, "waiting")
-        elif entry.type in ("call", "began", "outcome"):
+        elif isinstance(fact, Made | Began | Outcome):
             call = view.calls[entry.call or 0]
             if call.ended is not None:
                 self._move(call, _ending(view, call))
             elif call.kind not in WORK:
                 self._move(call, "pending")
             else:
-                self._move(call, "running" if entry.type == "began" else "waiting")
+                self._move(call, "running" if isinstance(fact, Began) else "waiting")
 
     def _phase(self, name: str) -> PhaseTally:
         return self.phases.get(name) or self.phases.setdefault(name, PhaseTally())

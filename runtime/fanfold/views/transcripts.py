@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from textwrap import indent
 from typing import Any
 
-from fanfold.contract.entries import Entry
+from msgspec import UNSET
+
+from fanfold.contract.entries import Entry, Opened, Replied, Said, ToolResult
 from fanfold.contract.values import printable
 
 
@@ -20,13 +22,12 @@ def steps(entries: Iterable[Entry]) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     tools: dict[str, dict[str, Any]] = {}
     for entry in entries:
-        data = entry.data
-        if entry.type in ("said", "opened"):
-            for index, text in enumerate(data.get("texts", ())):
-                role = "script" if data.get("why") == "task" and index == 0 else "fanfold"
+        if isinstance(fact := entry.fact, Said | Opened):
+            for index, text in enumerate(fact.texts):
+                role = "script" if isinstance(fact, Said) and fact.why == "task" and index == 0 else "fanfold"
                 found.append({"role": role, "time": entry.time, "text": text})
-        elif entry.type == "turn":
-            for block in data["content"]:
+        elif isinstance(fact, Replied):
+            for block in fact.content:
                 if block["type"] in ("tool_use", "server_tool_use"):
                     tools[block["id"]] = {
                         "role": "tool",
@@ -45,12 +46,12 @@ def steps(entries: Iterable[Entry]) -> list[dict[str, Any]]:
                     found.append(
                         {"role": "agent" if block["type"] == "text" else "thinking", "time": entry.time, "text": text}
                     )
-        elif step := tools.get(data["id"]):
-            content = data["content"]
+        elif isinstance(fact, ToolResult) and (step := tools.get(fact.id)):
+            content = fact.content
             step |= (
                 {"text": content} if isinstance(content, str) else {"text": "(an image)", "image": content[0]["source"]}
             )
-            step |= {"error": data.get("error", False), "rejected": "rejected" in data}
+            step |= {"error": fact.error, "rejected": fact.rejected is not UNSET}
     return found
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -15,7 +14,7 @@ from fanfold.workspace.snapshots import Store
 from fanfold.workspace.snapshots.objects import LINK
 from fanfold.workspace.snapshots.restore import obstacle
 
-Displaced: TypeAlias = Mapping[str, Sequence[Sequence[Version]]]
+Displaced: TypeAlias = dict[str, list[list[Version]]]
 """By path, for each merge that wrote it: what the workspace held before, and the ancestor that it was merged from.
 
 Where both are the worktree's base, nothing is noted.

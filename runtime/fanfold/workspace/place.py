@@ -1,124 +1,85 @@
-"""A folder that calls work in, and the record of who changed what in it."""
+"""A folder that calls work in. The engine reaches files through these methods alone."""
 
 from __future__ import annotations
 
 import os
-import re
-import time
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from contextlib import asynccontextmanager
-from itertools import islice
+import shutil
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-import anyio
-
-from fanfold.contract.changes import ANY_FILE, Changes, Version
-from fanfold.contract.entries import EntryType
-from fanfold.contract.errors import FanfoldError
-from fanfold.contract.naming import candidates
-from fanfold.workspace import files
-from fanfold.workspace.snapshots import Scanner, Store
-
-_JUST_SCANNED = 0.05
-_SETTLED_NS = 2_000_000_000  # A file this old cannot change again without its timestamps showing it.
-_MOST_NAMED = 2000
-_FILE_NAME = re.compile(r"(?:[\w.@-]+/)*[\w.-]*\.[A-Za-z]\w*")
+from fanfold.contract.changes import Version
+from fanfold.contract.limits import Limits
+from fanfold.workspace import files, git, listing, search
 
 
 class Place:
-    """A folder whose changes nobody needs to know, as in a snippet or a dry run."""
+    """As it stands, one whose changes nobody needs to know, as in a snippet or a dry run."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, linked: Sequence[Path] = ()) -> None:
         self.root = root
+        self.linked = linked
+        """The folders that a worktree shares with the workspace."""
+        self._glanced_at: list[str] = []
 
-    def observe(self, path: str) -> None:
-        """Notes the state of a path that a call relies on."""
+    @property
+    def address(self) -> str:
+        """How a prompt or a command line names it."""
+        return str(self.root)
 
-    def versions(self, paths: Collection[str]) -> dict[str, Version]:
-        """Observes paths, and gives each one's version as it was last accounted for."""
+    def resolve(self, path: str) -> str:
+        """The path within the place that this one leads to. Raises CallFailed."""
+        return files.resolve(self.root, path)[1]
+
+    def read(self, path: str, cap: int) -> bytes:
+        return files.read_bytes(self.root, path, cap)
+
+    async def glob(self, pattern: str, limits: Limits) -> list[str]:
+        return await search.glob(self.root, pattern, limits)
+
+    async def names_ignored(self, pattern: str) -> bool:
+        return await listing.names_ignored(self.root, pattern)
+
+    async def revision(self, base: str) -> str | None:
+        return await git.revision(self.root, base)
+
+    def changed_at(self, path: str) -> float:
+        """When a path last changed. For one that is gone, its nearest folder tells."""
+        for candidate in (full := self.root / path, *full.parents):
+            with suppress(OSError):
+                return os.lstat(candidate).st_ctime
+        return 0
+
+    def copy_out(self, paths: Iterable[str], folder: Path) -> int:
+        """Returns how many there were to copy."""
+        kept = 0
+        for path in paths:
+            with suppress(OSError):
+                (self.root / path).lstat()
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self.root / path, folder / path, follow_symlinks=False)
+                kept += 1
+        return kept
+
+    def observe(self, paths: Collection[str]) -> dict[str, Version]:
+        """Notes the state of paths that a call relies on, and gives each one's version as it was last accounted for."""
         return {}
 
     def observe_named(self, text: str, cwd: str = "") -> None:
         """Notes the state of the files that a prompt or command names."""
 
-    async def write(self, call: int, path: str, change: Callable[[], bytes], cap: int) -> None:
-        """A file tool's write. `change` runs with no pause before the write, so it may read the file."""
-        files.write_bytes(self.root, path, change(), cap)
+    def glance(self, path: str) -> None:
+        """Has the next `observe_glances` observe a path, so that a batch of reads makes one event."""
+        self._glanced_at.append(path)
 
-    @asynccontextmanager
-    async def running(self, call: int) -> AsyncIterator[None]:
-        """Surrounds a command or shell, which may change anything."""
-        yield
-
-
-class TrackedPlace(Place):
-    """Records each change as `wrote`, with the calls to blame, or as `seen` where no call made it.
-
-    Scans find changes to most files. Paths that calls touch are also watched one by one, since git may ignore them.
-    """
-
-    def __init__(
-        self, root: Path, store: Store, scanner: Scanner, record: Callable[[EntryType, dict[str, Any]], None]
-    ) -> None:
-        super().__init__(root)
-        self.store = store
-        self.scanner = scanner
-        self.tree: str | None = None
-        """The snapshot taken by `start`."""
-        self.trouble: str | None = None
-        """Why changes cannot be found, if they cannot."""
-        self._record = record
-        self._watched: dict[str, Version] = {}
-        self._hashed: dict[str, tuple[tuple[int, ...], Version]] = {}
-        self._unsettled: set[str] = set()
-        self._running: Counter[int] = Counter()
-        self._lock = anyio.Lock(fast_acquire=True)
-        self._absent = 0
-        self._scans = 0
-        self._scanned_at = 0.0
-
-    async def start(self) -> None:
-        try:
-            self.tree = await self.scanner.start()
-            self._scanned_at = time.monotonic()
-        except FanfoldError as error:
-            self._go_blind(error)
-
-    def _go_blind(self, error: FanfoldError) -> None:
-        self.trouble = error.message
-        effect = "An amend will treat every path as changed for commands, and `diff` and `undo` cover only file tools."
-        self._record("notice", {"message": f"{error.message} {effect}"})
-
-    def observe(self, path: str) -> None:
-        self.versions([path])
-
-    def versions(self, paths: Collection[str]) -> dict[str, Version]:
-        news = {}
-        for path in paths:
-            if path not in self._watched:
-                news[path] = self._watched[path] = self._look(path)
-                if self._running:  # A command may have changed it already, which only the next scan can tell.
-                    self._unsettled.add(path)
-            elif not self._running and (now := self._look(path)) != self._watched[path]:
-                news[path] = self._watched[path] = now
-        if news:
-            self._record("seen", {"versions": news})
-        return {path: self._watched[path] for path in paths}
-
-    def observe_named(self, text: str, cwd: str = "") -> None:
-        for path in islice(candidates(text, str(self.root), cwd), _MOST_NAMED):
-            if path.startswith(("../", ".git/")):
-                continue
-            if os.path.isfile(f"{self.root}/{path}"):
-                self.observe(path)
-            elif path not in self._watched and self._absent < _MOST_NAMED and _FILE_NAME.fullmatch(path[:300]):
-                self._absent += 1  # If git ignores it, no scan would notice it appear.
-                self.observe(path)
+    def observe_glances(self) -> None:
+        if self._glanced_at:
+            self.observe(self._glanced_at)
+            self._glanced_at = []
 
     async def write(self, call: int, path: str, change: Callable[[], bytes], cap: int) -> None:
-        async with self.writing(call, [files.resolve(self.root, path)[1]]):
+        """`change` runs with no pause before the write, so it may read the file."""
+        async with self.writing(call, [self.resolve(path)]):
             files.write_bytes(self.root, path, change(), cap)
 
     @asynccontextmanager
@@ -126,90 +87,9 @@ class TrackedPlace(Place):
         self, call: int | None, paths: Iterable[str], *, changed_only: bool = False
     ) -> AsyncIterator[None]:
         """Surrounds writes to known paths. Unless `changed_only`, writing the same bytes again counts too."""
-        if self._running:  # What they have done so far must not be taken for this write's doing.
-            await self.scan()
-        async with self._lock:
-            before = {path: self._look(path) for path in paths}
-            all_written = False
-            try:
-                yield
-                all_written = not changed_only
-            finally:
-                self._watched |= (after := {path: self._look(path) for path in before})
-                self._unsettled -= before.keys()
-                changes = {
-                    path: (old, after[path]) for path, old in before.items() if all_written or old != after[path]
-                }
-                if changes:
-                    self._record("wrote", {"calls": [call] if call else [], "changes": changes, "tool": True})
+        yield
 
     @asynccontextmanager
     async def running(self, call: int) -> AsyncIterator[None]:
-        if time.monotonic() - self._scanned_at > _JUST_SCANNED:
-            await self.scan()
-        self._running[call] += 1
-        try:
-            yield
-        finally:
-            try:
-                await self.scan()
-                if self.trouble:
-                    self._record("wrote", {"calls": [call], "changes": {ANY_FILE: (None, "unknown")}})
-            finally:
-                self._running -= Counter([call])
-
-    async def adopt(self, call: int, paths: Collection[str]) -> None:
-        """Blames a call for those of some new files that no scan can find, because git ignores them."""
-        if paths and (tree := await self.snapshot()):
-            hidden = [path for path, version in (await self.store.lookup(tree, paths)).items() if version is None]
-            if changes := {path: (None, now) for path, now in self.versions(hidden).items() if now}:
-                self._record("wrote", {"calls": [call], "changes": changes})
-
-    async def scan(self) -> None:
-        """Accounts for every change up to now. Those who ask at the same time share one scan."""
-        asked = self._scans
-        with anyio.CancelScope(shield=True):  # A cancelled command has still written what it wrote.
-            async with self._lock:
-                if self._scans == asked:
-                    self._scans += 1
-                    self._account(await self._find())
-                    self._scanned_at = time.monotonic()
-
-    async def snapshot(self) -> str | None:
-        """The id of a snapshot of the files as they are now."""
-        await self.scan()
-        async with self._lock:
-            return None if self.trouble else await self.scanner.tree()
-
-    async def _find(self) -> Changes:
-        try:
-            found = {} if self.trouble else await self.scanner.scan()
-        except FanfoldError as error:
-            self._go_blind(error)
-            found = {}
-        for path, known in self._watched.items():
-            if path in self._unsettled and path in found:
-                known = found[path][0]
-            found[path] = known, self._look(path)
-            self._watched[path] = found[path][1]
-        self._unsettled.clear()
-        return {path: change for path, change in found.items() if change[0] != change[1]}
-
-    def _account(self, changes: Changes) -> None:
-        if changes and self._running:
-            self._record("wrote", {"calls": sorted(self._running), "changes": changes})
-        elif changes:
-            self._record("seen", {"versions": {path: after for path, (_, after) in changes.items()}})
-
-    def _look(self, path: str) -> Version:
-        try:
-            stat = os.lstat(f"{self.root}/{path}")
-        except (OSError, ValueError):
-            return None
-        stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        if (hashed := self._hashed.get(path)) and hashed[0] == stamp:
-            return hashed[1]
-        version = self.store.version(self.root, path)
-        if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS:
-            self._hashed[path] = stamp, version
-        return version
+        """Surrounds a command or shell, which may change anything."""
+        yield

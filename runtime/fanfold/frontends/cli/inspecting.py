@@ -111,5 +111,5 @@ def artifact(options: Namespace) -> int:
         body = {"content": data.decode()}
     except UnicodeDecodeError:
         body = {"base64": base64.b64encode(data).decode()}
-    output.emit({**about, "version": document["version"], "contentType": document["contentType"], **body})
+    output.emit({**about, "version": document.version, "contentType": document.content_type, **body})
     return 0

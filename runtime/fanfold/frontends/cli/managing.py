@@ -75,8 +75,8 @@ def confirm_workspace(options: Namespace) -> None:
         return
     if options.workspace != ".":
         advice = "Drop -C to work there, or start a new run here."
-        raise Refused("InvalidArgument", f"Run {header['runId']} works in {own}, not in {archive.workspace}. {advice}")
-    output.note(f"Run {header['runId']} works in {own}.")
+        raise Refused("InvalidArgument", f"Run {header.run_id} works in {own}, not in {archive.workspace}. {advice}")
+    output.note(f"Run {header.run_id} works in {own}.")
 
 
 def _find(options: Namespace) -> StoredRun:

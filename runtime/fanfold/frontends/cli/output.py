@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from fanfold.contract.errors import FanfoldError
+from fanfold.contract.errors import FanfoldError, Mismatch
 from fanfold.contract.values import printable, utf8
 from fanfold.views import account, excerpts
 from fanfold.views.summarising import refusal
@@ -91,7 +91,9 @@ def next_steps(summary: dict[str, Any]) -> list[str]:
     steps += [
         f"fanfold answer {run} {question['id'].partition('.')[2]} ANSWER" for question in summary["questions"][:3]
     ]
-    if summary["status"] == "stopped" and summary["stopReason"] != "superseded":
+    if summary["error"] and summary["error"]["code"] == Mismatch.CODE and summary["status"] == "stopped":
+        steps.append(f"fanfold amend {run}    (finished work is reused)")
+    elif summary["status"] == "stopped" and summary["stopReason"] != "superseded":
         steps += _ways_to_resume(run, summary["stopReason"], summary["message"] or "")
     elif summary["status"] == "errored":
         steps.append(f"fanfold amend {run} FILE    (with the script fixed; finished work is reused)")

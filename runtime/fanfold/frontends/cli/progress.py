@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import signal
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import anyio
 from anyio.abc import ObjectReceiveStream
 
 from fanfold import events
+from fanfold.contract.entries import Started
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.values import printable, shorten
 from fanfold.frontends.cli import output, terminal
@@ -35,7 +36,7 @@ def run_loop(main: Callable[[], Awaitable[_T]]) -> _T:
 async def attend(
     run: Run,
     stored: StoredRun,
-    header: Mapping[str, Any],
+    header: Started,
     obey: Callable[[int], Awaitable[bool]],
     *,
     since: float,
@@ -57,7 +58,7 @@ async def attend(
 
                 await session.follow(run, stored, since=since, keys=keys)
             else:
-                output.note(f"{'Dry run' if header['dryRun'] else 'Run'} {run.id}: {header['name']}")
+                output.note(f"{'Dry run' if header.dry_run else 'Run'} {run.id}: {header.name}")
                 await follow(run)
             tasks.cancel_scope.cancel()
 

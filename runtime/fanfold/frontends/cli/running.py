@@ -79,7 +79,7 @@ async def _attend(started: Run, options: Namespace, since: float) -> None:
     stored = Archive(options.workspace).find(started.id)
     with Reader(stored) as reader:
         header = reader.header()
-        if header["diagnostics"]:
-            warnings = excerpts.illustrated(header["diagnostics"], reader.script()[0])
+        if header.diagnostics:
+            warnings = excerpts.illustrated(header.diagnostics, reader.script().source)
             output.note(excerpts.as_text(warnings, inputs.label(options)))
     await progress.attend(started, stored, header, obey, since=since, keys="Ctrl-C stops the run")

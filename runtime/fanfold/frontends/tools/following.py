@@ -174,14 +174,14 @@ async def _artifact(context: Context, given: _Artifact) -> Reply:
                     text += '\n\n[Long cells are cut. GetWorkflowRun with section "reports" has them whole.]'
                 return about | _content(text, given.offset)
             document, data = reader.document(artifact, given.version)
-            about |= {"version": document["version"], "contentType": document["contentType"], "bytes": len(data)}
-            if b"\0" not in data and document["contentType"] not in _IMAGE_TYPES:
+            about |= {"version": document.version, "contentType": document.content_type, "bytes": len(data)}
+            if b"\0" not in data and document.content_type not in _IMAGE_TYPES:
                 return about | _content(data.decode("utf-8", "replace"), given.offset)
             text = (
-                f"It is {len(data):,} bytes of {document['contentType']}. `fanfold artifact {reader.stored.id} "
+                f"It is {len(data):,} bytes of {document.content_type}. `fanfold artifact {reader.stored.id} "
                 f"{artifact.id} > FILE` saves it."
             )
-            if document["contentType"] in _IMAGE_TYPES and len(data) <= _IMAGE_BYTES:
+            if document.content_type in _IMAGE_TYPES and len(data) <= _IMAGE_BYTES:
                 about["imageBase64"] = base64.b64encode(data).decode()
             return about | {"ok": True, "response": text}
 

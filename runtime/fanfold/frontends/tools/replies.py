@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from fanfold.contract.errors import FanfoldError
+from fanfold.contract.errors import FanfoldError, Mismatch
 from fanfold.contract.values import plural, printable, shorten
 from fanfold.frontends.tools.definition import Reply
 from fanfold.views import account, excerpts
@@ -197,6 +197,8 @@ def _next_step(summary: dict[str, Any]) -> str:
         )
     if status == "planned":
         return "Next: call AmendWorkflow without `plan` to go ahead. `keep` and `redo` override these decisions."
+    if status == "stopped" and summary["error"] and summary["error"]["code"] == Mismatch.CODE:
+        return "Next: call AmendWorkflow with only this run_id. It reuses the finished work."
     if status == "stopped":
         return {
             "budget": (

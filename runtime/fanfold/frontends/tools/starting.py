@@ -175,9 +175,9 @@ async def _resume(context: Context, given: _Resume) -> Reply:
 def _started(context: Context, run: Run, what: str, warning: str = "") -> Reply:
     with Reader(context.archive.find(run.id)) as reader:
         header = reader.header()
-        warnings = excerpts.illustrated(header["diagnostics"], reader.script()[0]) if header["diagnostics"] else []
+        warnings = excerpts.illustrated(header.diagnostics, reader.script().source) if header.diagnostics else []
     text = replies.joined(
-        f"{'Dry run' if header['dryRun'] else 'Run'} {run.id} {what}. It goes on in the background.",
+        f"{'Dry run' if header.dry_run else 'Run'} {run.id} {what}. It goes on in the background.",
         warning,
         shorten(excerpts.as_text(warnings, "script"), replies.PAGE),
         f'Next: call GetWorkflowRun with run_id "{run.id}" and wait_seconds.',

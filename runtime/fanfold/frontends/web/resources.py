@@ -13,13 +13,12 @@ from pathlib import Path
 from fanfold.contract.errors import Refused
 from fanfold.host import control
 from fanfold.host.archive import Archive
-from fanfold.host.reader import Reader, read_outline
+from fanfold.host.reader import Reader, folding, read_outline
 from fanfold.journal import StoredRun
 from fanfold.views.page import Json, Page
-from fanfold.views.run_view import BULK
+from fanfold.views.run_view import BULK, UNSHOWN
 
 _MOST_OPEN = 8
-_WITH_ACTIVITY = tuple(type for type in BULK if type not in ("turn", "tool"))
 
 
 @dataclass
@@ -91,21 +90,20 @@ class Resources:
                 self._drop(stored)
             if (held := self._open.pop(stored, None)) is None:
                 # Turns say what an agent is doing now, but they are most of a journal.
-                reader = Reader(stored, _WITH_ACTIVITY if live else BULK)
+                reader = Reader(stored, UNSHOWN if live else BULK)
                 held = _Open(reader, Page(reader.view), live)
             self._open[stored] = held
             if len(self._open) > _MOST_OPEN:
                 self._drop(next(iter(self._open)))
             try:
-                if stale:
-                    held.reader.refresh()
-                yield held
+                with folding(held.reader.journal):
+                    if stale:
+                        held.reader.refresh()
+                    yield held
             except Refused:
                 raise
-            except Exception as error:
+            except Exception:
                 self._drop(stored)  # Its view may be half way through an event.
-                if isinstance(error, LookupError | TypeError | ValueError | AttributeError):
-                    raise held.reader.journal.damaged(f"its events do not fit together ({error!r})") from error
                 raise
 
     def _drop(self, stored: StoredRun) -> None:

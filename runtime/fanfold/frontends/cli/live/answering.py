@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from rich.cells import cell_len
 from rich.text import Text
 
+from fanfold.contract.entries import Question
 from fanfold.contract.errors import Refused
 from fanfold.contract.values import printable, shorten
 from fanfold.frontends.cli import terminal
@@ -16,7 +15,7 @@ from fanfold.host.handle import Run
 
 
 class Prompt:
-    def __init__(self, run: Run, question: dict[str, Any]) -> None:
+    def __init__(self, run: Run, question: Question) -> None:
         self._run, self.question = run, question
         self._draft = Draft()
         self._complaint = ""
@@ -28,20 +27,20 @@ class Prompt:
         if self.answered or not self._draft.press(key):
             return
         try:
-            await self._run.answer(self.question["id"], self._draft.before + self._draft.after)
+            await self._run.answer(self.question.id, self._draft.before + self._draft.after)
             self.answered = True
         except Refused as refused:
             self._complaint, self._draft = refused.message.partition(" Answer again")[0], Draft()
 
     def in_full(self) -> str:
-        schema = self.question["schema"]
-        return str(self.question["question"]) + (f"\nAnswer with {terminal.wanted(schema)}" if schema else "")
+        schema = self.question.schema
+        return self.question.question + (f"\nAnswer with {terminal.wanted(schema)}" if schema else "")
 
     def draw(self, width: int, rows: int, waiting: int, *, can_type: bool) -> list[Text]:
-        schema, number = self.question["schema"], self.question["id"].partition(".")[2]
+        schema, number = self.question.schema, self.question.id.partition(".")[2]
         head = rule("Question", f"1 of {waiting:,}" if waiting > 1 else "", width)
         head.stylize(WARN)
-        text = wrapped(shorten(self.question["question"], width * rows), width - 2, "bold")
+        text = wrapped(shorten(self.question.question, width * rows), width - 2, "bold")
         if schema:
             text += wrapped(shorten(f"Answer with {terminal.wanted(schema)}", width * rows), width - 2, FAINT)
         complaint = wrapped(shorten(self._complaint, 2 * width), width - 2, BAD) if self._complaint else []

@@ -99,11 +99,11 @@ class Frame:
 
     def _head(self) -> list[Text]:
         view, tally, header = self._view, self._tally, self._view.header
-        settings, spend = header["settings"], view.spend
+        settings, spend = header.settings, view.spend
         elapsed = (self._now if self._going else view.ended_at or view.updated_at) - (view.started_at or 0)
         mark = self._spinner() if self._going else Text(*_ENDINGS[view.status])
-        about = Text(f"  {'dry run' if header['dryRun'] else 'run'} {header['runId']} · {clock(elapsed)}", FAINT)
-        title = Text.assemble(mark, " ", plain(header["name"], "bold"), about)
+        about = Text(f"  {'dry run' if header.dry_run else 'run'} {header.run_id} · {clock(elapsed)}", FAINT)
+        title = Text.assemble(mark, " ", plain(header.name, "bold"), about)
         spent = Text()
         limits = [f"{len(tally.asks):,}/{settings['max_asks']:,} asks"] if tally.asks else []
         if spend.tokens or settings["max_tokens"] is not None:
@@ -111,7 +111,7 @@ class Frame:
             limits.append(f"{compact(spend.tokens)}{cap} tokens")
         if spend.unpriced:
             spent = Text(f"{money(spend.cost)} + unknown" if spend.cost else "cost unknown", WARN)
-        elif tally.asks and not header["dryRun"]:
+        elif tally.asks and not header.dry_run:
             budget = settings["max_cost_usd"]
             gauge = bar([(spend.cost, WARN if spend.cost >= 0.8 * budget else GOOD)], budget, 10)
             spent = Text.assemble((money(spend.cost), "bold"), (f" of {money(budget)} ", FAINT), gauge)

@@ -14,7 +14,7 @@ import anyio.to_thread
 from rich.text import Text
 
 from fanfold import events
-from fanfold.contract.entries import Entry
+from fanfold.contract.entries import Answer, Began, Entry, Made, Outcome, Report, Waiting
 from fanfold.contract.values import printable, shorten
 from fanfold.frontends.cli import terminal
 from fanfold.frontends.cli.live import screen
@@ -23,15 +23,14 @@ from fanfold.frontends.cli.live.frame import Frame
 from fanfold.frontends.cli.live.keyboard import Keyboard
 from fanfold.frontends.cli.live.lines import BAD, FAINT, GOOD, WARN
 from fanfold.host.handle import Run
-from fanfold.host.reader import Reader
+from fanfold.host.reader import Reader, folding
 from fanfold.journal import StoredRun
 from fanfold.views.account import label
 from fanfold.views.announcements import translate
 from fanfold.views.dashboards import cell
-from fanfold.views.run_view import BULK
+from fanfold.views.run_view import UNSHOWN
 from fanfold.views.tally import Tally
 
-_SKIPPED = tuple(type for type in BULK if type not in ("turn", "tool"))
 _BATCH = 500
 _POLL_SECONDS, _FRAME_SECONDS = 0.06, 0.12
 _REST = 30
@@ -40,7 +39,7 @@ _REST = 30
 
 async def follow(run: Run, stored: StoredRun, *, since: float, keys: str) -> None:
     """Log lines from the time `since` go to the scrollback. `keys` says what Ctrl-C does."""
-    with Reader(stored, _SKIPPED) as reader, anyio.open_signal_receiver(signal.SIGTSTP) as suspensions:
+    with Reader(stored, UNSHOWN) as reader, anyio.open_signal_receiver(signal.SIGTSTP) as suspensions:
         session = _Session(run, reader, since, keys)
         try:
             async with anyio.create_task_group() as tasks:
@@ -56,7 +55,7 @@ class _Session:
         self._run, self._reader, self._view = run, reader, reader.view
         self._since, self._keys = since, keys
         self._tally = Tally()
-        self._frame = Frame(self._view, self._tally, reader.script()[1].phases)
+        self._frame = Frame(self._view, self._tally, reader.script().program.phases)
         self._screen, self._keyboard = screen.Screen(), Keyboard()
         self._writer = anyio.CapacityLimiter(1)
         self._scrolled: list[Text] = []
@@ -75,8 +74,9 @@ class _Session:
         due = 0.0
         while True:
             entries = self._reader.news(_BATCH)
-            for entry in entries:
-                self._take(entry)
+            with folding(self._reader.journal):
+                for entry in entries:
+                    self._take(entry)
             behind = self._reader.behind
             if not (behind or self._view.alive):
                 break
@@ -120,13 +120,13 @@ class _Session:
         (width, height), waiting, question = self._screen.size(), self._view.questions, []
         if not waiting:
             self._prompt = None
-        elif not self._prompt or self._prompt.question["id"] != waiting[0]["id"]:
+        elif not self._prompt or self._prompt.question.id != waiting[0].id:
             self._prompt = Prompt(self._run, waiting[0])
             self._keyboard.hold(terminal.is_present())
         if prompt := self._prompt:
             question = prompt.draw(width, height - 6, len(waiting), can_type=terminal.is_present())
-            if prompt.cut and self._spelled_out != prompt.question["id"]:
-                self._spelled_out = prompt.question["id"]
+            if prompt.cut and self._spelled_out != prompt.question.id:
+                self._spelled_out = prompt.question.id
                 self._say("?", WARN, prompt.in_full())
         keys = "Enter answers · " * bool(prompt and self._keyboard.held) + self._keys
         frame = self._frame.draw(width, height, time.time(), question, keys) if terminal.in_foreground() else []
@@ -134,9 +134,8 @@ class _Session:
         return self._screen.paint(scrolled, frame, echoing=not self._keyboard.held)
 
     def _take(self, entry: Entry) -> None:
-        if entry.type in ("call", "began", "report", "waiting") or (
-            entry.type == "outcome" and "error" not in entry.data
-        ):
+        fact = entry.fact
+        if isinstance(fact, Made | Began | Report | Waiting) or (isinstance(fact, Outcome) and not fact.error):
             self._view.apply(entry)  # The frame says all there is to say of these, and they are most of a run.
             event = None
         else:
@@ -156,9 +155,9 @@ class _Session:
             case events.Verified():
                 verdict = "passed" if event.passed else "did not pass"
                 self._say(*(("✓", GOOD) if event.passed else ("✗", BAD)), f"verification {event.name} {verdict}")
-            case _ if entry.type == "answer" and entry.data["id"] in self._asked:
-                self._say("?", WARN, shorten(self._asked.pop(entry.data["id"]), 300))
-                self._say(">", FAINT, shorten(cell(entry.data["value"]), 1000))
+            case _ if isinstance(fact, Answer) and fact.id in self._asked:
+                self._say("?", WARN, shorten(self._asked.pop(fact.id), 300))
+                self._say(">", FAINT, shorten(cell(fact.value), 1000))
 
     def _say(self, mark: str, style: str, text: str) -> None:
         body = printable(text).replace("\n", "\n  ")

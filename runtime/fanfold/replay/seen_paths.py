@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Set
 from dataclasses import dataclass, field
+from typing import Any
 
 from fanfold.contract import naming
 from fanfold.contract.calls import Call
 from fanfold.contract.changes import ANY_FILE, is_file
 from fanfold.contract.globs import covers
-from fanfold.replay.record import Trace
+from fanfold.replay.past import Trace
 
 
 @dataclass
@@ -31,42 +32,22 @@ class Paths:
                 self.under[folder] = path
 
 
-def searched(call: Call) -> list[tuple[str | None, bool]]:
-    """The globs that a call's own arguments search, each with whether a bare name matches at any depth."""
-    if call.kind == "glob":
-        return [(call.args["pattern"], False)]
-    if call.kind == "grep":
-        return [(call.args.get("glob"), True)]
-    return []
-
-
-def saw(call: Call, trace: Trace, paths: Paths, root: str) -> set[str]:
+def saw(call: Call[Any], trace: Trace, paths: Paths, root: str) -> set[str]:
     if not paths.all:
         return set()
-    if call.kind.startswith("git.") or call.kind == "worktree.diff":
+    sight = call.sight
+    if sight.everything:
         return set(paths.all)
     found = paths.all & trace.paths | paths.all & trace.wrote.keys() - {ANY_FILE}
-    if call.kind in ("read", "exists"):
-        named = naming.candidates(call.args["path"], root)
-        found |= paths.all & named | naming.spelled_out(call.args["path"], root, paths.odd)
+    if sight.path is not None:
+        named = naming.candidates(sight.path, root)
+        found |= paths.all & named | naming.spelled_out(sight.path, root, paths.odd)
         found |= {paths.under[folder] for folder in named & paths.under.keys()}
-    elif "judged" in call.args:  # A critic answers for all that is in its folders, whatever it chose to open.
+    if sight.judged:  # A critic answers for all that is in its folders, whatever it chose to open.
         found |= {paths.under[folder] for folder in trace.paths & paths.under.keys()}
         found |= set(filter(is_file, paths.all)) if "." in trace.paths else set()
-    for pattern, anywhere in (*trace.globs, *searched(call)):
+    for pattern, anywhere in (*trace.globs, *sight.searches):
         found |= {path for path in paths.all if is_file(path) and covers(pattern, path, anywhere=anywhere)}
-    cwd = call.args.get("cwd") or ""
-    for text in (*trace.texts, *_texts(call)):
-        found |= paths.all & naming.candidates(text, root, cwd) | naming.spelled_out(text, root, paths.odd)
+    for text in (*trace.texts, *sight.texts):
+        found |= paths.all & naming.candidates(text, root, sight.cwd) | naming.spelled_out(text, root, paths.odd)
     return found
-
-
-def _texts(call: Call) -> list[str]:
-    match call.kind:
-        case "ask":
-            return [call.args["text"], call.args["agent"]["system"]]
-        case "askUser":
-            return [call.args["question"]]
-        case "run":
-            return [call.args["cmd"], *call.args["args"]]
-    return []

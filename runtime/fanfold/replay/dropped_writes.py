@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 
 from fanfold.contract.changes import is_file
+from fanfold.contract.kinds.traits import Rule
 from fanfold.replay.history import History, Offer
-from fanfold.replay.sight import Paths, saw
+from fanfold.replay.seen_paths import Paths, saw
 
 
 def outdated(
@@ -25,9 +26,9 @@ def outdated(
     # Not only each match's source: a run that ended early holds the results but never reached the writer.
     for source in history.sources.values():
         dropped = [
-            (offer.recorded.last_write or offer.recorded.settled, offer.recorded.call.place, offer.trace.wrote.keys())
+            (offer.past.last_write or offer.past.settled, offer.past.call.place, offer.trace.wrote.keys())
             for offer in source.writers
-            if offer.origin not in kept and offer.recorded.call.id not in made
+            if offer.origin not in kept and offer.past.call.id not in made
         ]
         if not dropped:
             continue
@@ -36,7 +37,7 @@ def outdated(
             reverse=True,
         )
         newer = {
-            (offer.recorded.call.place, path)
+            (offer.past.call.place, path)
             for offer in reused.values()
             if offer.origin not in source.origins
             for path in offer.trace.wrote
@@ -47,9 +48,9 @@ def outdated(
             while dropped and dropped[-1][0] > position:
                 _, place, paths = dropped.pop()
                 later.setdefault(place, Paths()).add({p for p in paths if is_file(p) and (place, p) not in newer})
-            call = offer.recorded.call
+            call = offer.past.call
             if (left := later.get(call.place)) and left.all:
-                blind = call.kind == "run" or offer.trace.used_shell
-                if seen := left.all if blind else saw(call, offer.trace, left, source.record.header["workspace"]):
+                blind = call.kind.reuse is Rule.COMMAND or offer.trace.used_shell
+                if seen := left.all if blind else saw(call, offer.trace, left, source.run.header.workspace):
                     found[n] = min(seen)
     return found

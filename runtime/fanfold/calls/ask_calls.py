@@ -1,0 +1,179 @@
+"""Live asks: finds each its conversation and tools, and holds it to the concurrency, its timeout and the budget."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from fanfold.agents import prompts, tools
+from fanfold.agents.conversation import Conversation, Progress
+from fanfold.agents.loop import Ask
+from fanfold.agents.toolbox import Toolbox
+from fanfold.calls.port import Serving
+from fanfold.contract.calls import Call, Ref
+from fanfold.contract.entries import Waiting
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.kinds.of_work import AskArgs
+from fanfold.contract.settings import Settings
+from fanfold.contract.values import well_formed
+from fanfold.models.gateway import Gateway, Meter
+from fanfold.workspace import copies
+from fanfold.workspace.commands import Commands
+from fanfold.workspace.confinement import can_confine, package_caches
+
+_KEPT_CONVERSATIONS = 64
+
+
+class Asks:
+    def __init__(
+        self, run_id: str, settings: Settings, gateway: Gateway, commands: Commands, guarded: Sequence[Path]
+    ) -> None:
+        self._run_id = run_id
+        self._settings = settings
+        self._gateway = gateway
+        self._commands = commands
+        self._guarded = guarded
+        self._slots = anyio.CapacityLimiter(settings.concurrency)
+        self._recent: dict[Ref | None, Conversation] = {}
+        """By the ask that each ended with. Older ones are read back from the journal if they are needed."""
+        self._scratch: Path | None = None
+
+    async def answer(self, call: Call[AskArgs], run: Serving) -> Any:
+        holding = True
+        await self._slots.acquire()
+
+        async def escalate(tool_use: str, question: str) -> str:
+            nonlocal holding
+            with _paused(timeout):  # A wait for a person holds up no other agent.
+                holding = False
+                self._slots.release()
+                answer = await run.question(question, key=tool_use)
+                await self._slots.acquire()
+                holding = True
+            return str(answer)
+
+        try:
+            run.begin()
+            with anyio.move_on_after(call.args.get("timeoutMs", math.inf) / 1000) as timeout:
+                return await self._converse(call, run, timeout, escalate)
+            message = (
+                f'Agent "{call.name}" did not answer within {call.args["timeoutMs"]:g} ms. Raise `timeoutMs`, or ask '
+                "for less."
+            )
+            raise CallFailed("Timeout", message)
+        finally:
+            if holding:
+                self._slots.release()
+
+    async def _converse(
+        self,
+        call: Call[AskArgs],
+        run: Serving,
+        timeout: anyio.CancelScope,
+        escalate: Callable[[str, str], Awaitable[str]],
+    ) -> Any:
+        persona, place = call.args["agent"], run.place
+        model, access = persona.get("model") or self._settings.model, persona["tools"]
+        place.observe_named(f"{call.args['text']}\n{persona['system']}")
+        conversation = self._conversation(call, run)
+        with _paused(timeout):
+            await self._gateway.prepare(model)
+        # What a loop's worker left running could change the files under the check, or answer in their place.
+        commands = Commands() if call.ties.works_on else self._commands
+        ask = Ask(
+            agent=call.name,
+            model=model,
+            system=well_formed(prompts.system(persona["system"], access)),
+            tools=tools.offer(
+                access, shell=access == "full" or self._confined, searches=int(persona.get("webSearch", 0))
+            ),
+            text=call.args["text"],
+            schema=call.args.get("schema"),
+            conversation=conversation,
+            toolbox=Toolbox(
+                call=call.n,
+                place=place,
+                commands=commands,
+                limits=run.limits,
+                scratch=partial(self._scratch_of, persona["index"]),
+                writable=partial(self._writable, [place.root, *place.linked], access),
+                saw=run.record,
+                escalate=escalate,
+                schema=call.args.get("schema"),
+            ),
+            gateway=self._gateway,
+            meter=Meter(
+                check=run.permit,
+                spent=run.spend,
+                delayed=lambda why, seconds: run.record(Waiting(model, why, seconds)),
+                paused=partial(_paused, timeout),
+            ),
+            limits=run.limits,
+            record=run.record,
+        )
+        try:
+            return await ask.answer()
+        finally:
+            self._recent[Ref(self._run_id, call.n)] = conversation
+            if len(self._recent) > _KEPT_CONVERSATIONS:
+                del self._recent[next(iter(self._recent))]
+            if commands is not self._commands:
+                await commands.aclose()
+
+    def _conversation(self, call: Call[AskArgs], run: Serving) -> Conversation:
+        """The conversation as this ask left it, or as it finds it."""
+        known = self._recent.pop(call.after, None)
+        conversation = known or Conversation()
+        for facts in run.earlier(since=call.after if known else None):
+            conversation.ask = Progress()
+            for fact in facts:
+                conversation.apply(fact)
+        return conversation
+
+    @cached_property
+    def _confined(self) -> bool:
+        return can_confine()
+
+    def _writable(self, folders: list[Path], access: str) -> list[Path] | None:
+        if access != "full":  # Even a conversation that began where a shell could be confined gets no other.
+            return []
+        if not self._confined:
+            return None
+        # A grant covers all beneath it, and the workspace or the state folder may lie in one of these.
+        usual = [
+            p for p in (*_shared_memory(), *package_caches()) if not any(g.is_relative_to(p) for g in self._guarded)
+        ]
+        return [*folders, *usual, *self._settings.writable]
+
+    def _scratch_of(self, agent: int) -> Path:
+        self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="fanfold-")).resolve()
+        (folder := self._scratch / str(agent)).mkdir(exist_ok=True)
+        return folder
+
+    def close(self) -> None:
+        if self._scratch:
+            copies.delete(self._scratch)
+
+
+def _shared_memory() -> list[Path]:
+    """Test runners and browsers need it for their worker processes."""
+    return [path.resolve()] if (path := Path("/dev/shm")).is_dir() else []
+
+
+@contextmanager
+def _paused(timeout: anyio.CancelScope) -> Iterator[None]:
+    if timeout.deadline == math.inf:
+        yield
+        return
+    left, timeout.deadline = timeout.deadline - anyio.current_time(), math.inf
+    try:
+        yield
+    finally:
+        timeout.deadline = anyio.current_time() + left

@@ -1,0 +1,113 @@
+"""`worktree`, and the methods of what it gives."""
+
+from collections.abc import Mapping
+from typing import TypedDict
+
+from fanfold.contract.kinds.traits import (
+    NO_EFFECT,
+    Effect,
+    Kind,
+    Need,
+    Pretence,
+    Reach,
+    Role,
+    Rule,
+    Sight,
+    Ties,
+    all_arguments,
+    blind,
+    nothing,
+    untied,
+)
+from fanfold.contract.shapes import (
+    TEXTS,
+    WORDS,
+)
+
+
+class NameArgs(TypedDict):
+    name: str
+
+
+class CreateArgs(TypedDict):
+    name: str
+    link: list[str]
+
+
+def _need(args: object) -> Need:
+    return Need("Making worktrees", "Call `worktree` directly, with no cast.", lambda may: may.worktrees)
+
+
+def _ties(args: NameArgs) -> Ties:
+    return Ties(worktree=args["name"])
+
+
+CREATE: Kind[CreateArgs] = Kind(
+    name="worktree",
+    shapes={"name": WORDS, "link": TEXTS},
+    label=lambda args: args["name"],
+    matches_on=all_arguments,
+    needs=_need,
+    effect=Effect(Reach.WORKTREE_FOLDER),
+    pretend=Pretence(),
+    reuse=Rule.FORK,
+    sees=blind,
+    ties=_ties,
+    role=Role.NONE,
+    typed=False,
+    in_snippet=False,
+    uses_files=True,
+)
+
+DIFF: Kind[Mapping[str, object]] = Kind(
+    name="worktree.diff",
+    shapes={"worktree": WORDS},
+    label=nothing,
+    matches_on=all_arguments,
+    needs=_need,
+    effect=NO_EFFECT,
+    pretend=Pretence(""),
+    reuse=Rule.SIGHT,
+    sees=lambda _: Sight(everything=True),
+    ties=untied,
+    role=Role.NONE,
+    typed=False,
+    in_snippet=False,
+    uses_files=True,
+)
+
+MERGE: Kind[NameArgs] = Kind(
+    name="worktree.merge",
+    shapes={"name": WORDS},
+    label=lambda args: args["name"],
+    matches_on=all_arguments,
+    needs=_need,
+    effect=Effect(Reach.ANY_PATH),
+    pretend=Pretence({"merged": True, "changed": [], "conflicts": []}),
+    reuse=Rule.MERGE,
+    sees=blind,
+    ties=_ties,
+    role=Role.NONE,
+    typed=False,
+    in_snippet=False,
+    uses_files=True,
+)
+
+DISCARD: Kind[NameArgs] = Kind(
+    name="worktree.discard",
+    shapes={"name": WORDS},
+    label=lambda args: args["name"],
+    matches_on=all_arguments,
+    needs=_need,
+    effect=Effect(Reach.WORKTREE_FOLDER),
+    pretend=Pretence(),
+    reuse=Rule.SIGHT,
+    sees=blind,
+    ties=_ties,
+    role=Role.NONE,
+    typed=False,
+    in_snippet=False,
+    uses_files=True,
+)
+
+ALL = (CREATE, DIFF, MERGE, DISCARD)

@@ -1,0 +1,25 @@
+"""The ways in which a replay can leave its journal, in words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fanfold.contract.calls import Call
+from fanfold.contract.errors import Mismatch
+from fanfold.contract.values import encode, shorten
+
+_ADVICE = "Nothing is lost: amend the run to go on from its finished work, or resume it with the fanfold that began it."
+
+
+def differs(recorded: Call[Any], made: Call[Any]) -> Mismatch:
+    message = f"On replay, call {made.n} differs from the journal. {_ADVICE}\n- {_shown(recorded)}\n+ {_shown(made)}"
+    return Mismatch(message, made.line, made.column)
+
+
+def unmade(recorded: Call[Any], instead: str) -> Mismatch:
+    message = f"On replay, the script did not make call {recorded.n}. {instead} {_ADVICE}\n- {_shown(recorded)}"
+    return Mismatch(message, recorded.line, recorded.column)
+
+
+def _shown(call: Call[Any]) -> str:
+    return f"{call.kind.name} {shorten(encode(call.args), 500)}"

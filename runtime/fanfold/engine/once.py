@@ -1,0 +1,108 @@
+"""The ledger of `once` commands: which have been done, which are in doubt, and what the user may say of those."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio
+
+from fanfold.contract.calls import Call, Ref
+from fanfold.contract.errors import CallFailed, Halt, Refused
+from fanfold.contract.kinds.of_work import SILENT_SUCCESS, exit_code
+from fanfold.replay.history import History
+from fanfold.replay.overrides import Overrides, selects
+from fanfold.replay.past import PastCall, PastRun
+
+_CUT_SHORT = ("Timeout", "WorldReadCapExceeded")
+"""The failures that end a command part of the way through."""
+
+
+class OnceLedger:
+    def __init__(self, past: PastRun, history: History, rulings: Overrides) -> None:
+        self._rulings = rulings
+        self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self._done: dict[str, Any] = {}
+        self._doubtful: set[str] = set()
+        standing = _standing(history)
+        self.inherited = {name: ref for name, (ref, ran) in standing.items() if ran.succeeded or _in_doubt(ran)}
+        """By name: the commands of the chain's other runs that exited 0 or are in doubt."""
+        for ran in (*(ran for _, ran in standing.values()), *past.calls.values()):
+            self._recall(ran)
+        # The user's word covers what was in doubt when it was given, not a later timeout.
+        self._excusable = set(self._doubtful)
+
+    def _recall(self, ran: PastCall) -> None:
+        if name := ran.call.ties.once:
+            if ran.outcome and ran.succeeded:
+                self._done[name] = ran.outcome.value
+            elif _in_doubt(ran):
+                self._doubtful.add(name)
+            elif ran.outcome:
+                self._doubtful.discard(name)
+
+    async def serve(self, call: Call[Any], execute: Callable[[], Awaitable[Any]]) -> Any:
+        """Executes the call, unless it has a `once` name that is done or in doubt."""
+        if not (name := call.ties.once):
+            return await execute()
+        async with self._locks[name]:
+            if name not in self._done and name in self._doubtful and self._is_assumed_done(call, name):
+                self._done[name] = SILENT_SUCCESS
+            if name in self._done:
+                return self._done[name]
+            try:
+                result = await execute()
+            except CallFailed as error:
+                if error.code in _CUT_SHORT:
+                    self._doubtful.add(name)
+                raise
+            if exit_code(result) == 0:
+                self._done[name] = result
+            return result
+
+    def _is_assumed_done(self, call: Call[Any], name: str) -> bool:
+        rulings = self._rulings
+        if name in self._excusable and (selects(rulings.assume_done, call) or selects(rulings.redo, call)):
+            self._excusable.discard(name)
+            self._doubtful.discard(name)
+            return selects(rulings.assume_done, call)
+        message = (
+            f'The once command "{name}" ({call.name}) was cut short, so nobody knows whether it took effect. Find out, '
+            f"then resume with --redo {call.id} to run it again, or with --assume-done {call.id} if it did."
+        )
+        raise Halt("needs-answer", message)
+
+
+def check_rulings(past: PastRun, rulings: Overrides) -> None:
+    """Before a resume. Raises Refused."""
+    waiting = [ran.call for ran in past.calls.values() if ran.outcome is None and ran.call.ties.once]
+    for pattern in (*rulings.redo, *rulings.assume_done):
+        if not any(selects([pattern], call) for call in waiting):
+            advice = "A resume keeps all finished work; amend with redo to run a finished call again."
+            raise Refused(
+                "InvalidArgument", f"{pattern!r} matches no unfinished `once` command of run {past.id}. {advice}"
+            )
+
+
+def began_any(past: PastRun) -> bool:
+    """If so, without its journal an amend of any other run in the chain would repeat that command."""
+    return any(ran.began and ran.call.ties.once for ran in past.calls.values())
+
+
+def _standing(history: History) -> dict[str, tuple[Ref, PastCall]]:
+    """By name: the latest command that exited 0, or else the latest that began."""
+    found: dict[str, tuple[Ref, PastCall]] = {}
+    for run_id, source in history.sources.items():
+        for n, ran in source.run.calls.items():
+            tried = (name := ran.call.ties.once) and (ran.began or ran.outcome)
+            if tried and (ran.succeeded or not (name in found and found[name][1].succeeded)):
+                found[name] = Ref(run_id, n), ran
+    return found
+
+
+def _in_doubt(ran: PastCall) -> bool:
+    """Whether it began and was cut short, so that nobody knows what it did."""
+    if ran.outcome is None:
+        return ran.began
+    return ran.outcome.error is not None and ran.outcome.error.code in _CUT_SHORT

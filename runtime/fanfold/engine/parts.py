@@ -1,0 +1,60 @@
+"""Makes the parts of the engine for one run, each from those before it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fanfold.calls.table import Table
+from fanfold.engine.artifacts import Artifacts
+from fanfold.engine.budget import Budget
+from fanfold.engine.dispatch import Dispatch
+from fanfold.engine.endings import Halting
+from fanfold.engine.intake import Intake
+from fanfold.engine.job import Job
+from fanfold.engine.lineage import Lineage
+from fanfold.engine.once import OnceLedger
+from fanfold.engine.places import Places
+from fanfold.engine.protection import Protection
+from fanfold.engine.questions import Questions
+from fanfold.engine.recovery import Recovery
+from fanfold.engine.reuse import Reuse
+from fanfold.engine.routing import Router
+from fanfold.engine.serving import Services
+from fanfold.engine.surveys import Surveys
+from fanfold.engine.verifying import Verifying
+from fanfold.engine.worktrees import Worktrees
+from fanfold.replay.arbiter import Arbiter
+from fanfold.replay.overrides import Overrides
+
+
+class Parts:
+    def __init__(self, job: Job, wake: Callable[[], None], abort: Callable[[Exception], None]) -> None:
+        journal, past, history, limits = job.journal, job.past, job.history, job.settings.limits
+        live = job.mode == "live"
+        once = OnceLedger(past, history, job.rulings)
+        arbiter = Arbiter(past.id, history, Overrides(past.header.redo, past.header.keep), once.inherited)
+        budget = Budget(journal, past, job.settings)
+        protection = Protection(journal, past.id)
+        self.halting = Halting()
+        self.lineage = Lineage(journal, past, history, job.conversation)
+        last_beat = job.ownership.last_beat if job.ownership else 0
+        recovery = Recovery(past, history, self.lineage, protection if live else None, last_beat, job.last_active)
+        self.places = Places(journal, past, recovery, job.workspace, job.home, job.snapshots, limits)
+        self.surveys = Surveys(past, history, recovery, arbiter.drifts, job.written_since)
+        self.worktrees = Worktrees(journal, past, self.places, self.surveys, job.workspace, job.worktrees, limits)
+        self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, limits)
+        self.artifacts = Artifacts(journal, past, limits)
+        self.questions = Questions(journal, past, history, wake)
+        self.table = Table(past.id, job.settings, job.gateway, guarded=(job.workspace, job.home.resolve()))
+        router = Router(
+            [*self.table.handlers, *self.worktrees.handlers, *self.verifying.handlers, *self.artifacts.handlers],
+            Services(journal, limits, self.halting, budget, self.questions, self.lineage, recovery),
+            self.places,
+            self.worktrees,
+            self.verifying,
+            once,
+            dry=job.mode == "dry",
+        )
+        self.intake = Intake(journal, past, job.program, self.artifacts, limits, snippet=job.mode == "snippet")
+        self.reuse = Reuse(journal, history, arbiter, self.places, self.worktrees, router, planning=job.mode == "plan")
+        self.dispatch = Dispatch(journal, router, self.questions, self.halting, wake, abort)

@@ -1,0 +1,160 @@
+"""All that follows a kill or a stop: blame for unrecorded writes, stranded protected files, and the time lost.
+
+A journal cannot say when its process died. The owner's heartbeat, which is the modification time of its lock, does.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Set
+from typing import Any, NamedTuple
+
+from fanfold.agents.conversation import Conversation
+from fanfold.agents.tools import TOOLS
+from fanfold.contract import naming
+from fanfold.contract.calls import Ref
+from fanfold.contract.changes import Changes
+from fanfold.contract.entries import Seen, Wrote
+from fanfold.contract.kinds.traits import NO_EFFECT, Effect, Reach, Rule
+from fanfold.engine.comparison import compare, differences
+from fanfold.engine.lineage import Lineage
+from fanfold.engine.protection import Protection, offences
+from fanfold.replay.drift import States
+from fanfold.replay.history import History
+from fanfold.replay.past import PastCall, PastRun
+from fanfold.workspace.place import Place
+from fanfold.workspace.tracked_place import TrackedPlace
+
+_HEARTBEAT_SLACK = 0.5
+
+
+class _Suspect(NamedTuple):
+    n: int
+    text: str
+    unbounded: bool
+    """Whether it could have written paths that it does not name."""
+    announced: frozenset[str] = frozenset()
+    """Paths that it had said it was about to change."""
+
+
+class Recovery:
+    def __init__(
+        self,
+        past: PastRun,
+        history: History,
+        lineage: Lineage,
+        protection: Protection | None,
+        last_beat: float,
+        last_active: Callable[[str], float],
+    ) -> None:
+        """`protection` is None where no file may change. `last_beat` is of this run's previous owner."""
+        self._past = past
+        self._history = history
+        self._lineage = lineage
+        self._protection = protection
+        self._last_beat = last_beat
+        self._last_active = last_active
+        self._pauses = [*past.pauses, (max(past.latest, last_beat), time.time())]
+        self._rescued: set[str] = set()
+        # A sleep may be the timeout of a call that a resume starts again, so then time spent stopped does not count.
+        self._restarts_work = any(not p.outcome and p.call.kind.reuse is not Rule.TIMER for p in past.calls.values())
+
+    def running_since(self, moment: float) -> float:
+        """The seconds since `moment`, less those in which the run was stopped."""
+        stopped = sum(max(0, end - start) for start, end in self._pauses if start >= moment)
+        return max(0, time.time() - moment - stopped)
+
+    def waited(self, n: int) -> float:
+        """How much of a sleep went by before a resume."""
+        if earlier := self._past.calls.get(n):
+            return self.running_since(earlier.time) if self._restarts_work else time.time() - earlier.time
+        return 0
+
+    async def catch_up(self, name: str, place: TrackedPlace) -> None:
+        """On a resume: accounts for what changed in a place since this run's last event."""
+        files = self._past.files[name]
+        changes, theirs = differences(await compare(place, files)), set[str]()
+        for wrote in self._last_writes(self._past, name, place, changes, self._last_beat):
+            place.note(wrote)
+            theirs.update(wrote.changes)
+            for path, change in wrote.changes.items():
+                files.own.setdefault(path, change)
+        if others := {path: now for path, (_, now) in changes.items() if path not in theirs}:
+            place.note(Seen(others))
+
+    async def compare_with(self, run: PastRun, name: str, place: TrackedPlace, as_it_used: Place) -> States:
+        """How a place differs from what another run of the chain knew, once that run has its last writes."""
+        states = await compare(place, run.files[name])
+        if writes := self._last_writes(run, name, as_it_used, differences(states), self._last_active(run.id)):
+            self._history.add_writes(run.id, writes)
+            states = await compare(place, run.files[name])
+        return states
+
+    async def rescue(self, name: str, place: Place) -> None:
+        """Before any live call: puts back the protected files that a killed run's worker changed."""
+        if self._protection and name not in self._rescued and isinstance(place, TrackedPlace):
+            await self._protection.put_back(None, place, self._stranded(name))
+            self._rescued.add(name)
+
+    def _stranded(self, name: str) -> Changes:
+        """The offences of workers whose run was killed under them, where no later run found that file changed."""
+        found: Changes = {}
+        for run in self._history.runs.values():
+            files = run.files[name]
+            found = {
+                path: change
+                for path, change in found.items()
+                if path not in files.own and all(version == change[1] for version in files.seen.get(path, ()))
+            }
+            for past in run.calls.values():
+                if past.trace and not past.outcome and past.call.place == name and past.call.ties.works_on:
+                    found |= offences(past.call.ties.protect, past.trace.wrote)
+        return found
+
+    def _last_writes(self, run: PastRun, name: str, place: Place, changes: Changes, last_beat: float) -> list[Wrote]:
+        """The events for those of `changes` that the calls in flight at the run's death are to blame for."""
+        if run.ended or not changes or not (suspects := list(self._suspects(run, name))):
+            return []
+        named: dict[int, Set[str]] = {
+            s.n: naming.candidates(s.text, place.address)
+            | naming.spelled_out(s.text, place.address, changes)
+            | s.announced
+            for s in suspects
+        }
+        # A change just after the last heartbeat may be a hand edit. An amend that took it for the run's own work would
+        # reuse over it unmarked, so there it must also be named.
+        unnamed_until = last_beat + (_HEARTBEAT_SLACK if run is self._past else 0)
+        blamed: defaultdict[tuple[_Suspect, ...], Changes] = defaultdict(dict)
+        for path, change in changes.items():
+            if (at := place.changed_at(path)) <= last_beat + _HEARTBEAT_SLACK:
+                guilty = [s for s in suspects if path in named[s.n] or (s.unbounded and at < unnamed_until)]
+            else:  # A path that is gone has only its folder's time, which any later file there moves.
+                guilty = [s for s in suspects if path in s.announced and change[1] is None]
+            if guilty and path != run.header.script_file:
+                blamed[tuple(guilty)][path] = change
+        return [
+            Wrote([s.n for s in them], theirs, tool=not any(s.unbounded for s in them), place=name)
+            for them, theirs in blamed.items()
+        ]
+
+    def _suspects(self, run: PastRun, name: str) -> Iterator[_Suspect]:
+        for n, past in run.calls.items():
+            if past.outcome or past.planned or past.call.place != name:
+                continue
+            effect, args = past.call.kind.effect, past.call.args
+            announced = frozenset(past.trace.paths if past.trace and effect.reach is Reach.NAMED_PATHS else ())
+            if effect.reach is Reach.TOOLS:
+                effect, args = self._tool_in_use(run, past)
+            if effect.reach is Reach.NAMED_PATHS:
+                yield _Suspect(n, effect.names(args), False, announced)
+            elif effect.reach is Reach.ANY_PATH or (effect.reach is Reach.PROCESS and past.began):
+                yield _Suspect(n, effect.names(args), True)
+
+    def _tool_in_use(self, run: PastRun, ask: PastCall) -> tuple[Effect[Any], dict[str, Any]]:
+        talk = Conversation()
+        for fact in self._lineage.facts(Ref(run.id, ask.call.n)) if ask.began else ():
+            talk.apply(fact)
+        if talk.unanswered and (use := talk.unanswered[0])["name"] in TOOLS and isinstance(use["input"], dict):
+            return TOOLS[use["name"]].effect, use["input"]
+        return NO_EFFECT, {}

@@ -1,0 +1,94 @@
+"""Takes each live call to its handler, in its place and under the rules that its kind asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from fanfold.calls.port import Awaited, Handler, Instant
+from fanfold.contract.calls import WORKSPACE, Call
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.kinds import KINDS
+from fanfold.contract.kinds.traits import Pretence
+from fanfold.engine.once import OnceLedger
+from fanfold.engine.places import Places
+from fanfold.engine.serving import CallServing, Services
+from fanfold.engine.verifying import Verifying
+from fanfold.engine.worktrees import Worktrees
+from fanfold.models.samples import Samples
+from fanfold.workspace.place import Place
+
+
+class Router:
+    def __init__(
+        self,
+        handlers: Iterable[Handler],
+        services: Services,
+        places: Places,
+        worktrees: Worktrees,
+        verifying: Verifying,
+        once: OnceLedger,
+        *,
+        dry: bool,
+    ) -> None:
+        self._handlers = {handler.kind: handler for handler in handlers}
+        if unserved := set(KINDS.values()) - self._handlers.keys():
+            raise LookupError(f"no handler serves {unserved}")
+        self._services = services
+        self._places = places
+        self._worktrees = worktrees
+        self._verifying = verifying
+        self._once = once
+        self._dry = dry
+
+    def is_instant(self, call: Call[Any]) -> bool:
+        """Whether the call is served without waiting, and changes nothing outside the journal."""
+        if isinstance(self._handlers.get(call.kind), Instant):
+            return self._dry or call.place == WORKSPACE
+        return bool(call.problem or (self._dry and call.kind.pretend))
+
+    def at_once(self, call: Call[Any]) -> Any:
+        if call.problem:
+            raise CallFailed("InvalidArgument", call.problem)
+        # A dry run has no worktrees, so the workspace stands in for each.
+        handler, serving = self._handlers[call.kind], CallServing(self._services, call, self._places[WORKSPACE])
+        if self._dry and call.kind.pretend:
+            if isinstance(handler, Awaited) and handler.vet:
+                handler.vet(call, serving)
+            return self._pretend(call, call.kind.pretend)
+        assert isinstance(handler, Instant)
+        return handler.serve(call, serving)
+
+    def after_batch(self) -> None:
+        self._places[WORKSPACE].observe_glances()
+
+    def _pretend(self, call: Call[Any], pretence: Pretence) -> Any:
+        if pretence.counted:
+            self._services.budget.pretend()
+        return Samples(call.n, call.args.get("schema")).value() if pretence.sample else pretence.value
+
+    async def serve(self, call: Call[Any]) -> Any:
+        if not call.kind.uses_files:
+            return await self.serve_in(self._places[WORKSPACE], call)
+        async with self._worktrees.using(call.place) as place:
+            await self._services.recovery.rescue(call.place, place)
+            async with self._verifying.guarding(call, place):
+                value = await self._once.serve(call, partial(self.serve_in, place, call))
+            return self._verifying.checked(call, value)
+
+    async def serve_in(self, place: Place, call: Call[Any]) -> Any:
+        """Just the handler's part."""
+        handler, serving = self._handlers[call.kind], CallServing(self._services, call, place)
+        if isinstance(handler, Awaited):
+            return await handler.serve(call, serving)
+        try:
+            return handler.serve(call, serving)
+        finally:
+            place.observe_glances()
+
+    async def update(self, place: Place, call: Call[Any], recorded: Any, paths: set[str]) -> Any:
+        """A recorded search, brought up to date for these paths."""
+        if isinstance(handler := self._handlers[call.kind], Awaited) and handler.update:
+            return await handler.update(call, CallServing(self._services, call, place), recorded, paths)
+        return await self.serve_in(place, call)

@@ -1,0 +1,72 @@
+"""The engine's side of the port that handlers are given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fanfold.contract.calls import Call, Ref
+from fanfold.contract.entries import Began, Fact
+from fanfold.contract.kinds.traits import Role
+from fanfold.contract.limits import Limits
+from fanfold.contract.usage import Spend
+from fanfold.engine.budget import Budget
+from fanfold.engine.endings import Halting
+from fanfold.engine.lineage import Lineage
+from fanfold.engine.questions import Questions
+from fanfold.engine.recovery import Recovery
+from fanfold.journal import Journal
+from fanfold.workspace.place import Place
+
+
+@dataclass(frozen=True)
+class Services:
+    journal: Journal
+    limits: Limits
+    halting: Halting
+    budget: Budget
+    questions: Questions
+    lineage: Lineage
+    recovery: Recovery
+
+
+@dataclass(slots=True)
+class CallServing:
+    """A `Serving`."""
+
+    _run: Services
+    _call: Call[Any]
+    place: Place
+
+    @property
+    def limits(self) -> Limits:
+        return self._run.limits
+
+    def earlier(self, since: Ref | None) -> Iterable[Sequence[Fact]]:
+        return self._run.lineage.asks(self._call.n, since)
+
+    def note(self, fact: Fact) -> None:
+        self._run.journal.append(fact, self._call.n)
+
+    def record(self, fact: Fact) -> None:
+        self._run.journal.store(fact, self._call.n)
+
+    def begin(self) -> None:
+        self._run.halting.check()
+        if self._call.kind.role is Role.ASKS:
+            self._run.budget.admit(self._call.n)
+        self.note(Began())
+        self._run.journal.commit(sync=bool(self._call.ties.once))
+
+    def permit(self) -> None:
+        self._run.budget.check()
+
+    def spend(self, model: str, used: Spend) -> None:
+        self._run.budget.spend(self._call.n, model, used)
+
+    async def question(self, text: str, schema: dict[str, Any] | None = None, key: str = "") -> Any:
+        return await self._run.questions.put(self._call, text, schema, key)
+
+    def waited(self) -> float:
+        return self._run.recovery.waited(self._call.n)

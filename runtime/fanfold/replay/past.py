@@ -1,0 +1,223 @@
+"""What one run did, folded from its journal: its calls, their outcomes, and what each saw and wrote."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from fanfold.contract import entries
+from fanfold.contract.calls import Call, Ref
+from fanfold.contract.changes import Changes, Version
+from fanfold.contract.entries import Entry, Incoherent
+from fanfold.contract.kinds.of_work import exit_code
+from fanfold.contract.kinds.traits import Rule, Search
+from fanfold.contract.usage import NOTHING, Spend
+
+UNNEEDED = (
+    entries.Compiled,
+    entries.Prelude,
+    entries.Opened,
+    entries.Replied,
+    entries.ToolResult,
+    entries.Waiting,
+    entries.Notice,
+)
+"""Events that this fold does not look at, and that are the bulk of a journal."""
+
+
+@dataclass(slots=True)
+class Trace:
+    """What a call's tools, commands and shells did with files, beyond what its arguments say."""
+
+    paths: set[str] = field(default_factory=set)
+    globs: set[Search] = field(default_factory=set)
+    texts: list[str] = field(default_factory=list)
+    wrote: Changes = field(default_factory=dict)
+    used_shell: bool = False
+    used_file_tools: bool = False
+    put_back: set[str] = field(default_factory=set)
+    """Protected files that it changed, and that were restored as it ended."""
+    base: str | None = None
+    """What the git revision that it names stood for."""
+
+    def add_changes(self, changes: Changes) -> None:
+        for path, (before, after) in changes.items():
+            first, last = self.wrote.get(path, (before, before))
+            # Once a write is undone, whatever the path came to hold next is someone else's.
+            self.wrote[path] = before if first == last else first, after
+
+    def then(self, later: Trace) -> Trace:
+        joined = Trace(
+            self.paths | later.paths,
+            self.globs | later.globs,
+            self.texts + later.texts,
+            dict(self.wrote),
+            self.used_shell or later.used_shell,
+            self.used_file_tools or later.used_file_tools,
+            self.put_back | later.put_back,
+        )
+        joined.add_changes(later.wrote)
+        return joined
+
+
+@dataclass(slots=True)
+class PastCall:
+    """One call of a run. `made`, `settled` and `last_write` are positions in its journal."""
+
+    call: Call[Any]
+    made: int
+    time: float
+    reason: str | None
+    planned: entries.Plan | None
+    """The reuse that was decided on when the call was made."""
+    began: bool = False
+    prompted: bool = False
+    outcome: entries.Outcome | None = None
+    settled: int = 0
+    order: int = 0
+    """How many outcomes were delivered before its own."""
+    origin: Ref | None = None
+    """Where it ran, if it was reused."""
+    unchecked: bool = False
+    trace: Trace | None = None
+    last_write: int = 0
+    spend: Spend = NOTHING
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether it is a command that exited 0."""
+        if self.call.kind.reuse is not Rule.COMMAND or self.outcome is None or self.outcome.error:
+            return False
+        return exit_code(self.outcome.value) == 0
+
+
+@dataclass
+class Files:
+    """One place's files over a run."""
+
+    snapshot: entries.Snapshot | None = None
+    own: Changes = field(default_factory=dict)
+    """Each path that the run's calls wrote: as it was before the first write, and after the last."""
+    seen: dict[str, list[Version]] = field(default_factory=dict)
+    """The versions that each path was found in since the run's last write to it."""
+    tangled: set[str] = field(default_factory=set)
+    """Paths that someone else changed between two of the run's writes."""
+
+
+class PastRun:
+    """Raises Incoherent."""
+
+    def __init__(self, stored: Iterable[Entry]) -> None:
+        first = next(rest := iter(stored), None)
+        if first is None or not isinstance(first.fact, entries.Started):
+            raise Incoherent("the first event is missing")
+        self.header = first.fact
+        """With its latest settings."""
+        self.id = self.header.run_id
+        self.ended: entries.Ended | None = None
+        self.calls: dict[int, PastCall] = {}
+        self.settled: list[PastCall] = []
+        self.files: defaultdict[str, Files] = defaultdict(Files)
+        self.notes = 0
+        self.cursor, self.latest = first.seq, first.time
+        self.pauses: list[tuple[float, float]] = []
+        """The times between a stop and its resume."""
+        self.documents: dict[int, entries.Document] = {}
+        self.questions: list[tuple[PastCall, entries.Question]] = []
+        self.answers: dict[str, tuple[float, entries.Answer]] = {}
+        """By question: the first, with its time."""
+        self.worktrees: dict[str, entries.WorktreeState] = {}
+        for entry in rest:
+            self.apply(entry)
+        for call in (past.call for past in self.calls.values()):
+            if call.after and call.after.run == self.id:  # A resume may since have reused that ask.
+                call.after = self._call(call.after.n).origin or call.after
+
+    def unused_answers(self) -> list[tuple[PastCall, entries.Question, float, entries.Answer]]:
+        """Questions that were answered after the run had stopped, each with its call, and its answer and the time."""
+        return [
+            (asker, question, *self.answers[question.id])
+            for asker, question in self.questions
+            if question.id in self.answers and not asker.outcome
+        ]
+
+    def apply(self, entry: Entry) -> None:
+        previous, self.cursor, self.latest = self.latest, entry.seq, entry.time
+        match fact := entry.fact:
+            case entries.Made() if entry.call:
+                past = PastCall(fact.call(entry.call), entry.seq, entry.time, fact.reason, fact.reuse)
+                self.calls[entry.call], past.unchecked = past, fact.unchecked
+            case entries.Wrote():
+                self._add_writes(fact, entry.seq)
+            case entries.Seen():
+                for path, version in fact.versions.items():
+                    self.files[fact.place].seen.setdefault(path, []).append(version)
+            case entries.Snapshot():
+                self.files[fact.place].snapshot = self.files[fact.place].snapshot or fact
+            case _ if entry.call:
+                self._apply_to_call(entry, self._call(entry.call))
+            case entries.Answer():
+                self.answers.setdefault(fact.id, (entry.time, fact))
+                self.latest = previous  # It may come while the run is stopped.
+            case entries.WorktreeState():
+                self.worktrees[fact.name] = fact
+            case entries.Resumed():
+                self.pauses.append((previous, entry.time))
+                self.header, self.ended = replace(self.header, settings=fact.settings), None
+            case entries.Ended():
+                self.ended = fact
+            case _:
+                self.notes += isinstance(fact, entries.NOTES)
+
+    def _call(self, n: int) -> PastCall:
+        if n not in self.calls:
+            raise Incoherent(f"call {n} is missing")
+        return self.calls[n]
+
+    def _apply_to_call(self, entry: Entry, past: PastCall) -> None:
+        match fact := entry.fact:
+            case entries.Outcome():
+                past.outcome, past.settled, past.order = fact, entry.seq, len(self.settled)
+                if fact.reused:
+                    past.origin, past.unchecked = fact.reused.origin, fact.reused.unchecked
+                self.settled.append(past)
+            case entries.Began():
+                past.began = True
+                past.prompted |= past.call.continues is not None
+            case entries.Said():
+                past.prompted = True
+            case entries.Spent():
+                past.spend += fact.usage
+                past.prompted = True
+            case entries.Saw():
+                trace = past.trace = past.trace or Trace()
+                trace.paths.update(fact.paths)
+                trace.globs.update(fact.globs)
+                trace.texts += fact.texts
+                trace.used_shell |= fact.shell
+                trace.put_back.update(fact.put_back)
+                trace.base = fact.base or trace.base
+            case entries.Unchecked():
+                past.unchecked = True
+            case entries.Document():
+                self.documents[past.call.n] = fact
+            case entries.Question():
+                self.questions.append((past, fact))
+
+    def _add_writes(self, wrote: entries.Wrote, position: int) -> None:
+        files = self.files[wrote.place]
+        for path, (before, after) in wrote.changes.items():
+            first, last = files.own.get(path, (before, before))
+            if last != before:
+                files.tangled.add(path)
+            files.own[path] = first, after
+            files.seen.pop(path, None)
+        for past in map(self._call, wrote.calls):
+            trace = past.trace = past.trace or Trace()
+            trace.add_changes(wrote.changes)
+            trace.used_file_tools |= wrote.tool
+            past.last_write = position

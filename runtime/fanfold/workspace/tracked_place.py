@@ -1,0 +1,204 @@
+"""A place that keeps the record of who changed what in it."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from itertools import islice
+from pathlib import Path
+
+import anyio
+
+from fanfold.contract.changes import ANY_FILE, Changes, Version
+from fanfold.contract.entries import Notice, Seen, Wrote
+from fanfold.contract.errors import FanfoldError
+from fanfold.contract.naming import candidates
+from fanfold.workspace import merging
+from fanfold.workspace.place import Place
+from fanfold.workspace.snapshots import Scanner, Store
+
+_JUST_SCANNED = 0.05
+_SETTLED_NS = 2_000_000_000  # A file this old cannot change again without its timestamps showing it.
+_MOST_NAMED = 2000
+_FILE_NAME = re.compile(r"(?:[\w.@-]+/)*[\w.-]*\.[A-Za-z]\w*")
+
+
+class TrackedPlace(Place):
+    """Records each change as `wrote`, with the calls to blame, or as `seen` where no call made it.
+
+    Scans find changes to most files. Paths that calls touch are also watched one by one, since git may ignore them.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        linked: Sequence[Path],
+        store: Store,
+        scanner: Scanner,
+        note: Callable[[Notice | Seen | Wrote], None],
+    ) -> None:
+        super().__init__(root, linked)
+        self.store = store
+        self.scanner = scanner
+        self.tree: str | None = None
+        """The snapshot taken by `start`."""
+        self.trouble: str | None = None
+        """Why changes cannot be found, if they cannot."""
+        self.note = note
+        self._watched: dict[str, Version] = {}
+        self._hashed: dict[str, tuple[tuple[int, ...], Version]] = {}
+        self._unsettled: set[str] = set()
+        self._running: Counter[int] = Counter()
+        self._lock = anyio.Lock(fast_acquire=True)
+        self._absent = 0
+        self._scans = 0
+        self._scanned_at = 0.0
+
+    async def start(self) -> None:
+        try:
+            self.tree = await self.scanner.start()
+            self._scanned_at = time.monotonic()
+        except FanfoldError as error:
+            self._go_blind(error)
+
+    def _go_blind(self, error: FanfoldError) -> None:
+        self.trouble = error.message
+        effect = "An amend will treat every path as changed for commands, and `diff` and `undo` cover only file tools."
+        self.note(Notice(f"{error.message} {effect}"))
+
+    def observe(self, paths: Collection[str]) -> dict[str, Version]:
+        news = {}
+        for path in paths:
+            if path not in self._watched:
+                news[path] = self._watched[path] = self._look(path)
+                if self._running:  # A command may have changed it already, which only the next scan can tell.
+                    self._unsettled.add(path)
+            elif not self._running and (now := self._look(path)) != self._watched[path]:
+                news[path] = self._watched[path] = now
+        if news:
+            self.note(Seen(news))
+        return {path: self._watched[path] for path in paths}
+
+    def observe_named(self, text: str, cwd: str = "") -> None:
+        for path in islice(candidates(text, str(self.root), cwd), _MOST_NAMED):
+            if path.startswith(("../", ".git/")):
+                continue
+            if os.path.isfile(f"{self.root}/{path}"):
+                self.observe([path])
+            elif path not in self._watched and self._absent < _MOST_NAMED and _FILE_NAME.fullmatch(path[:300]):
+                self._absent += 1  # If git ignores it, no scan would notice it appear.
+                self.observe([path])
+
+    def peek(self, path: str) -> Version:
+        """A path's version now, with nothing noted or kept."""
+        return self.store.peek(self.root, path)
+
+    async def restore(self, versions: Mapping[str, Version]) -> None:
+        await self.store.restore(self.root, versions)
+
+    async def restore_all_or_none(self, versions: Mapping[str, Version]) -> None:
+        before = {path: self.store.version(self.root, path) for path in versions}
+        try:
+            await self.restore(versions)
+        except FanfoldError:
+            await self.restore({path: old for path, old in before.items() if self.peek(path) != old})
+            raise
+
+    async def plan_merge(self, base: str, merged: str, tree: str, displaced: merging.Displaced) -> merging.Merge:
+        return await merging.plan(self.store, self.root, base, merged, tree, displaced)
+
+    @asynccontextmanager
+    async def writing(
+        self, call: int | None, paths: Iterable[str], *, changed_only: bool = False
+    ) -> AsyncIterator[None]:
+        if self._running:  # What they have done so far must not be taken for this write's doing.
+            await self.scan()
+        async with self._lock:
+            before = {path: self._look(path) for path in paths}
+            all_written = False
+            try:
+                yield
+                all_written = not changed_only
+            finally:
+                self._watched |= (after := {path: self._look(path) for path in before})
+                self._unsettled -= before.keys()
+                changes = {
+                    path: (old, after[path]) for path, old in before.items() if all_written or old != after[path]
+                }
+                if changes:
+                    self.note(Wrote([call] if call else [], changes, tool=True))
+
+    @asynccontextmanager
+    async def running(self, call: int) -> AsyncIterator[None]:
+        if time.monotonic() - self._scanned_at > _JUST_SCANNED:
+            await self.scan()
+        self._running[call] += 1
+        try:
+            yield
+        finally:
+            try:
+                await self.scan()
+                if self.trouble:
+                    self.note(Wrote([call], {ANY_FILE: (None, "unknown")}))
+            finally:
+                self._running -= Counter([call])
+
+    async def adopt(self, call: int, paths: Collection[str]) -> None:
+        """Blames a call for those of some new files that no scan can find, because git ignores them."""
+        if paths and (tree := await self.snapshot()):
+            hidden = [path for path, version in (await self.store.lookup(tree, paths)).items() if version is None]
+            if changes := {path: (None, now) for path, now in self.observe(hidden).items() if now}:
+                self.note(Wrote([call], dict(changes)))
+
+    async def scan(self) -> None:
+        """Accounts for every change up to now. Those who ask at the same time share one scan."""
+        asked = self._scans
+        with anyio.CancelScope(shield=True):  # A cancelled command has still written what it wrote.
+            async with self._lock:
+                if self._scans == asked:
+                    self._scans += 1
+                    self._account(await self._find())
+                    self._scanned_at = time.monotonic()
+
+    async def snapshot(self) -> str | None:
+        """The id of a snapshot of the files as they are now."""
+        await self.scan()
+        async with self._lock:
+            return None if self.trouble else await self.scanner.tree()
+
+    async def _find(self) -> Changes:
+        try:
+            found = {} if self.trouble else await self.scanner.scan()
+        except FanfoldError as error:
+            self._go_blind(error)
+            found = {}
+        for path, known in self._watched.items():
+            if path in self._unsettled and path in found:
+                known = found[path][0]
+            found[path] = known, self._look(path)
+            self._watched[path] = found[path][1]
+        self._unsettled.clear()
+        return {path: change for path, change in found.items() if change[0] != change[1]}
+
+    def _account(self, changes: Changes) -> None:
+        if changes and self._running:
+            self.note(Wrote(sorted(self._running), changes))
+        elif changes:
+            self.note(Seen({path: after for path, (_, after) in changes.items()}))
+
+    def _look(self, path: str) -> Version:
+        try:
+            stat = os.lstat(f"{self.root}/{path}")
+        except (OSError, ValueError):
+            return None
+        stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        if (hashed := self._hashed.get(path)) and hashed[0] == stamp:
+            return hashed[1]
+        version = self.store.version(self.root, path)
+        if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS:
+            self._hashed[path] = stamp, version
+        return version
