@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 PEERS = {"langgraph-tasks": "LangGraph tasks", "langgraph-graph": "LangGraph graph", "dbos": "DBOS"}
 ROUNDS = 3
+RELEASE_PAIRS = 60
 Row = tuple[str, str, str, str, str]
 
 # One of these to each ten lines makes the script that is checked.
@@ -58,6 +60,29 @@ class Bench:
             work = f"A journaled no-op call, 1,000 {title}"
             yield work, _ms(ours), listed, f"{min(theirs) / ours:.1f}× faster", f"{target}× faster"
             yield "The same, syncing each commit", _ms(synced), "the same", f"{min(theirs) / synced:.1f}× faster", ""
+
+    def release(self) -> Iterator[Row]:
+        """Two processes take turns, a run at a time, since the difference is less than the machine's own swings."""
+        pythons = (sys.executable, self._peers.with_name("release") / "bin/python")
+        with ExitStack() as stack:
+            sides = [
+                stack.enter_context(
+                    subprocess.Popen(
+                        [python, HERE / "workloads.py", "no_op_in_turns", self.folder()],
+                        stdin=subprocess.PIPE,
+                        stdout=subprocess.PIPE,
+                        text=True,
+                    )
+                )
+                for python in pythons
+            ]
+            for shape, title in (("sequence", "in sequence"), ("fan", "fanned out")):
+                pairs = [[float(_reply(side, shape)) for side in sides] for _ in range(RELEASE_PAIRS + 1)][1:]
+                (ours, theirs), ratio = _medians(pairs), statistics.median(now / then for now, then in pairs)
+                work = f"A no-op call beside the first release, 1,000 {title}"
+                yield work, _ms(ours), f"f93f376 {_ms(theirs)}", f"{ratio:.2f}× the time", "1.2×"
+            for side in sides:
+                side.communicate()
 
     def check(self) -> Iterator[Row]:
         folder, fanfold = self.folder(), Path(sys.executable).with_name("fanfold")
@@ -171,6 +196,12 @@ def _printed(*command: object) -> Any:
     return json.loads(subprocess.check_output(list(map(str, command))).splitlines()[-1])
 
 
+def _reply(process: subprocess.Popen[str], line: str) -> str:
+    assert process.stdin and process.stdout
+    print(line, file=process.stdin, flush=True)
+    return process.stdout.readline()
+
+
 def _timed(command: list[Any], folder: Path) -> float:
     began = time.perf_counter()
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
@@ -190,6 +221,7 @@ def main(peers: str, *wanted: str) -> None:
         bench = Bench(Path(peers), Path(scratch))
         rows: list[Callable[[], Iterator[Row]]] = [
             bench.calls,
+            bench.release,
             bench.check,
             bench.agents,
             bench.amend,

@@ -57,6 +57,13 @@ async def no_op(folder: Path, shape: str, count: str, durability: str) -> float:
     return statistics.median(times[1:]) / int(count)
 
 
+async def no_op_in_turns(folder: Path) -> None:
+    """Each line of input names a shape, and is answered with the seconds that one of its 1,000 calls took."""
+    async with open_runtime(folder) as runtime:
+        for shape in sys.stdin:
+            print((await finished(runtime.create(CALLS[shape.strip()] % 1000)))[0] / 1000, flush=True)
+
+
 async def snippet(folder: Path) -> float:
     times = []
     async with open_runtime(folder) as runtime:
@@ -185,6 +192,6 @@ async def scale(folder: Path, kind: str, count: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    workloads: list[Any] = [no_op, snippet, agents, bare_agents, amend, command, scale]
+    workloads: list[Any] = [no_op, no_op_in_turns, snippet, agents, bare_agents, amend, command, scale]
     chosen = {workload.__name__: workload for workload in workloads}[sys.argv[1]]
     print(json.dumps(anyio.run(chosen, Path(sys.argv[2]), *sys.argv[3:])))

@@ -77,7 +77,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing_stored(ff, monkeypatch):
 
     def cramped(journal, create):
         prepare(journal, create)
-        journal._db.execute("PRAGMA max_page_count = 40")  # SQLite then fails as it does on a full disk.
+        journal._db.execute("PRAGMA max_page_count = 160")  # SQLite then fails as it does on a full disk.
 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "_prepare", cramped)

@@ -24,7 +24,7 @@ class Incoherent(Exception):
     """Events that each read well contradict each other, as when one is missing."""
 
 
-class _Stored(Struct, omit_defaults=True, rename="camel"):
+class _Stored(Struct, omit_defaults=True, rename="camel", gc=False):
     pass
 
 

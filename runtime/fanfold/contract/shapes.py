@@ -11,10 +11,11 @@ from fanfold.contract.values import encode, shorten
 class Shape(NamedTuple):
     wanted: str
     fits: Callable[[Any], bool]
+    required: bool = True
 
 
 def optional(shape: Shape) -> Shape:
-    return Shape(shape.wanted, lambda value: value is None or shape.fits(value))
+    return shape._replace(required=False)
 
 
 def is_number(value: Any) -> bool:
@@ -35,9 +36,10 @@ def sift(given: Mapping[str, Any], shapes: Mapping[str, Shape]) -> dict[str, Any
     """The known arguments that were given. Raises ValueError, naming the first that does not fit."""
     known = {}
     for name, shape in shapes.items():
-        if not shape.fits(value := given.get(name)):
+        if (value := given.get(name)) is None and not shape.required:
+            continue
+        if not shape.fits(value):
             found = shorten(encode(value), 80) if name in given else "undefined"
             raise ValueError(f"`{name}` must be {shape.wanted}, not {found}.")
-        if value is not None:
-            known[name] = value
+        known[name] = value
     return known

@@ -289,8 +289,14 @@ class Driver:
 
 def _for_script(n: int, outcome: Outcome) -> dict[str, Any]:
     """An outcome as the prelude takes it. Stored preludes read these fields, so none can ever change."""
-    result = {"error": to_builtins(outcome.error)} if outcome.error else {"value": outcome.value}
-    return {"n": n, "at": outcome.at, "reused": outcome.reused is not None, **result}
+    told = {"n": n, "at": outcome.at}
+    if outcome.error:
+        told["error"] = to_builtins(outcome.error)
+    else:
+        told["value"] = outcome.value
+    if outcome.reused:
+        told["reused"] = True
+    return told
 
 
 def _deadlock(channels: Any) -> str:

@@ -66,7 +66,7 @@ class Intake:
         self._count()
         line, column, schema = self._site(message.site)
         phase = shorten(message.phase, _TITLE) if message.phase else None  # Every call of a phase repeats its title.
-        call = Call(self.made + 1, kind, "", {}, "", phase=phase, line=line, column=column)
+        call = Call(self.made + 1, kind, "", {}, "", 1, WORKSPACE, phase, line, column)
         try:
             call.args = sift(message.body, kind.shapes)
         except ValueError as error:

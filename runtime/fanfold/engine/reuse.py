@@ -80,8 +80,9 @@ class Reuse:
 
     def received(self, call: Call[Any]) -> None:
         """The script now has this call's outcome."""
-        trace = self._places.wrote.get(call.n)
-        self._arbiter.received(call, trace.wrote if trace else ())
+        if self._history.runs:
+            trace = self._places.wrote.get(call.n)
+            self._arbiter.received(call, trace.wrote if trace else ())
 
     @property
     def pending(self) -> bool:

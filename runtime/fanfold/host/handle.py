@@ -13,7 +13,6 @@ import anyio.to_thread
 from fanfold import events
 from fanfold.contract.entries import Ended
 from fanfold.contract.errors import Halt
-from fanfold.contract.usage import NOTHING
 from fanfold.contract.values import utf8
 from fanfold.engine.driver import Driver
 from fanfold.host import control
@@ -22,7 +21,7 @@ from fanfold.journal import StoredRun
 from fanfold.views.announcements import asked, translate
 from fanfold.views.dashboards import DASHBOARDS
 from fanfold.views.run_view import RunView
-from fanfold.views.summarising import summarise, usage
+from fanfold.views.summarising import UNUSED, summarise
 
 if TYPE_CHECKING:
     from fanfold.contract.summary import Summary
@@ -150,9 +149,8 @@ def plain_summary(run: Run) -> dict[str, Any]:
 def as_model(summary: dict[str, Any]) -> Summary:
     from fanfold.contract.summary import Summary, Usage  # pydantic is slow to import.
 
-    # Most calls use no tokens, and can share one frozen model of that.
-    blank = Usage.model_validate(unused := usage(NOTHING))
+    blank = Usage.model_validate(UNUSED)
     for call in summary["calls"]:
-        if call["usage"] == unused:
+        if call["usage"] is UNUSED:
             call["usage"] = blank
     return Summary.model_validate(summary)

@@ -16,6 +16,7 @@ import msgspec
 
 from fanfold.contract.entries import FACTS, Entry, Fact, Made
 from fanfold.contract.errors import FanfoldError
+from fanfold.contract.limits import KIB, MIB
 from fanfold.contract.values import encode
 from fanfold.journal import migrations
 from fanfold.journal.migrations import FORMAT
@@ -32,8 +33,12 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_COLUMNS = "SELECT seq, time, type, call, data FROM events"
+_COLUMNS = "SELECT seq, time, type, call, CAST(data AS TEXT) FROM events"
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+
+_PAGE_BYTES = KIB
+"""A commit writes whole pages, and most commits are a few small events."""
+_decode = json.JSONDecoder().raw_decode
 
 F = TypeVar("F", bound=Fact)
 
@@ -64,7 +69,9 @@ class Journal:
 
     def _prepare(self, create: bool) -> None:
         self._db.execute(f"PRAGMA synchronous = {'FULL' if self._sync else 'NORMAL'}")
+        self._db.execute(f"PRAGMA wal_autocheckpoint = {4 * MIB // _PAGE_BYTES}")
         if create:
+            self._db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.executescript(_SCHEMA)
         if self._db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
@@ -181,7 +188,10 @@ class Journal:
         with self._explained():
             for seq, at, tag, call, text in self._db.execute(query, values):
                 try:
-                    fact = msgspec.convert(json.loads(text), FACTS[tag], strict=False)
+                    fields, end = _decode(text)
+                    if end != len(text):
+                        raise ValueError("there is more after its end")
+                    fact = msgspec.convert(fields, FACTS[tag], strict=False)
                 except ValueError as error:
                     raise self.damaged(f"event {seq} cannot be read ({error})") from error
                 yield Entry(

@@ -58,17 +58,19 @@ class Arbiter:
     def decide(self, call: Call[Any]) -> Decision:
         """On a new call. Sets its `after` and `continues`."""
         self._link(call)
-        decision = _LIVE
-        if self._history.runs:
-            verdict, offer = self._judge(call)
-            decision = Decision(verdict.reason or None)
-            if offer and verdict.action == "live":
-                call.continues, decision = offer.origin, decision._replace(unchecked=verdict.unchecked)
-            elif offer:
-                decision = decision._replace(reuse=(offer, _plan(offer, verdict)))
-                self._reused[call.n] = offer
-        self._note(call, self._reused.get(call.n))
+        decision = self._decide_by_history(call) if self._history.runs else _LIVE
+        self._note(call, decision.reuse and decision.reuse[0])
         return decision
+
+    def _decide_by_history(self, call: Call[Any]) -> Decision:
+        verdict, offer = self._judge(call)
+        if offer is None:
+            return Decision(verdict.reason)
+        if verdict.action == "live":
+            call.continues = offer.origin
+            return Decision(verdict.reason, verdict.unchecked)
+        self._reused[call.n] = offer
+        return Decision(verdict.reason or None, reuse=(offer, _plan(offer, verdict)))
 
     def recall(self, past: PastCall) -> tuple[Offer, Plan] | None:
         """On a call that this run made before a resume: the reuse that is still due to it, if any."""

@@ -9,10 +9,9 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from fanfold.contract import entries
-from fanfold.contract.calls import Ref, call_id, stored_kind
+from fanfold.contract.calls import Ref, call_id
 from fanfold.contract.entries import Entry, Incoherent
-from fanfold.contract.kinds.of_work import exit_code
-from fanfold.contract.kinds.traits import Rule
+from fanfold.contract.kinds.of_work import RUN, exit_code
 from fanfold.contract.usage import NOTHING, Spend
 from fanfold.contract.values import shorten
 from fanfold.views.dashboards import ArtifactView
@@ -36,7 +35,6 @@ class CallView:
     n: int
     id: str
     kind: str
-    is_command: bool
     name: str
     seq: int
     made: float
@@ -161,8 +159,6 @@ class RunView:
                 self.spend += fact.usage
                 if entry.call in self.calls:
                     self.calls[entry.call].spend += fact.usage
-            case entries.Dashboard() | entries.Document():
-                self._add_artifact(fact, entry.time)
             case _ if entry.call:
                 if entry.call not in self.calls:
                     raise Incoherent(f"call {entry.call} is missing")
@@ -187,6 +183,8 @@ class RunView:
                 self.reports.append(fact.item)
                 if fact.artifact:
                     self._fed.setdefault(fact.artifact, []).append(fact.item)
+            case entries.Dashboard():
+                self._add_artifact(fact, entry.time)
             case entries.Answer():
                 self._questions.pop(fact.id, None)
             case entries.Verification():
@@ -203,7 +201,6 @@ class RunView:
             n,
             call_id(made.key, made.nth),
             made.kind,
-            stored_kind(made.kind, made.args).reuse is Rule.COMMAND,
             made.name,
             entry.seq,
             entry.time,
@@ -211,8 +208,8 @@ class RunView:
             made.line,
             made.place,
             made.reason,
-            unchecked=made.unchecked,
         )
+        call.unchecked = made.unchecked
         if made.reuse and call.reason is None:
             call.reason = "the run ended before its reused outcome was needed"
         if call.phase is not None:
@@ -228,7 +225,7 @@ class RunView:
                     self.phases[call.phase].unfinished -= 1
                 if fact.error:
                     call.error = {"code": fact.error.code, "message": fact.error.message}
-                elif call.is_command:
+                elif call.kind == RUN.name:
                     call.exit_code = exit_code(fact.value)
                 if reused := fact.reused:
                     call.origin, call.unchecked, call.reason = reused.origin, reused.unchecked, None
@@ -237,6 +234,8 @@ class RunView:
                 call.began, call.reason = entry.time, fact.reason or call.reason
             case entries.Unchecked():
                 call.unchecked = call.reused
+            case entries.Document():
+                self._add_artifact(fact, entry.time)
             case entries.Question():
                 self._questions[fact.id] = call, fact
             case entries.Waiting():

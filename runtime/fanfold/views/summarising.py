@@ -10,7 +10,7 @@ import msgspec
 from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.program import Checked
-from fanfold.contract.usage import Spend
+from fanfold.contract.usage import NOTHING, Spend
 from fanfold.views.dashboards import DASHBOARDS, ArtifactView
 from fanfold.views.excerpts import excerpt, illustrated
 from fanfold.views.run_view import CallView, RunView
@@ -24,6 +24,10 @@ def usage(spend: Spend) -> dict[str, Any]:
         "cacheWriteTokens": spend.cache_write,
         "costUsd": spend.dollars,
     }
+
+
+UNUSED = usage(NOTHING)
+"""Most calls use no tokens, and share this."""
 
 
 def outline(view: RunView) -> dict[str, Any]:
@@ -82,7 +86,7 @@ def describe_call(view: RunView, call: CallView) -> dict[str, Any]:
         "phase": call.phase,
         "line": call.line,
         "error": call.error,
-        "usage": usage(call.spend),
+        "usage": UNUSED if call.spend is NOTHING else usage(call.spend),
     }
 
 

@@ -18,14 +18,11 @@ class Place:
 
     def __init__(self, root: Path, linked: Sequence[Path] = ()) -> None:
         self.root = root
+        self.address = str(root)
+        """How a prompt or a command line names it."""
         self.linked = linked
         """The folders that a worktree shares with the workspace."""
         self._glanced_at: list[str] = []
-
-    @property
-    def address(self) -> str:
-        """How a prompt or a command line names it."""
-        return str(self.root)
 
     def resolve(self, path: str) -> str:
         """The path within the place that this one leads to. Raises CallFailed."""

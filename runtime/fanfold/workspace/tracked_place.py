@@ -84,10 +84,10 @@ class TrackedPlace(Place):
         return {path: self._watched[path] for path in paths}
 
     def observe_named(self, text: str, cwd: str = "") -> None:
-        for path in islice(candidates(text, str(self.root), cwd), _MOST_NAMED):
+        for path in islice(candidates(text, self.address, cwd), _MOST_NAMED):
             if path.startswith(("../", ".git/")):
                 continue
-            if os.path.isfile(f"{self.root}/{path}"):
+            if os.path.isfile(f"{self.address}/{path}"):
                 self.observe([path])
             elif path not in self._watched and self._absent < _MOST_NAMED and _FILE_NAME.fullmatch(path[:300]):
                 self._absent += 1  # If git ignores it, no scan would notice it appear.
@@ -192,7 +192,7 @@ class TrackedPlace(Place):
 
     def _look(self, path: str) -> Version:
         try:
-            stat = os.lstat(f"{self.root}/{path}")
+            stat = os.lstat(f"{self.address}/{path}")
         except (OSError, ValueError):
             return None
         stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

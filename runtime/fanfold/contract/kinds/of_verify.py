@@ -37,7 +37,9 @@ class RestoreArgs(TypedDict):
     versions: dict[str, Version]
 
 
-_VERSIONS = Shape("an object of versions", lambda v: isinstance(v, dict) and all(map(optional(TEXT).fits, v.values())))
+_VERSIONS = Shape(
+    "an object of versions", lambda v: isinstance(v, dict) and all(isinstance(one, str | None) for one in v.values())
+)
 
 
 def _guard(args: FollowArgs) -> object:
