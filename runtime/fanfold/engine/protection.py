@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import anyio
 
 from fanfold.contract.changes import Changes, Version, is_file
-from fanfold.contract.entries import Notice
+from fanfold.contract.entries import Notice, Saw
 from fanfold.contract.errors import CallFailed, FanfoldError
 from fanfold.contract.globs import covers
 from fanfold.contract.values import plural
@@ -50,14 +50,16 @@ class Protection:
         if kept := place.copy_out(filter(fails_attempt, due), folder):
             message = f"Put back {plural(kept, 'protected file')}. The changed contents are kept in {folder}."
             self._journal.append(Notice(message))
-        await restore(call, place, due)
+        await self.restore(call, place, due)
 
-
-async def restore(call: int | None, place: TrackedPlace, versions: Mapping[str, Version]) -> None:
-    if due := {path: version for path, version in versions.items() if is_file(path)}:
-        try:
-            with anyio.CancelScope(shield=True):
-                async with place.writing(call, due, changed_only=True):
-                    await place.restore(due)
-        except FanfoldError as error:
-            raise CallFailed("GitFailed", f"Files could not be put back. {error.message}") from error
+    async def restore(self, call: int | None, place: TrackedPlace, versions: Mapping[str, Version]) -> None:
+        if due := {path: version for path, version in versions.items() if is_file(path)}:
+            if call and (changing := sorted(path for path in due if place.peek(path) != due[path])):
+                place.observe(changing)
+                self._journal.store(Saw(changing), call)  # For the blame, if the run is killed now.
+            try:
+                with anyio.CancelScope(shield=True):
+                    async with place.writing(call, due, changed_only=True):
+                        await place.restore(due)
+            except FanfoldError as error:
+                raise CallFailed("GitFailed", f"Files could not be put back. {error.message}") from error

@@ -34,7 +34,7 @@ class _Suspect(NamedTuple):
     text: str
     unbounded: bool
     """Whether it could have written paths that it does not name."""
-    announced: frozenset[str] = frozenset()
+    announced: frozenset[str]
     """Paths that it had said it was about to change."""
 
 
@@ -143,13 +143,11 @@ class Recovery:
             if past.outcome or past.planned or past.call.place != name:
                 continue
             effect, args = past.call.kind.effect, past.call.args
-            announced = frozenset(past.trace.paths if past.trace and effect.reach is Reach.NAMED_PATHS else ())
-            if effect.reach is Reach.TOOLS:
-                effect, args = self._tool_in_use(run, past)
-            if effect.reach is Reach.NAMED_PATHS:
-                yield _Suspect(n, effect.names(args), False, announced)
-            elif effect.reach is Reach.ANY_PATH or (effect.reach is Reach.PROCESS and past.began):
-                yield _Suspect(n, effect.names(args), True)
+            announced = frozenset(past.trace.paths if past.trace else ())
+            if effect.reach is Reach.TOOLS:  # An ask's paths are those that it read.
+                (effect, args), announced = self._tool_in_use(run, past), frozenset()
+            if effect.reach in (Reach.NAMED_PATHS, Reach.ANY_PATH) or (effect.reach is Reach.PROCESS and past.began):
+                yield _Suspect(n, effect.names(args), effect.reach is not Reach.NAMED_PATHS, announced)
 
     def _tool_in_use(self, run: PastRun, ask: PastCall) -> tuple[Effect[Any], dict[str, Any]]:
         talk = Conversation()

@@ -25,7 +25,7 @@ from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
 from fanfold.engine.budget import Budget
 from fanfold.engine.places import Places
-from fanfold.engine.protection import Protection, fails_attempt, forms, offences, restore, within
+from fanfold.engine.protection import Protection, fails_attempt, forms, offences, within
 from fanfold.engine.recovery import Recovery
 from fanfold.journal import Journal
 from fanfold.replay.history import History
@@ -178,7 +178,7 @@ class Verifying:
             message = f"No call wrote {min(others)!r}, so it cannot be restored. Use `restoreBest`, with no cast."
             raise ScriptFault("CommandNotApproved", message, call.line, call.column)
         if isinstance(run.place, TrackedPlace):
-            await restore(call.n, run.place, call.args["versions"])
+            await self._protection.restore(call.n, run.place, call.args["versions"])
 
     def _work(self, ask: Ref | None) -> tuple[Trace, Spend]:
         """What an ask wrote and cost, wherever it ran."""

@@ -154,7 +154,7 @@ class Worktrees:
             state, tree = self._states[name], await self._tree(name)
             paths = {*await main.store.diff(state.base, tree), *await main.store.diff(state.merged, tree)}
             # An amend must notice the revert of a path that this merge finds already in place.
-            run.note(Saw(sorted(paths)))
+            run.record(Saw(sorted(paths)))
             # A stop must not leave half of it in the workspace, and no file tool may write between plan and write.
             with anyio.CancelScope(shield=True):
                 async with main.writing(call.n, paths, changed_only=True):
