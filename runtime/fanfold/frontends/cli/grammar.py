@@ -142,7 +142,7 @@ def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub = verb("guide", "saved_verbs:guide", "print the guide to writing workflows")
     sub.add_argument("topic", nargs="?", metavar="TOPIC", help="one section, such as agents or reuse")
 
-    verb("mcp", "serving:mcp", "serve the workflow tools over MCP, on standard input and output", _approval, _settings)
+    verb("mcp", "mcp_verb:mcp", "serve the workflow tools over MCP, on standard input and output", _approval, _settings)
 
 
 def _verify(parser: ArgumentParser) -> None:
