@@ -1,5 +1,8 @@
 """Small pieces that the resume and amend tests share."""
 
+import sqlite3
+from contextlib import closing
+
 import anyio
 
 from fanfold.host.archive import Archive
@@ -20,6 +23,11 @@ def named(summary, name):
 
 def stored(project, summary):
     return Archive(project.dir, project.home).find(summary.run_id)
+
+
+def sql(path, statement, *values):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(statement, values).fetchall()
 
 
 def after(seconds, step):

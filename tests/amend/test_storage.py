@@ -1,24 +1,16 @@
 """diff, undo and rm, and journals that cannot be written or read."""
 
-import sqlite3
-from contextlib import closing
-
 import anyio
 import pytest
 
 import fanfold
-from amend.support import live, runs, stored
+from amend.support import live, runs, sql, stored
 from fanfold.host import control
 from fanfold.journal import Journal
 
 EDITS = """await files.write("old", "changed\\n"); await files.write("deep/new", "made\\n");
 await world.run("rm", ["gone"]);"""
 ASK = 'return agent("a").ask("one");'
-
-
-def sql(path, statement):
-    with closing(sqlite3.connect(path)) as db, db:
-        db.execute(statement)
 
 
 def contents(ff):
@@ -93,6 +85,8 @@ DAMAGE = {
     "empty": lambda path: path.write_bytes(b""),
     "cut": lambda path: path.write_bytes(path.read_bytes()[:5000]),
     "unparsable": lambda path: sql(path, "UPDATE events SET data = '{' WHERE type = 'outcome'"),
+    "mistyped": lambda path: sql(path, "UPDATE events SET data = json_set(data, '$.key', 7) WHERE type = 'call'"),
+    "no value": lambda path: sql(path, "UPDATE events SET data = json_remove(data, '$.value') WHERE type = 'outcome'"),
     "no call": lambda path: sql(path, "DELETE FROM events WHERE type = 'call'"),
     "no start": lambda path: sql(path, "DELETE FROM events WHERE type = 'started'"),
 }

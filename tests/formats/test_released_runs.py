@@ -1,5 +1,6 @@
 """Runs that a release stored still open, export, resume, amend and undo, with no finished work repeated."""
 
+import hashlib
 import json
 from pathlib import Path
 from types import SimpleNamespace
@@ -7,17 +8,21 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from amend.support import live, runs, stored
+import fanfold
+from amend.support import live, runs, sql, stored
 from fanfold.frontends.web.export import export
 from fanfold.host import control
 from fanfold.host.archive import Archive
+from fanfold.journal.migrations import FORMAT
 from formats import story
 from formats.storing import restore
+from formats.support import reword
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 UNFINISHED = ["asked", "stopped-in-a-loop", "killed-in-a-shell", "killed-in-a-once-command"]
 FINISHED = ["completed", "amended"]
 REWORDED = "resumed-by-a-reworded-build"
+RELEASED_PRELUDE = "9892df5b0e525e96bc9a64909289d39c58c3f86a6a04b45c737dbb631249e5b1"
 KINDS = """ask askUser run sleep glob grep read exists write git.changedFiles git.diff git.status git.log worktree
 worktree.diff worktree.merge worktree.discard verify.jq verify.account verify.sequel verify.clock verify.restore
 artifact.markdown artifact.file"""
@@ -92,6 +97,51 @@ def test_an_unfinished_run_goes_on_with_no_request_repeated(project, old, verb):
     finish(project, old, verb)
     assert sorted([*old.asks, *project.claude.asks]) == sorted(old.whole["asks"])
     assert old.requests + len(project.claude.requests) == old.whole["requests"]
+
+
+@cases(REWORDED)
+def test_a_run_that_a_mismatch_ended_goes_on(project, old):
+    [listed] = runs(project)
+    assert (listed.status, listed.error.code) == ("stopped", "ReplayMismatch")
+    finish(project, SimpleNamespace(**vars(old) | {"run_id": listed.run_id}), "resume")
+    assert old.requests + len(project.claude.requests) == old.whole["requests"]
+
+
+@cases("stopped-in-a-loop")
+@pytest.mark.parametrize("verb", ["resume", "amend"])
+def test_they_run_on_the_released_prelude_whatever_is_installed(project, old, verb, monkeypatch):
+    reword(monkeypatch, project)
+    finish(project, old, verb)
+    assert old.requests + len(project.claude.requests) == old.whole["requests"]
+
+
+@cases("asked")
+def test_only_a_resume_migrates_and_it_only_adds(project, old):
+    path = stored(project, old).path
+    project.cli("answer", "last", "q1", "true")
+    before = sql(path, "SELECT * FROM events")
+    assert sql(path, "PRAGMA user_version") == [(1,)]
+    for _ in range(2):
+        assert project.resume(old, sdk=True, max_asks=0).stop_reason == "budget"
+    assert sql(path, "PRAGMA user_version") == [(FORMAT,)]
+    assert sql(path, "SELECT * FROM events")[: len(before)] == before
+    [(prelude,)] = sql(path, "SELECT json_extract(data, '$.code') FROM events WHERE type = 'prelude'")
+    assert hashlib.sha256(prelude.encode()).hexdigest() == RELEASED_PRELUDE
+
+
+@cases("asked")
+def test_a_migration_that_fails_leaves_the_run_as_it_was(project, old):
+    path = stored(project, old).path
+    sql(
+        path,
+        "CREATE TRIGGER full BEFORE INSERT ON events WHEN NEW.type = 'resumed' BEGIN SELECT RAISE(FAIL, 'no'); END",
+    )
+    before = sql(path, "SELECT * FROM events")
+    with pytest.raises(fanfold.FanfoldError, match="cannot be used"):
+        project.resume(old)
+    assert (sql(path, "PRAGMA user_version"), sql(path, "SELECT * FROM events")) == ([(1,)], before)
+    sql(path, "DROP TRIGGER full")
+    finish(project, old, "resume")
 
 
 @cases("stopped-in-a-loop", "completed")
