@@ -22,7 +22,7 @@ export function findNeeds(script: Script, uses: Uses): Needs {
   }
   return {
     commands: [...new Set(uses.calls.flatMap((call) => commandsOf(script, call)))].sort(),
-    writes: reaches("files.write") || escaped.has("files"),
+    writes: reaches("files.write") || reaches("files.remove") || escaped.has("files"),
     worktrees: reaches("worktree"),
     tools: TOOLS[tools],
   };

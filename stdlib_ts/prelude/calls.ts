@@ -26,6 +26,7 @@ export function hostCalls(wire: Wire) {
       read: (path) => wire.call("read", { path }),
       exists: (path) => wire.call("exists", { path }),
       write: (path, content) => wire.call("write", { path, content }).then(() => {}),
+      remove: (path) => wire.call("remove", { path }).then(() => {}),
     } satisfies typeof files,
     git: {
       changedFiles: (base) => wire.call("git.changedFiles", { base }),

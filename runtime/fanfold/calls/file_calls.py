@@ -5,9 +5,10 @@ from __future__ import annotations
 from fanfold.calls.port import Awaited, Handler, Instant, Serving
 from fanfold.contract.calls import Call
 from fanfold.contract.entries import Saw
-from fanfold.contract.kinds.of_files import EXISTS, READ, WRITE, PathArgs, WriteArgs
+from fanfold.contract.kinds.of_files import EXISTS, READ, REMOVE, WRITE, PathArgs, WriteArgs
 from fanfold.contract.values import utf8
 from fanfold.workspace import files
+from fanfold.workspace.snapshots.objects import KEPT_BYTES
 
 
 def _read(call: Call[PathArgs], run: Serving) -> str:
@@ -36,6 +37,16 @@ async def _write(call: Call[WriteArgs], run: Serving) -> None:
     await run.place.write(call.n, path, lambda: content, run.limits.file_bytes)
 
 
+async def _remove(call: Call[PathArgs], run: Serving) -> None:
+    _announce(run, real := _removable(call, run))
+    async with run.place.writing(call.n, [real], changed_only=True):
+        files.remove(run.place.root, real, KEPT_BYTES)
+
+
+def _removable(call: Call[PathArgs], run: Serving) -> str:
+    return files.resolve_for_removal(run.place.root, call.args["path"])
+
+
 def _announce(run: Serving, real: str) -> None:
     """Commits a file's state before it changes. After a kill nothing else could tell it, if git ignores the file."""
     run.place.observe([real])
@@ -46,4 +57,5 @@ HANDLERS: tuple[Handler, ...] = (
     Instant(READ, _read),
     Instant(EXISTS, _exists),
     Awaited(WRITE, _write, vet=lambda call, run: run.place.resolve(call.args["path"])),
+    Awaited(REMOVE, _remove, vet=_removable),
 )

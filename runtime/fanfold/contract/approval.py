@@ -50,7 +50,9 @@ class ApprovalRequest:
             "Agents": _listed(self.agents),
             "Agents can": _REACH[self.tools, self.confined],
             "Commands": self.commands and f"{', '.join(self.commands)} (with any arguments, not confined)",
-            "Also": ", ".join(["writes files"] * self.writes + ["makes and merges worktrees"] * self.worktrees),
+            "Also": ", ".join(
+                ["writes files (or removes them)"] * self.writes + ["makes and merges worktrees"] * self.worktrees
+            ),
             "Budget": self.agents and f"{', '.join(budget)}, on {self.model}{over}",
         }
         more = ", needs more than was approved before" if self.already_approved else ""

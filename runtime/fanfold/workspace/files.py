@@ -1,4 +1,4 @@
-"""Reads and writes single files, and keeps every path inside the workspace."""
+"""Reads, writes and removes single files, and keeps every path inside the workspace."""
 
 from __future__ import annotations
 
@@ -66,10 +66,7 @@ def read_text(root: Path, path: str, cap: int) -> str:
 def write_bytes(root: Path, path: str, data: bytes, cap: int) -> None:
     """Replace the file in one step, keeping its mode, and create its folders."""
     real, relative = resolve(root, path)
-    if ".git" in relative.casefold().split("/"):
-        raise CallFailed("InvalidArgument", f"{path!r} is inside .git, which only git may change. Run git instead.")
-    if path.endswith("/"):
-        raise CallFailed("InvalidArgument", f"{path!r} names a folder. Give the path of a file.")
+    _require_changeable(path, relative)
     if len(data) > cap:
         raise CallFailed(
             "WorldReadCapExceeded",
@@ -83,12 +80,38 @@ def write_bytes(root: Path, path: str, data: bytes, cap: int) -> None:
             mode = None
             real.parent.mkdir(parents=True, exist_ok=True)
         if mode is not None:
-            _require_file(path, mode)
-            if not os.access(real, os.W_OK):
-                raise CallFailed("InvalidArgument", f"{path!r} is read-only. Make it writable first.")
+            _require_writable_file(path, real, mode)
         replace(real, data, None if mode is None else stat.S_IMODE(mode))
     except OSError as error:
         raise CallFailed("InvalidArgument", f"Cannot write {path!r}: {error.strerror}.") from None
+
+
+def resolve_for_removal(root: Path, path: str) -> str:
+    """The workspace-relative path, with the symlinks that lead to it resolved, but not itself if it is one."""
+    folder, name = os.path.split(path)
+    if name not in ("", ".", "..") and os.path.islink(root / path):
+        relative = os.path.normpath(f"{resolve(root, folder or '.')[1]}/{name}")
+    else:
+        relative = resolve(root, path)[1]
+    _require_changeable(path, relative)
+    return relative
+
+
+def remove(root: Path, path: str, cap: int) -> None:
+    """Remove a file or a symlink, if there is one. A file of over `cap` bytes, or that cannot be read, must stay."""
+    try:
+        status = (real := root / path).lstat()
+        if not stat.S_ISLNK(status.st_mode):
+            _require_writable_file(path, real, status.st_mode)
+            if status.st_size > cap or not os.access(real, os.R_OK):
+                why = f"is over {size(cap)}" if status.st_size > cap else "cannot be read"
+                advice = "If you are sure, remove it with a command such as rm."
+                raise CallFailed("InvalidArgument", f"{path!r} {why}, so `undo` could not bring it back. {advice}")
+        real.unlink()
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        raise CallFailed("InvalidArgument", f"Cannot remove {path!r}: {error.strerror}.") from None
 
 
 def replace(target: str | Path, data: bytes, mode: int | None = None, *, new_mode: int = 0o666) -> None:
@@ -176,6 +199,19 @@ def _relative(top: str, path: str) -> str:
             f"{path!r} leads outside the workspace {top}. Use a path inside it, or reach the file with a command.",
         )
     return real[len(inside) :]
+
+
+def _require_changeable(path: str, relative: str) -> None:
+    if ".git" in relative.casefold().split("/"):
+        raise CallFailed("InvalidArgument", f"{path!r} is inside .git, which only git may change. Run git instead.")
+    if path.endswith("/"):
+        raise CallFailed("InvalidArgument", f"{path!r} names a folder. Give the path of a file.")
+
+
+def _require_writable_file(path: str, real: Path, mode: int) -> None:
+    _require_file(path, mode)
+    if not os.access(real, os.W_OK):
+        raise CallFailed("InvalidArgument", f"{path!r} is read-only. Make it writable first.")
 
 
 def _require_file(path: str, mode: int) -> None:

@@ -123,4 +123,21 @@ WRITE: Kind[WriteArgs] = Kind(
     uses_files=True,
 )
 
-ALL = (READ, EXISTS, GLOB, GREP, WRITE)
+REMOVE: Kind[PathArgs] = Kind(
+    name="remove",
+    shapes={"path": TEXT},
+    label=lambda args: args["path"],
+    matches_on=all_arguments,
+    needs=lambda _: Need("Removing files", "Call `files.remove` directly, with no cast.", lambda may: may.writes),
+    effect=Effect(Reach.NAMED_PATHS, lambda args: args["path"]),
+    pretend=Pretence(),
+    reuse=Rule.SIGHT,
+    sees=blind,
+    ties=untied,
+    role=Role.NONE,
+    typed=False,
+    in_snippet=True,
+    uses_files=True,
+)
+
+ALL = (READ, EXISTS, GLOB, GREP, WRITE, REMOVE)
