@@ -8,7 +8,7 @@ from fanfold.contract.calls import Call
 from fanfold.contract.errors import Mismatch
 from fanfold.contract.values import encode, shorten
 
-_ADVICE = "Nothing is lost: amend the run to go on from its finished work, or resume it with the fanfold that began it."
+_ADVICE = "Nothing is lost. Amend the run to go on from its finished work."
 
 
 def differs(recorded: Call[Any], made: Call[Any]) -> Mismatch:
