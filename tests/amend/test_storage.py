@@ -87,6 +87,8 @@ DAMAGE = {
     "unparsable": lambda path: sql(path, "UPDATE events SET data = '{' WHERE type = 'outcome'"),
     "mistyped": lambda path: sql(path, "UPDATE events SET data = json_set(data, '$.key', 7) WHERE type = 'call'"),
     "no value": lambda path: sql(path, "UPDATE events SET data = json_remove(data, '$.value') WHERE type = 'outcome'"),
+    "no table": lambda path: sql(path, "DROP TABLE events"),
+    "not text": lambda path: sql(path, "UPDATE events SET data = x'ff' WHERE type = 'outcome'"),
     "no call": lambda path: sql(path, "DELETE FROM events WHERE type = 'call'"),
     "no start": lambda path: sql(path, "DELETE FROM events WHERE type = 'started'"),
 }

@@ -157,3 +157,11 @@ def test_a_bug_of_ours_is_never_called_damage(ff, monkeypatch, mistake):
     for error in errors:
         assert error.code == "InternalError" and "keep it" in error.message and "damaged" not in error.message
     assert ff.resume(second, max_asks=9).result == "re two" and asked(ff) == ["one", "two"]
+
+
+@pytest.mark.parametrize("query", ["SELECT seq FROM", "SELECT nonesuch FROM events", "SELECT ? FROM events"])
+def test_nor_is_a_mistake_in_our_sql(ff, monkeypatch, query):
+    first = ff.run(STEPS, max_asks=1)
+    monkeypatch.setattr("fanfold.journal.file._COLUMNS", query)
+    with pytest.raises(fanfold.FanfoldError, match="fanfold has a bug"):
+        ff.resume(first)

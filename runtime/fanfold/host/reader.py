@@ -25,7 +25,7 @@ from fanfold.contract.entries import (
 from fanfold.contract.errors import FanfoldError, Refused, bug
 from fanfold.contract.kinds.traits import Role
 from fanfold.contract.values import shorten
-from fanfold.journal import Journal, StoredRun
+from fanfold.journal import INTACT, Journal, StoredRun
 from fanfold.replay.past import UNNEEDED, PastRun
 from fanfold.views import transcripts
 from fanfold.views.dashboards import ArtifactView
@@ -181,7 +181,7 @@ def folding(journal: Journal) -> Iterator[None]:
     except (FanfoldError, OSError):
         raise
     except Exception as error:
-        raise bug(error, "The run's journal is as it was: keep it, and report this.") from error
+        raise bug(error, INTACT) from error
 
 
 def _require_start(view: RunView) -> None:

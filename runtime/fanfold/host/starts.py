@@ -79,7 +79,7 @@ class Start:
             run_id=self.id,
             chain_id=earlier.chain_id if earlier else self.id,
             amended_from=earlier.run_id if earlier else None,
-            name=self.name,
+            name=str(self.name),
             description=self.program.header.description,
             workspace=str(self.workspace),
             script_path=str(path) if path else None,

@@ -15,7 +15,7 @@ from typing import Self, TypeVar
 import msgspec
 
 from fanfold.contract.entries import FACTS, Entry, Fact, Made
-from fanfold.contract.errors import FanfoldError
+from fanfold.contract.errors import FanfoldError, bug
 from fanfold.contract.limits import KIB, MIB
 from fanfold.contract.values import encode
 from fanfold.journal import migrations
@@ -39,6 +39,8 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 _PAGE_BYTES = KIB
 """A commit writes whole pages, and most commits are a few small events."""
 _decode = json.JSONDecoder().raw_decode
+
+INTACT = "The run's journal is as it was: keep it, and report this."
 
 F = TypeVar("F", bound=Fact)
 
@@ -206,7 +208,21 @@ class Journal:
             raise self._explain(error) from error
 
     def _explain(self, error: Exception) -> FanfoldError:
-        if not isinstance(error, OSError) and getattr(error, "sqlite_errorname", "SQLITE_CORRUPT").startswith(_DAMAGE):
+        code = getattr(error, "sqlite_errorname", None)
+        misused = isinstance(error, sqlite3.ProgrammingError | sqlite3.InterfaceError)
+        if misused or (code == "SQLITE_ERROR" and self._has_its_tables()):
+            return bug(error, INTACT)
+        if not isinstance(error, OSError) and (
+            code is None or code.startswith(_DAMAGE)
+        ):  # None: text that is not UTF-8.
             return self.damaged(error)
         advice = "Free some disk space, or check the folder's permissions. Everything committed before is kept."
         return FanfoldError("JournalFailed", f"The journal {self._path} cannot be used: {error}. {advice}")
+
+    def _has_its_tables(self) -> bool:
+        """SQLite gives one code for a table that is missing and for a query that is wrong."""
+        try:
+            self._db.execute("SELECT seq, time, type, call, data, hash, bytes FROM events, blobs LIMIT 0")
+        except sqlite3.Error:
+            return False
+        return True
