@@ -1,5 +1,6 @@
 """`files.*`."""
 
+from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 from fanfold.contract.kinds.traits import (
@@ -55,22 +56,7 @@ READ: Kind[PathArgs] = Kind(
     uses_files=True,
 )
 
-EXISTS: Kind[PathArgs] = Kind(
-    name="exists",
-    shapes={"path": TEXT, "worktree": PLACE},
-    label=lambda args: args["path"],
-    matches_on=all_arguments,
-    needs=nothing,
-    effect=NO_EFFECT,
-    pretend=None,
-    reuse=Rule.GLANCE,
-    sees=lambda args: Sight(path=args["path"]),
-    ties=untied,
-    role=Role.NONE,
-    typed=False,
-    in_snippet=True,
-    uses_files=True,
-)
+EXISTS = replace(READ, name="exists")
 
 GLOB: Kind[GlobArgs] = Kind(
     name="glob",

@@ -1,5 +1,6 @@
 """`git.*`."""
 
+from collections.abc import Callable, Mapping
 from typing import TypedDict
 
 from fanfold.contract.kinds.traits import NO_EFFECT, Kind, Role, Rule, Sight, all_arguments, nothing, untied
@@ -12,78 +13,32 @@ class GitArgs(TypedDict, total=False):
     count: int
 
 
-def _sight(args: GitArgs) -> Sight:
-    return Sight(everything=True, base=args.get("base"))
+def _query(name: str, shapes: Mapping[str, Shape], label: Callable[[GitArgs], str | None]) -> Kind[GitArgs]:
+    """A call that only asks git, and whose answer any file may bear on."""
+    return Kind(
+        name=name,
+        shapes=shapes,
+        label=label,
+        matches_on=all_arguments,
+        needs=nothing,
+        effect=NO_EFFECT,
+        pretend=None,
+        reuse=Rule.SIGHT,
+        sees=lambda args: Sight(everything=True, base=args.get("base")),
+        ties=untied,
+        role=Role.NONE,
+        typed=False,
+        in_snippet=True,
+        uses_files=True,
+    )
 
 
-_COUNT = Shape("a whole number from 0", lambda value: type(value) is int and value >= 0)
+_TEXT = optional(TEXT)
+_COUNT = optional(Shape("a whole number from 0", lambda value: type(value) is int and value >= 0))
 
-CHANGED_FILES: Kind[GitArgs] = Kind(
-    name="git.changedFiles",
-    shapes={"base": optional(TEXT)},
-    label=lambda args: args.get("base"),
-    matches_on=all_arguments,
-    needs=nothing,
-    effect=NO_EFFECT,
-    pretend=None,
-    reuse=Rule.SIGHT,
-    sees=_sight,
-    ties=untied,
-    role=Role.NONE,
-    typed=False,
-    in_snippet=True,
-    uses_files=True,
-)
-
-DIFF: Kind[GitArgs] = Kind(
-    name="git.diff",
-    shapes={"base": optional(TEXT), "path": optional(TEXT)},
-    label=lambda args: args.get("path", args.get("base")),
-    matches_on=all_arguments,
-    needs=nothing,
-    effect=NO_EFFECT,
-    pretend=None,
-    reuse=Rule.SIGHT,
-    sees=_sight,
-    ties=untied,
-    role=Role.NONE,
-    typed=False,
-    in_snippet=True,
-    uses_files=True,
-)
-
-STATUS: Kind[GitArgs] = Kind(
-    name="git.status",
-    shapes={},
-    label=nothing,
-    matches_on=all_arguments,
-    needs=nothing,
-    effect=NO_EFFECT,
-    pretend=None,
-    reuse=Rule.SIGHT,
-    sees=_sight,
-    ties=untied,
-    role=Role.NONE,
-    typed=False,
-    in_snippet=True,
-    uses_files=True,
-)
-
-LOG: Kind[GitArgs] = Kind(
-    name="git.log",
-    shapes={"count": optional(_COUNT)},
-    label=nothing,
-    matches_on=all_arguments,
-    needs=nothing,
-    effect=NO_EFFECT,
-    pretend=None,
-    reuse=Rule.SIGHT,
-    sees=_sight,
-    ties=untied,
-    role=Role.NONE,
-    typed=False,
-    in_snippet=True,
-    uses_files=True,
-)
+CHANGED_FILES = _query("git.changedFiles", {"base": _TEXT}, lambda args: args.get("base"))
+DIFF = _query("git.diff", {"base": _TEXT, "path": _TEXT}, lambda args: args.get("path", args.get("base")))
+STATUS = _query("git.status", {}, nothing)
+LOG = _query("git.log", {"count": _COUNT}, nothing)
 
 ALL = (CHANGED_FILES, DIFF, STATUS, LOG)
