@@ -93,6 +93,13 @@ def test_a_removal_through_a_linked_folder_is_blamed_on_the_real_path(ff):
     assert anyio.run(control.undo, stored(ff, killed)) == ["real/file"] and ff.read("real/file") == "kept\n"
 
 
+def test_undo_finds_a_killed_runs_last_removal_with_no_resume(ff):
+    killed = kill_under(ff, "remove", EXAMPLES["remove"].script)
+    assert ff.amend(killed).status == "completed"
+    assert "-as it was" in ff.cli("diff", killed.run_id).stdout
+    assert anyio.run(control.undo, stored(ff, killed)) == ["ignored"] and ff.read("ignored") == FILES["ignored"]
+
+
 def test_a_cast_cannot_restore_a_file_that_no_call_wrote(ff):
     run = ff.run(WIRE + 'await world.run("true");' + forge("verify.restore", versions={"target": None}))
     assert (run.status, run.error.code) == ("errored", "CommandNotApproved") and contents(ff) == FILES

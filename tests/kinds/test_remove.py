@@ -53,6 +53,9 @@ REFUSED = {
     "out/far-link": "OutsideWorkspace",
     ".git/HEAD": "InvalidArgument",
     "file/": "InvalidArgument",
+    "file/.": "InvalidArgument",
+    "out/.": "InvalidArgument",
+    ".": "InvalidArgument",
     "": "InvalidArgument",
     "a\0b": "InvalidArgument",
 }
@@ -75,6 +78,14 @@ def test_it_keeps_what_undo_could_not_bring_back(project):
     assert {outcome(project, path) for path in (".", "folder", "huge", "pipe")} == {"InvalidArgument"}
     assert sorted(path.name for path in project.dir.iterdir()) == ["folder", "huge", "pipe"]
     assert "`undo` could not bring it back" in project.run('await files.remove("huge");').error.message
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o750])
+def test_undo_brings_back_its_permissions(project, mode):
+    project.write({"old": "a secret\n"})
+    (project.dir / "old").chmod(mode)
+    anyio.run(control.undo, stored(project, project.run(REMOVE)))
+    assert (project.dir / "old").stat().st_mode & 0o777 == mode
 
 
 def test_approval_says_so_however_the_script_reaches_it(project):

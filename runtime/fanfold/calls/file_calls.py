@@ -38,7 +38,8 @@ async def _write(call: Call[WriteArgs], run: Serving) -> None:
 
 
 async def _remove(call: Call[PathArgs], run: Serving) -> None:
-    _announce(run, real := _removable(call, run))
+    real = _removable(call, run)
+    _announce(run, real, files.permissions(run.place.root, real))
     async with run.place.writing(call.n, [real], changed_only=True):
         files.remove(run.place.root, real, KEPT_BYTES)
 
@@ -47,10 +48,10 @@ def _removable(call: Call[PathArgs], run: Serving) -> str:
     return files.resolve_for_removal(run.place.root, call.args["path"])
 
 
-def _announce(run: Serving, real: str) -> None:
+def _announce(run: Serving, real: str, permissions: int | None = None) -> None:
     """Commits a file's state before it changes. After a kill nothing else could tell it, if git ignores the file."""
     run.place.observe([real])
-    run.record(Saw([real]))
+    run.record(Saw([real], permissions=permissions))
 
 
 HANDLERS: tuple[Handler, ...] = (

@@ -352,6 +352,8 @@ class Saw(Fact):
     base: str | None = None
     """The commits that the call's git revision stood for."""
     put_back: list[str] = []
+    permissions: int | None = None
+    """Of `paths`, which are about to go. A version says only whether a file is executable."""
 
 
 class Seen(Fact):

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from fanfold.agents.conversation import Conversation
 from fanfold.agents.tools import TOOLS
 from fanfold.contract import naming
-from fanfold.contract.calls import Ref
+from fanfold.contract.calls import WORKSPACE, Ref
 from fanfold.contract.changes import Changes
-from fanfold.contract.entries import Seen, Wrote
+from fanfold.contract.entries import Entry, Seen, Wrote
 from fanfold.contract.kinds.traits import NO_EFFECT, Effect, Reach, Rule
 from fanfold.engine.comparison import compare, differences
 from fanfold.engine.lineage import Lineage
@@ -156,3 +156,14 @@ class Recovery:
         if talk.unanswered and (use := talk.unanswered[0])["name"] in TOOLS and isinstance(use["input"], dict):
             return TOOLS[use["name"]].effect, use["input"]
         return NO_EFFECT, {}
+
+
+def add_last_removals(run: PastRun, workspace: Place) -> None:
+    """For `diff` and `undo` of a run that was killed and not resumed: what it announced, and is gone, it removed."""
+    files = run.files[WORKSPACE]
+    for n, past in () if run.ended else run.calls.items():
+        if past.trace and not past.outcome and past.call.kind.effect.reach is Reach.NAMED_PATHS:
+            for path in past.trace.paths:
+                known = files.seen.get(path) or files.own.get(path) or [None]
+                if known[-1] and not workspace.has(path):
+                    run.apply(Entry(run.cursor + 1, run.latest, None, Wrote([n], {path: (known[-1], None)}, tool=True)))

@@ -14,13 +14,15 @@ import anyio
 from fanfold.agents.answers import judge
 from fanfold.contract.calls import WORKSPACE
 from fanfold.contract.changes import Changes, is_file
-from fanfold.contract.entries import Answer, Started, Stop
+from fanfold.contract.entries import Answer, Saw, Started, Stop
 from fanfold.contract.errors import FanfoldError, Refused, StopReason
 from fanfold.contract.values import parse_json, shorten
-from fanfold.engine import once
+from fanfold.engine import once, recovery
 from fanfold.host.reader import Reader, read_past
 from fanfold.journal import Ownership, StoredRun
+from fanfold.replay.past import Files, PastRun
 from fanfold.workspace import copies
+from fanfold.workspace.place import Place
 from fanfold.workspace.snapshots import Store
 
 _PATIENCE_SECONDS = 45
@@ -91,8 +93,23 @@ def _claimed(stored: StoredRun) -> Iterator[None]:
 
 def changes(stored: StoredRun) -> Changes:
     """What the run's own calls changed in the workspace's files."""
-    own = read_past(stored).files[WORKSPACE].own
-    return {path: change for path, change in sorted(own.items()) if is_file(path) and change[0] != change[1]}
+    return _changed(_own_files(read_past(stored)))
+
+
+def _own_files(past: PastRun) -> Files:
+    recovery.add_last_removals(past, Place(Path(past.header.workspace)))
+    return past.files[WORKSPACE]
+
+
+def _changed(files: Files) -> Changes:
+    return {path: change for path, change in sorted(files.own.items()) if is_file(path) and change[0] != change[1]}
+
+
+def _permissions(stored: StoredRun) -> dict[str, int]:
+    """Of the files that the run removed: as each first was."""
+    with stored.open() as journal:
+        seen = [entry.fact for entry in journal.read(only=[Saw]) if isinstance(entry.fact, Saw)]
+    return {path: saw.permissions for saw in reversed(seen) if saw.permissions is not None for path in saw.paths}
 
 
 async def diff(stored: StoredRun) -> str:
@@ -102,16 +119,15 @@ async def diff(stored: StoredRun) -> str:
 async def undo(stored: StoredRun) -> list[str]:
     """Puts back all that the run changed, or on a conflict nothing. Returns the paths."""
     with _claimed(stored):
-        past, store, changed = read_past(stored), Store(stored.snapshots), changes(stored)
-        root = workspace_of(past.header)
+        past, store = read_past(stored), Store(stored.snapshots)
+        root, changed = workspace_of(past.header), _changed(files := _own_files(past))
         now = {path: store.version(root, path) for path in changed}
         pending = {path: before for path, (before, _) in changed.items() if now[path] != before}
-        tangled = past.files[WORKSPACE].tangled
-        if conflicts := [path for path in pending if now[path] != changed[path][1] or path in tangled]:
+        if conflicts := [path for path in pending if now[path] != changed[path][1] or path in files.tangled]:
             listed = ", ".join(conflicts[:10]) + (f" and {len(conflicts) - 10} more" if conflicts[10:] else "")
             advice = f"Undo any later run first, or revert by hand with the help of `fanfold diff {stored.id}`."
             raise Refused("Conflict", f"Nothing was undone, because others have also changed: {listed}. {advice}")
-        await store.restore(root, pending)
+        await store.restore(root, pending, _permissions(stored))
         return list(pending)
 
 

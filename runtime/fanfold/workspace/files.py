@@ -89,12 +89,20 @@ def write_bytes(root: Path, path: str, data: bytes, cap: int) -> None:
 def resolve_for_removal(root: Path, path: str) -> str:
     """The workspace-relative path, with the symlinks that lead to it resolved, but not itself if it is one."""
     folder, name = os.path.split(path)
-    if name not in ("", ".", "..") and os.path.islink(root / path):
-        relative = os.path.normpath(f"{resolve(root, folder or '.')[1]}/{name}")
-    else:
-        relative = resolve(root, path)[1]
+    is_link = os.path.islink(root / path)
+    relative = os.path.normpath(f"{resolve(root, folder or '.')[1]}/{name}") if is_link else resolve(root, path)[1]
     _require_changeable(path, relative)
+    if name == "." or (not is_link and os.path.isdir(root / relative)):
+        raise CallFailed("InvalidArgument", f"{path!r} names a folder. Remove its files one by one, or run rm -r.")
     return relative
+
+
+def permissions(root: Path, path: str) -> int | None:
+    """Of a regular file."""
+    with suppress(OSError):
+        if stat.S_ISREG(mode := (root / path).lstat().st_mode):
+            return stat.S_IMODE(mode)
+    return None
 
 
 def remove(root: Path, path: str, cap: int) -> None:

@@ -28,6 +28,9 @@ class Place:
         """The path within the place that this one leads to. Raises CallFailed."""
         return files.resolve(self.root, path)[1]
 
+    def has(self, path: str) -> bool:
+        return os.path.lexists(self.root / path)
+
     def read(self, path: str, cap: int) -> bytes:
         return files.read_bytes(self.root, path, cap)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fanfold.contract.changes import Version
 
 
-def restore(objects: Objects, root: Path, versions: Mapping[str, Version]) -> None:
+def restore(objects: Objects, root: Path, versions: Mapping[str, Version], permissions: Mapping[str, int]) -> None:
     """Whatever can be foreseen to fail does so before any file changes."""
     versions = {path: version for path, version in versions.items() if path not in GIT_STATE}
     wanted = {path: version for path, version in versions.items() if version is not None}
@@ -39,7 +39,7 @@ def restore(objects: Objects, root: Path, versions: Mapping[str, Version]) -> No
             if real.lead_to(path):
                 _remove(root, path)
         for path, version in wanted.items():
-            _write(root, path, version.partition(":")[0], objects.contents(version) or b"")
+            _write(root, path, version.partition(":")[0], objects.contents(version) or b"", permissions.get(path))
     except OSError as error:
         message = f"Cannot restore {path!r}: {error.strerror}. Other files may be back already. Fix that and try again."
         raise FanfoldError("RestoreFailed", message) from None
@@ -73,7 +73,7 @@ def _remove(root: Path, path: str) -> None:
             os.rmdir(root / path)
 
 
-def _write(root: Path, path: str, mode: str, data: bytes) -> None:
+def _write(root: Path, path: str, mode: str, data: bytes, permissions: int | None) -> None:
     target = root / path
     # A link that this same restore made may stand where a folder is needed.
     if blocker := obstacle(root, path, set()):
@@ -88,10 +88,9 @@ def _write(root: Path, path: str, mode: str, data: bytes) -> None:
         os.replace(temporary, target)
         return
     # A version records only whether a file is executable, so the file keeps the rest of its permissions.
-    permissions = None
     with suppress(FileNotFoundError):
         if stat.S_ISREG(present := os.lstat(target).st_mode):
             permissions = stat.S_IMODE(present)
-            if (mode == EXECUTABLE) != bool(present & stat.S_IXUSR):
-                permissions = permissions | (present & 0o444) >> 2 if mode == EXECUTABLE else permissions & ~0o111
+    if permissions is not None and (mode == EXECUTABLE) != bool(permissions & stat.S_IXUSR):
+        permissions = permissions | (permissions & 0o444) >> 2 if mode == EXECUTABLE else permissions & ~0o111
     files.replace(target, data, permissions, new_mode=0o777 if mode == EXECUTABLE else 0o666)

@@ -51,9 +51,11 @@ class Store:
             raise not_kept("that file")
         return data
 
-    async def restore(self, root: Path, versions: Mapping[str, Version]) -> None:
-        """Give each path that version. HEAD and INDEX are passed over."""
-        await run_sync(restore, self.objects, root, versions)
+    async def restore(
+        self, root: Path, versions: Mapping[str, Version], permissions: Mapping[str, int] | None = None
+    ) -> None:
+        """Give each path that version, and one that is absent its `permissions`. HEAD and INDEX are passed over."""
+        await run_sync(restore, self.objects, root, versions, permissions or {})
 
     async def patch(self, changes: Changes) -> str:
         """A diff for `git apply`, once encoded with `surrogateescape`.
