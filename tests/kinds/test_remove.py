@@ -54,7 +54,7 @@ REFUSED = {
     ".git/HEAD": "InvalidArgument",
     "file/": "InvalidArgument",
     "file/.": "InvalidArgument",
-    "out/.": "InvalidArgument",
+    "out/.": "OutsideWorkspace",
     ".": "InvalidArgument",
     "": "InvalidArgument",
     "a\0b": "InvalidArgument",

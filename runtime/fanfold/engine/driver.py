@@ -70,6 +70,8 @@ class Driver:
                 await self._parts.table.aclose()
                 cause_of_end = self._cause or Halt("interrupted", "The process that ran it was stopped.")
                 resumable = not isinstance(cause_of_end, endings.Finished | ScriptFault)
+                with suppress(FanfoldError):
+                    await self._parts.lending.take_back(completed=isinstance(cause_of_end, endings.Finished))
                 await self._parts.worktrees.close(keep_work=self._job.mode == "live", resumable=resumable)
                 await self._places.aclose()
                 if self._job.ownership:
@@ -140,6 +142,7 @@ class Driver:
         dispatch = self._dispatch
         while self._reuse.pending:
             if turn := self._reuse.release_instant():
+                await self._parts.lending.lend()
                 if served := dispatch.serve_through(turn[0]):
                     return [(call, replace(outcome, at=turn[1])) for call, outcome in served]
             elif dispatch.has_slow_calls and (released := self._reuse.release_beside_live_call()):
@@ -153,6 +156,8 @@ class Driver:
             raise endings.Finished(Ended("planned"))
         if self._uses_files and WORKSPACE not in self._places:
             await self._places.open(WORKSPACE, self._job.workspace)
+        if self._job.history.sources:
+            await self._parts.lending.lend()
         while True:
             dispatch.start(tasks, _BATCH)
             if dispatch.ready:

@@ -11,6 +11,7 @@ from fanfold.engine.dispatch import Dispatch
 from fanfold.engine.endings import Halting
 from fanfold.engine.intake import Intake
 from fanfold.engine.job import Job
+from fanfold.engine.lending import Lending
 from fanfold.engine.lineage import Lineage
 from fanfold.engine.once import OnceLedger
 from fanfold.engine.places import Places
@@ -40,6 +41,7 @@ class Parts:
         last_beat = job.ownership.last_beat if job.ownership else 0
         recovery = Recovery(past, history, self.lineage, protection if live else None, last_beat, job.last_active)
         self.places = Places(journal, past, recovery, job.workspace, job.home, job.snapshots, limits)
+        self.lending = Lending(past, self.places, arbiter.temporary if live else None)
         self.surveys = Surveys(past, history, recovery, arbiter.drifts, job.written_since)
         self.worktrees = Worktrees(journal, past, self.places, self.surveys, job.workspace, job.worktrees, limits)
         self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, limits)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
-from fanfold.contract.calls import Call, Ref
+from fanfold.contract.calls import WORKSPACE, Call, Ref
 from fanfold.contract.changes import is_file
 from fanfold.contract.entries import Plan
 from fanfold.contract.kinds.traits import Role, Rule
@@ -16,6 +16,7 @@ from fanfold.replay.freshness import Verdict, judge, judge_merge
 from fanfold.replay.history import History, Offer
 from fanfold.replay.overrides import Overrides, selects
 from fanfold.replay.past import PastCall
+from fanfold.replay.temporary_files import TemporaryFiles
 
 
 class Decision(NamedTuple):
@@ -48,6 +49,7 @@ class Arbiter:
         self._overrides = overrides
         self._once = once
         self.drifts = Drifts()
+        self.temporary = TemporaryFiles(history)
         self._reused: dict[int, Offer] = {}
         self._last_ask: dict[int | None, Ref] = {}
         self._made: set[str] = set()
@@ -118,12 +120,15 @@ class Arbiter:
         if offer := self._reused.get(call.n):
             if offer.trace.wrote:
                 self.drifts.writers.append(Writer(offer.origin, call.place, call.name, set(offer.trace.wrote)))
+                if call.place == WORKSPACE:
+                    self.temporary.reused(offer, self.drifts.of(offer, WORKSPACE))
             return
         if call.kind.reuse in (Rule.COMMAND, Rule.ASK) and not self._only_confirms(call):
             self._live_processes[call.place] = call.name
         if wrote:
             self.drifts.writers.append(Writer(Ref(self._run_id, call.n), call.place, call.name, set(wrote)))
             self._live_writes.update((call.place, path) for path in wrote)
+            self.temporary.rewritten(wrote if call.place == WORKSPACE else ())
 
     def outdated_by_dropped_writes(self) -> dict[int, str]:
         """When the script has returned: reused calls by number, each with a path."""
