@@ -32,12 +32,10 @@ class Driver:
         self._job = job
         self._journal = job.journal
         self._parts = parts = Parts(job, self._wake, self.end)
-        self._places, self._intake, self._reuse, self._dispatch = (
-            parts.places,
-            parts.intake,
-            parts.reuse,
-            parts.dispatch,
-        )
+        self._places = parts.places
+        self._intake = parts.intake
+        self._reuse = parts.reuse
+        self._dispatch = parts.dispatch
         self._scope = anyio.CancelScope()
         self._woken: anyio.Event | None = None
         self._cause: Exception | None = None
@@ -156,8 +154,7 @@ class Driver:
             raise endings.Finished(Ended("planned"))
         if self._uses_files and WORKSPACE not in self._places:
             await self._places.open(WORKSPACE, self._job.workspace)
-        if self._job.history.sources:
-            await self._parts.lending.lend()
+        await self._parts.lending.lend()
         while True:
             dispatch.start(tasks, _BATCH)
             if dispatch.ready:

@@ -15,7 +15,7 @@ from fanfold.agents.tools import TOOLS
 from fanfold.contract import naming
 from fanfold.contract.calls import WORKSPACE, Ref
 from fanfold.contract.changes import Changes
-from fanfold.contract.entries import Entry, Seen, Wrote
+from fanfold.contract.entries import Seen, Wrote
 from fanfold.contract.kinds.traits import NO_EFFECT, Effect, Reach, Rule
 from fanfold.engine.comparison import compare, differences
 from fanfold.engine.lineage import Lineage
@@ -166,4 +166,4 @@ def add_last_removals(run: PastRun, workspace: Place) -> None:
             for path in past.trace.paths:
                 known = files.seen.get(path) or files.own.get(path) or [None]
                 if known[-1] and not workspace.has(path):
-                    run.apply(Entry(run.cursor + 1, run.latest, None, Wrote([n], {path: (known[-1], None)}, tool=True)))
+                    run.assume(Wrote([n], {path: (known[-1], None)}, tool=True))

@@ -72,7 +72,7 @@ class Reader:
         with folding(self.journal), self._unread() as found:
             for entry in found:
                 self.view.apply(entry)
-            _require_start(self.view)
+            self.view.require_start()
         self.behind = False
         return self.view
 
@@ -158,7 +158,7 @@ def read_outline(stored: StoredRun) -> dict[str, Any]:
         alive = stored.is_owned()
         with stored.open() as journal, folding(journal):
             view = RunView(journal.read(only=OUTLINE))
-            _require_start(view)
+            view.require_start()
             view.alive = alive or stored.is_owned()
             return outline(view)
     except FanfoldError as error:
@@ -182,8 +182,3 @@ def folding(journal: Journal) -> Iterator[None]:
         raise
     except Exception as error:
         raise bug(error, INTACT) from error
-
-
-def _require_start(view: RunView) -> None:
-    if view.start is None:
-        raise Incoherent("the first event is missing")

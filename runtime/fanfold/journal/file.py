@@ -212,9 +212,8 @@ class Journal:
         misused = isinstance(error, sqlite3.ProgrammingError | sqlite3.InterfaceError)
         if misused or (code == "SQLITE_ERROR" and self._has_its_tables()):
             return bug(error, INTACT)
-        if not isinstance(error, OSError) and (
-            code is None or code.startswith(_DAMAGE)
-        ):  # None: text that is not UTF-8.
+        # Text that is not UTF-8 raises an error with no code.
+        if not isinstance(error, OSError) and (code is None or code.startswith(_DAMAGE)):
             return self.damaged(error)
         advice = "Free some disk space, or check the folder's permissions. Everything committed before is kept."
         return FanfoldError("JournalFailed", f"The journal {self._path} cannot be used: {error}. {advice}")

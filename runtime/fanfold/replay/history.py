@@ -8,7 +8,7 @@ from typing import Any
 
 from fanfold.contract.calls import WORKSPACE, Call, Ref
 from fanfold.contract.changes import is_file
-from fanfold.contract.entries import Entry, Failure, Outcome, Wrote
+from fanfold.contract.entries import Failure, Outcome, Wrote
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.usage import NOTHING, Spend
 from fanfold.replay.past import PastCall, PastRun, Trace
@@ -59,7 +59,7 @@ class History:
         for run in runs:
             for asker, _, time, answer in run.unused_answers():  # Each is on offer, as open to doubt as any outcome.
                 if asker.call.kind.reuse is Rule.QUESTION:
-                    run.apply(Entry(run.cursor + 1, time, asker.call.n, Outcome(int(time * 1000), answer.value)))
+                    run.assume(Outcome(int(time * 1000), answer.value), asker.call.n, time)
         self._index()
 
     def _index(self) -> None:
@@ -78,7 +78,7 @@ class History:
         """Takes in the events that a run died before storing."""
         run = self.runs[run_id]
         for wrote in writes:
-            run.apply(Entry(run.cursor + 1, run.latest, None, wrote))
+            run.assume(wrote)
         if writes:
             self._index()
 

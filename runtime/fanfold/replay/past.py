@@ -173,6 +173,10 @@ class PastRun:
             case _:
                 self.notes += isinstance(fact, entries.NOTES)
 
+    def assume(self, fact: entries.Fact, call: int | None = None, time: float | None = None) -> None:
+        """Takes in an event that the run ended too soon to store."""
+        self.apply(Entry(self.cursor + 1, time or self.latest, call, fact))
+
     def _call(self, n: int) -> PastCall:
         if n not in self.calls:
             raise Incoherent(f"call {n} is missing")

@@ -113,6 +113,9 @@ class RunView:
     @property
     def header(self) -> entries.Started:
         """With the run's latest settings."""
+        return self.require_start()
+
+    def require_start(self) -> entries.Started:
         if self.start is None:
             raise Incoherent("the first event is missing")
         return self.start

@@ -1,4 +1,4 @@
-"""A folder that calls work in. The engine reaches files through these methods alone."""
+"""A folder that calls work in. The engine reaches its files through these methods."""
 
 from __future__ import annotations
 
