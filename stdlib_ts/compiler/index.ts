@@ -5,7 +5,7 @@ import * as ts from "typescript/ast";
 import { isSite, lower } from "./lowering.ts";
 import { checkNames } from "./names.ts";
 import { findNeeds, outline, startsAgent } from "./needs.ts";
-import { checkArtifacts, checkDirectCalls, checkOnce, checkSnippet } from "./rules.ts";
+import { checkArtifacts, checkCallbacks, checkDirectCalls, checkOnce, checkSnippet } from "./rules.ts";
 import { Schemas } from "./schemas.ts";
 import { Script, type Problem } from "./script.ts";
 import { bodyOf, survey } from "./structure.ts";
@@ -62,6 +62,7 @@ class Compiler {
       checkOnce(script, uses);
     }
     checkDirectCalls(script, uses);
+    checkCallbacks(script, tree.calls);
     const needs = findNeeds(script, uses);
     const schemas = new Schemas(script);
     const calls = uses.calls.filter(isSite);

@@ -1,6 +1,8 @@
-// The rules on how the script API is used: direct calls, snippets, artifact ids and commands that must not repeat.
+// The rules on how the script API is used: direct calls, snippets, artifact ids, commands that must not repeat, and
+// callbacks that nothing waits for.
 
 import * as ts from "typescript/ast";
+import { SignatureKind } from "typescript/sync";
 import { unwrapped, type Script } from "./script.ts";
 import { members, valueOf, valuesOf, type Uses } from "./uses.ts";
 
@@ -98,4 +100,24 @@ export function checkOnce(script: Script, uses: Uses): void {
 function wordOf(script: Script, node: ts.Node): string {
   if (ts.isTemplateExpression(node)) return [node.head, ...node.templateSpans.map((span) => span.literal)].map((part) => part.text).join("…");
   return valueOf(script.checker, node) ?? "…";
+}
+
+const IGNORES_PROMISES = new Set(["forEach", "filter", "some", "every", "find", "findIndex", "findLast", "findLastIndex"]);
+
+export function checkCallbacks(script: Script, calls: ts.CallExpression[]): void {
+  const { checker } = script;
+  for (const call of calls) {
+    const callee = unwrapped(call.expression);
+    if (!ts.isPropertyAccessExpression(callee) || !IGNORES_PROMISES.has(callee.name.text) || !call.arguments.length) continue;
+    const owner = checker.getTypeAtLocation(callee.expression);
+    if (!members(owner).some((type) => checker.getPropertyOfType(type, "values"))) continue; // a method of the script's own
+    const [signature] = checker.getSignaturesOfType(checker.getTypeAtLocation(call.arguments[0]), SignatureKind.Call);
+    const result = signature && checker.getReturnTypeOfSignature(signature);
+    if (!result || !members(result).some((type) => checker.getPropertyOfType(type, "then"))) continue;
+    const method = callee.name.text;
+    const message = method === "forEach"
+      ? "forEach does not wait for an async callback, so the script can return while that work is unfinished. Write `await Promise.all(items.map(...))`, or a `for` loop."
+      : `${method} does not wait for an async callback, and takes each promise for true. Await \`Promise.all(items.map(...))\` first, and use ${method} on its results.`;
+    script.warn(9023, callee.name, message);
+  }
 }

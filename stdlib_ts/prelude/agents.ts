@@ -40,8 +40,7 @@ export function conversations(wire: Wire): Converse {
       cancel(at) {
         wire.note("cancel", { agent: index }, at);
         // Rejecting here, not on the host's word, makes the outcome independent of timing.
-        const error = { code: "Cancelled", message: `The script cancelled agent "${name ?? "(unnamed)"}".` };
-        for (const n of asked.splice(0)) wire.settle({ n, error });
+        for (const n of asked.splice(0)) wire.cancel(n, `The script cancelled agent "${name ?? "(unnamed)"}".`);
       },
     };
   };

@@ -4,39 +4,19 @@ import { agentApi, conversations, NamedModel } from "./agents.ts";
 import { hostCalls } from "./calls.ts";
 import { channels } from "./channels.ts";
 import { installClock, installRandom } from "./determinism.ts";
-import { clone, describe } from "./values.ts";
+import { fail, finish, rejected, stall } from "./endings.ts";
+import { clone } from "./values.ts";
 import { verifyApi } from "./verify.ts";
-import { CallError, type Emit, failedAt, type Outcome, Wire } from "./wire.ts";
+import { CallError, type Emit, type Outcome, Wire } from "./wire.ts";
 import { worktreeApi } from "./worktrees.ts";
 
 interface Setup { args: object; run: typeof run; epoch: number; seed: string; dryRun: boolean }
 type Script = (stamps: Pick<Wire, "at">) => Promise<unknown>;
 
 const parse = JSON.parse;
-const NOWHERE = { site: null, phase: null };
-
-function finish(wire: Wire, result: unknown): void {
-  try {
-    wire.note("return", { result: result ?? null }, NOWHERE);
-  } catch (error) {
-    const message = `The script's return value cannot be written as JSON (${describe(error)}). Return plain data.`;
-    wire.note("throw", { code: "ScriptError", message }, NOWHERE);
-  }
-}
-
-function fail(wire: Wire, error: unknown): void {
-  const where = failedAt.get(error as object);
-  try {
-    const { code, message, stack } = Object(error) as CallError;
-    wire.note("throw", where ? { code, message, stack: where.site === null ? stack : "" } : { code: "ScriptError", message: describe(error), stack }, where ?? NOWHERE);
-  } catch {
-    wire.note("throw", { code: "ScriptError", message: "The script threw a value that cannot be described." }, NOWHERE);
-  }
-}
 
 function boot(emit: Emit, setupText: string, script: Script): (outcome: string) => void {
-  Reflect.deleteProperty(globalThis, "__ffBoot");
-  Reflect.deleteProperty(globalThis, "__ffEmit");
+  for (const name of ["__ffBoot", "__ffEmit", "__ffRejected"]) Reflect.deleteProperty(globalThis, name);
   const setup: Setup = parse(setupText);
   const wire = new Wire(emit);
   const clock = installClock(setup.epoch);
@@ -65,11 +45,10 @@ function boot(emit: Emit, setupText: string, script: Script): (outcome: string) 
 
   return (text) => {
     const outcome: Outcome | null = parse(text);
-    // Null means that nothing is left to deliver, although the script has not ended.
-    if (!outcome) return wire.note("stuck", { channels: queues.awaited() }, NOWHERE);
+    if (!outcome) return stall(wire, queues.awaited());
     if (outcome.at > clock.now) clock.now = outcome.at;
     wire.deliver(outcome);
   };
 }
 
-Object.assign(globalThis, { __ffBoot: boot });
+Object.assign(globalThis, { __ffBoot: boot, __ffRejected: rejected });

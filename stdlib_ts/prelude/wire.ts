@@ -22,6 +22,9 @@ export class CallError extends Error {
 /** Stack traces omit async callers, so each failure remembers the site of its call. */
 export const failedAt = new WeakMap<object, Where>();
 
+/** The failures that the script itself asked for, with `cancel`. */
+export const cancellations = new WeakSet<object>();
+
 export function failure({ code, message, draft }: Failure, where: Where): CallError {
   const error = new CallError(message);
   error.code = code;
@@ -78,7 +81,13 @@ export class Wire {
 
   /** Tells the host something that has no answer. */
   note(type: string, body: object, where: Where): void {
-    this.emit(stringify([type, body, where.site], plain), true);
+    this.prepare(type, body, where)();
+  }
+
+  /** A note as it stands now, to be sent later. */
+  prepare(type: string, body: object, where: Where): () => void {
+    const line = stringify([type, body, where.site], plain);
+    return () => this.emit(line, true);
   }
 
   call<T>(kind: string, args: object, where: Where = this.here(), ifReused?: () => void): Promise<T> {
@@ -107,15 +116,25 @@ export class Wire {
   /** Outcomes come one at a time, so all that the script does until the next follows from this one. */
   deliver(outcome: Outcome): void {
     this.judging = this.pending.get(outcome.n)?.judging;
-    this.settle(outcome);
-  }
-
-  settle({ n, value, error, reused }: Omit<Outcome, "at">): void {
-    const call = this.pending.get(n);
+    const { n, value, error, reused } = outcome;
+    const call = this.take(n);
     if (!call) return; // The script cancelled it first.
-    this.pending.delete(n);
     if (reused) call.ifReused?.();
     if (error) call.reject(failure(error, call.where));
     else call.resolve(value as never);
+  }
+
+  cancel(n: number, message: string): void {
+    const call = this.take(n);
+    if (!call) return;
+    const error = failure({ code: "Cancelled", message }, call.where);
+    cancellations.add(error);
+    call.reject(error);
+  }
+
+  private take(n: number): Pending | undefined {
+    const call = this.pending.get(n);
+    this.pending.delete(n);
+    return call;
   }
 }

@@ -20,6 +20,7 @@ from fanfold.contract.values import json_size, plural, shorten
 from fanfold.engine import endings, mismatches
 from fanfold.engine.dispatch import Settled
 from fanfold.engine.job import Job
+from fanfold.engine.loose_ends import LooseEnds
 from fanfold.engine.parts import Parts
 from fanfold.sandbox import Message, Sandbox
 
@@ -36,6 +37,7 @@ class Driver:
         self._intake = parts.intake
         self._reuse = parts.reuse
         self._dispatch = parts.dispatch
+        self._loose_ends = LooseEnds()
         self._scope = anyio.CancelScope()
         self._woken: anyio.Event | None = None
         self._cause: Exception | None = None
@@ -95,6 +97,8 @@ class Driver:
             self._store(list(self._dispatch.ready))  # Paid for, although the script will not see them now.
             if ending.status == "completed":
                 self._reuse.mark_outdated()
+                if notice := self._loose_ends.notice():
+                    self._journal.append(notice)
             self._journal.store(ending)
         except FanfoldError as error:
             return endings.describe(error)
@@ -209,6 +213,7 @@ class Driver:
     def _receive(self, call: Call[Any] | None) -> None:
         if call:
             self._require_made(call.n)
+            self._loose_ends.received(call)
             self._reuse.received(call)
 
     def _hear(self, message: Message) -> None:
@@ -217,6 +222,7 @@ class Driver:
                 case "call":
                     self._take(self._intake.call(message))
                 case "cancel":
+                    self._loose_ends.cancelled(message.body.get("agent"))
                     for call in self._dispatch.cancel(message.body.get("agent")):
                         self._reuse.received(call)
                 case "return":
@@ -235,6 +241,7 @@ class Driver:
     def _take(self, call: Call[Any]) -> None:
         self._uses_files |= call.kind.uses_files
         self._parts.verifying.hear(call)
+        self._loose_ends.made(call)
         if past := self._job.past.calls.get(call.n):
             if past.call.key != call.key:
                 raise mismatches.differs(past.call, call)
@@ -259,7 +266,7 @@ class Driver:
 
     def _throw(self, thrown: dict[str, Any]) -> NoReturn:
         text = shorten(str(thrown.get("message")), 20_000)
-        if "InternalError: out of memory" in text:
+        if text.partition("\n")[0] == "InternalError: out of memory" and "stack" in thrown:
             raise self._sandbox.out_of_memory()
         frames = (locate(self._job.program, *frame) for frame in self._sandbox.position(str(thrown.get("stack"))))
         raise ScriptFault(shorten(str(thrown.get("code")), 100), text, *next(filter(None, frames), ()))

@@ -19,14 +19,21 @@ from contextlib import suppress
 
 def main(engine_folder: str, prelude: str) -> None:
     sys.path += [engine_folder, os.path.dirname(__file__)]
-    child, lockdown, quickjs, _ = map(importlib.import_module, ("script_process", "lockdown", "_quickjs", "ctypes"))
+    names = ("script_process", "lockdown", "rejections", "_quickjs")
+    child, lockdown, rejections, quickjs = map(importlib.import_module, names)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for number in (signal.SIGPROF, signal.SIGCHLD):  # The host may have left these ignored or blocked.
         signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
-    context = quickjs.Context()
+    held = []
+
+    def load(code: str) -> object:
+        (context := quickjs.Context()).eval(code)
+        held.append(rejections.track(quickjs.__file__, context))
+        return context
+
     with open(prelude, encoding="utf-8") as file:
-        context.eval(file.read())
+        context = load(file.read())
 
     host, selector = socket.socket(fileno=0), selectors.PollSelector()
     selector.register(0, selectors.EVENT_READ)
@@ -48,7 +55,7 @@ def main(engine_folder: str, prelude: str) -> None:
                     os.dup2(line, 0)
                     for descriptor in (line, leash, *children):
                         os.close(descriptor)
-                    child.serve(context, quickjs.JSException, lockdown.lock_down)
+                    child.serve(context, load, quickjs.JSException, lockdown.lock_down)
                 finally:
                     os._exit(1)
             os.close(line)

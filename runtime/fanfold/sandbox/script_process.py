@@ -69,13 +69,14 @@ def _read_line(inbox: BinaryIO) -> str:
     return line.decode()
 
 
-def serve(context: Any, script_error: type[Exception], lock_down: Callable[[], None]) -> None:
-    """`context` is this process's own copy of a QuickJS context that holds the installed prelude."""
+def serve(
+    context: Any, load: Callable[[str], Any], script_error: type[Exception], lock_down: Callable[[], None]
+) -> None:
+    """`context` is this process's own copy of one that holds the installed prelude. `load` makes one for another."""
     inbox = open(0, "rb", closefd=False)  # noqa: SIM115
     setup = json.loads(inbox.readline())
     if setup["prelude"] is not None:
-        context = type(context)()
-        context.eval(setup["prelude"])
+        context = load(setup["prelude"])
     outbox = Outbox(Memory(setup["memory"]))
     # From here on it needs no new file, socket or process, so a fault in QuickJS should not find one.
     lock_down()
