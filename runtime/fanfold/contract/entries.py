@@ -250,9 +250,10 @@ class Outcome(Fact):
 
 
 class Unchecked(Fact):
-    """A reused call was later found to be unchecked."""
+    """A reused call was later found to be unchecked, or a `once` command was `skipped` for another of its name."""
 
     tag = "unchecked"
+    skipped: bool = False
 
 
 class Document(Fact):
@@ -362,6 +363,10 @@ class Seen(Fact):
     tag = "seen"
     versions: dict[str, Version]
     place: str = WORKSPACE
+    was: dict[str, Version] = {}
+    """With `during`: what each of them held before."""
+    during: Literal["stop", "background"] | None = None
+    """Whether they changed while the run was stopped, or while processes that its calls had left were running."""
 
 
 class Wrote(Fact):

@@ -9,22 +9,41 @@ from typing import Any
 import anyio
 
 from fanfold.contract.calls import Call, Ref
+from fanfold.contract.changes import Version
+from fanfold.contract.entries import Notice, Unchecked
 from fanfold.contract.errors import CallFailed, Halt, Refused
-from fanfold.contract.kinds.of_work import SILENT_SUCCESS, exit_code
+from fanfold.contract.kinds.of_work import SILENT_SUCCESS, exit_code, was_signalled
+from fanfold.contract.values import listing, shorten
+from fanfold.journal import Journal
+from fanfold.replay import outdated_passes
 from fanfold.replay.history import History
 from fanfold.replay.overrides import Overrides, selects
-from fanfold.replay.past import PastCall, PastRun
+from fanfold.replay.past import UNNEEDED, PastCall, PastRun
 
-_CUT_SHORT = ("Timeout", "WorldReadCapExceeded")
+_CUT_SHORT = ("Timeout", "WorldReadCapExceeded", "Cancelled")
 """The failures that end a command part of the way through."""
 
 
 class OnceLedger:
-    def __init__(self, past: PastRun, history: History, rulings: Overrides) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        past: PastRun,
+        history: History,
+        rulings: Overrides,
+        now: Callable[[str, str], Version],
+    ) -> None:
+        """`now` gives the version of a path in a place."""
+        self._journal = journal
+        self._resumed = bool(past.calls)
         self._rulings = rulings
+        self._now = now
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._done: dict[str, Any] = {}
         self._doubtful: set[str] = set()
+        made = (ran for run in (*history.runs.values(), past) for ran in run.calls.values() if ran.began)
+        self._ran = {name: ran.call for ran in sorted(made, key=lambda ran: ran.time) if (name := ran.call.ties.once)}
+        """By name: the latest command that really began."""
         standing = _standing(history)
         self.inherited = {name: ref for name, (ref, ran) in standing.items() if ran.succeeded or _in_doubt(ran)}
         """By name: the commands of the chain's other runs that exited 0 or are in doubt."""
@@ -50,16 +69,55 @@ class OnceLedger:
             if name not in self._done and name in self._doubtful and self._is_assumed_done(call, name):
                 self._done[name] = SILENT_SUCCESS
             if name in self._done:
+                if self.skips_another(call):
+                    self._journal.append(Unchecked(skipped=True), call.n)
                 return self._done[name]
+            self._require_fresh_passes(call, name)
+            self._ran[name] = call
             try:
                 result = await execute()
             except CallFailed as error:
                 if error.code in _CUT_SHORT:
-                    self._doubtful.add(name)
+                    self._doubt(call, name)
                 raise
             if exit_code(result) == 0:
                 self._done[name] = result
+            elif was_signalled(result):
+                self._doubt(call, name)
             return result
+
+    def skips_another(self, call: Call[Any]) -> bool:
+        """Of a command that is not to run: whether what ran under its name was different. If so, says what that was."""
+        if (ran := self._ran.get(name := call.ties.once)) is None:
+            return False
+        mine, theirs = call.ties.particulars, ran.ties.particulars
+        differing = [part for part in mine if mine[part] != theirs[part]] + ["worktree"] * (call.place != ran.place)
+        if differing:
+            other = f", with another {' and '.join(differing)}" if call.name == ran.name else ""
+            message = (
+                f'`{shorten(call.name, 200)}` did not run, because the once command "{name}" is done. What really ran '
+                f"was `{shorten(ran.name, 200)}`{other}. To run this one too, give it a `once` name of its own."
+            )
+            self._journal.append(Notice(message))
+        return bool(differing)
+
+    def _doubt(self, call: Call[Any], name: str) -> None:
+        self._doubtful.add(name)
+        advice = "It will not run again until you say so, with --redo or --assume-done."
+        self._journal.append(Notice(f"{_cut_short(call, name)} {advice}"))
+
+    def _require_fresh_passes(self, call: Call[Any], name: str) -> None:
+        if not self._resumed:
+            return
+        self._journal.commit()
+        if found := outdated_passes.first(PastRun(self._journal.read(skip=UNNEEDED)), self._now):
+            passed, paths = found
+            message = (
+                f'The once command "{name}" ({shorten(call.name, 200)}) was not started: "'
+                f'{shorten(passed.verification, 200)}" passed before {listing(paths)} changed while the run was '
+                "stopped. Amend the run, which checks again and reuses finished work."
+            )
+            raise Halt("needs-answer", message)
 
     def _is_assumed_done(self, call: Call[Any], name: str) -> bool:
         rulings = self._rulings
@@ -68,10 +126,14 @@ class OnceLedger:
             self._doubtful.discard(name)
             return selects(rulings.assume_done, call)
         message = (
-            f'The once command "{name}" ({call.name}) was cut short, so nobody knows whether it took effect. Find out, '
-            f"then resume with --redo {call.id} to run it again, or with --assume-done {call.id} if it did."
+            f"{_cut_short(call, name)} Find out, then resume with --redo {call.id} to run it again, or with "
+            f"--assume-done {call.id} if it did."
         )
         raise Halt("needs-answer", message)
+
+
+def _cut_short(call: Call[Any], name: str) -> str:
+    return f'The once command "{name}" ({call.name}) was cut short, so nobody knows whether it took effect.'
 
 
 def check_rulings(past: PastRun, rulings: Overrides) -> None:
@@ -105,4 +167,4 @@ def _in_doubt(ran: PastCall) -> bool:
     """Whether it began and was cut short, so that nobody knows what it did."""
     if ran.outcome is None:
         return ran.began
-    return ran.outcome.error is not None and ran.outcome.error.code in _CUT_SHORT
+    return ran.outcome.error.code in _CUT_SHORT if ran.outcome.error else was_signalled(ran.outcome.value)

@@ -32,7 +32,7 @@ class Parts:
     def __init__(self, job: Job, wake: Callable[[], None], abort: Callable[[Exception], None]) -> None:
         journal, past, history, limits = job.journal, job.past, job.history, job.settings.limits
         live = job.mode == "live"
-        once = OnceLedger(past, history, job.rulings)
+        once = OnceLedger(journal, past, history, job.rulings, lambda place, path: self.worktrees.peek(place, path))
         arbiter = Arbiter(past.id, history, Overrides(past.header.redo, past.header.keep), once.inherited)
         budget = Budget(journal, past, job.settings)
         protection = Protection(journal, past.id)
@@ -58,5 +58,7 @@ class Parts:
             dry=job.mode == "dry",
         )
         self.intake = Intake(journal, past, job.program, self.artifacts, limits, snippet=job.mode == "snippet")
-        self.reuse = Reuse(journal, history, arbiter, self.places, self.worktrees, router, planning=job.mode == "plan")
+        self.reuse = Reuse(
+            journal, history, arbiter, self.places, self.worktrees, router, once, planning=job.mode == "plan"
+        )
         self.dispatch = Dispatch(journal, router, self.questions, self.halting, wake, abort)

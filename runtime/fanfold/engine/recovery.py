@@ -14,9 +14,10 @@ from fanfold.agents.conversation import Conversation
 from fanfold.agents.tools import TOOLS
 from fanfold.contract import naming
 from fanfold.contract.calls import WORKSPACE, Ref
-from fanfold.contract.changes import Changes
-from fanfold.contract.entries import Seen, Wrote
+from fanfold.contract.changes import Changes, is_file
+from fanfold.contract.entries import Notice, Seen, Wrote
 from fanfold.contract.kinds.traits import NO_EFFECT, Effect, Reach, Rule
+from fanfold.contract.values import listing
 from fanfold.engine.comparison import compare, differences
 from fanfold.engine.lineage import Lineage
 from fanfold.engine.protection import Protection, offences
@@ -81,7 +82,16 @@ class Recovery:
             for path, change in wrote.changes.items():
                 files.own.setdefault(path, change)
         if others := {path: now for path, (_, now) in changes.items() if path not in theirs}:
-            place.note(Seen(others))
+            script = self._past.header.script_file if name == WORKSPACE else None
+            was = {path: changes[path][0] for path in sorted(others) if is_file(path) and path != script}
+            place.note(Seen(others, was=was, during="stop"))
+            if was:
+                where = f' in the worktree "{name}"' if name else ""
+                message = (
+                    f"{listing(list(was))} changed{where} while the run was stopped. A resume keeps the results from "
+                    f"before that, passes included. To have them judged again, amend: fanfold amend {self._past.id}"
+                )
+                place.note(Notice(message))
 
     async def compare_with(self, run: PastRun, name: str, place: TrackedPlace, as_it_used: Place) -> States:
         """How a place differs from what another run of the chain knew, once that run has its last writes."""

@@ -11,6 +11,7 @@ from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.values import plural
 from fanfold.engine.dispatch import Settled
+from fanfold.engine.once import OnceLedger
 from fanfold.engine.places import Places
 from fanfold.engine.routing import Router
 from fanfold.engine.worktrees import Worktrees
@@ -40,6 +41,7 @@ class Reuse:
         places: Places,
         worktrees: Worktrees,
         router: Router,
+        once: OnceLedger,
         *,
         planning: bool,
     ) -> None:
@@ -49,6 +51,7 @@ class Reuse:
         self._places = places
         self._worktrees = worktrees
         self._router = router
+        self._once = once
         self._planning = planning
         self._waiting: list[_Waiting] = []
 
@@ -117,7 +120,7 @@ class Reuse:
     async def _outcome(self, waiting: _Waiting) -> Outcome:
         _, _, _, call, offer, recorded, plan = waiting
         assert plan
-        unchecked = plan.unchecked
+        unchecked = self._once.skips_another(call) or plan.unchecked
         try:
             if call.ties.worktree:
                 await self._worktrees.reused(call, offer.source.run)

@@ -138,6 +138,10 @@ class Worktrees:
         finally:
             self._users[name] -= 1
 
+    def peek(self, name: str, path: str) -> Version:
+        """A path's version now, in the workspace or a worktree."""
+        return self._tracked(name).peek(path)
+
     async def _diff(self, name: str) -> str:
         store, cap = self._main.store, self._limits.git_diff_bytes
         patch = await store.patch(await store.diff(self._states[name].base, await self._tree(name)))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+
+import anyio
 
 from fanfold.contract.calls import WORKSPACE, Ref
 from fanfold.contract.entries import Entry, Wrote
@@ -17,6 +19,8 @@ from fanfold.journal import StoredRun
 from fanfold.replay.history import History
 from fanfold.replay.overrides import Overrides, selects
 from fanfold.replay.past import PastRun
+
+_PATIENCE_SECONDS = 120
 
 
 @dataclass
@@ -39,6 +43,22 @@ class Chain:
                         if entry.time >= began and isinstance(fact := entry.fact, Wrote) and fact.place == WORKSPACE:
                             paths.update(fact.changes)
         return paths
+
+
+@asynccontextmanager
+async def locked(member: StoredRun) -> AsyncIterator[None]:
+    """Held from looking for a chain's live run until the next has been claimed, so that there are never two."""
+    lock = None
+    with anyio.move_on_after(_PATIENCE_SECONDS):
+        while not (lock := member.lock_chain()):
+            await anyio.sleep(0.01)
+    if not lock:
+        advice = "Its process may be suspended: continue or kill it."
+        raise Refused("RunBusy", f"Another amend or resume of run {member.id} has been starting for long. {advice}")
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def load(member: StoredRun | None, but: str | None = None) -> Chain:

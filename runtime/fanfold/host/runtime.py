@@ -179,9 +179,10 @@ class Host:
         if any(vars(overrides).values()):
             await run_sync(chains.load_for, earlier, overrides)
         await self._get_approval(start, approve, await run_sync(permission.approved_settings, earlier))
-        for member in () if dry_run else earlier.chain():  # Two live runs of one chain would pay for the same work.
-            await control.stop(member, "superseded", f"Run {start.id} took its place.")
-        return await self._supervisor.begin(start, await run_sync(chains.load, earlier), earlier)
+        async with chains.locked(earlier):
+            for member in () if dry_run else earlier.chain():  # Two live runs would pay for the same work.
+                await control.stop(member, "superseded", f"Run {start.id} took its place.")
+            return await self._supervisor.begin(start, await run_sync(chains.load, earlier), earlier)
 
     async def plan(
         self,
@@ -212,10 +213,11 @@ class Host:
         """Continues a stopped run. `redo` and `assume_done` settle `once` commands that were cut short."""
         stored, rulings = self._archive.find(run), _overrides(redo, (), assume_done)
         with ExitStack() as held:
-            ownership = control.claim(stored)
-            held.callback(ownership.release)
-            past = await run_sync(read_past, stored)
-            chains.check_resumable(stored, past, rulings)
+            async with chains.locked(stored):
+                ownership = control.claim(stored)
+                held.callback(ownership.release)
+                past = await run_sync(read_past, stored)
+                chains.check_resumable(stored, past, rulings)
             with Reader(stored) as reader:
                 compiled, prelude, header = reader.script(), reader.prelude(), past.header
             merged = self._preparer.settings_for(settings, header.settings)

@@ -20,6 +20,7 @@ from fanfold.contract.values import digest, shorten
 from fanfold.journal.file import Journal
 
 _NAME = re.compile(r"\d+-[0-9a-f]+\.sqlite")
+_CHAIN_LOCK = "chain.lock"
 _KINDS = ("runs", "snapshots", "worktrees", "checks")
 
 
@@ -100,6 +101,16 @@ class StoredRun:
             pass
         return False
 
+    def lock_chain(self) -> Ownership | None:
+        """Takes the right to start or resume a run of this one's chain, unless another has it."""
+        descriptor = os.open(self.path.with_name(_CHAIN_LOCK), os.O_CREAT | os.O_RDWR, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return Ownership(descriptor)
+
     def hide(self) -> None:
         self.path.with_suffix(".removed").touch()
 
@@ -107,7 +118,8 @@ class StoredRun:
         self.path.unlink(missing_ok=True)
         for file in self.path.parent.glob(f"{self.path.stem}.*"):
             file.unlink(missing_ok=True)
-        if not any(self.path.parent.iterdir()):
+        if all(file.name == _CHAIN_LOCK for file in self.path.parent.iterdir()):
+            self.path.with_name(_CHAIN_LOCK).unlink(missing_ok=True)
             self.path.parent.rmdir()
 
 

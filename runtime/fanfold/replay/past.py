@@ -106,6 +106,8 @@ class Files:
     """The versions that each path was found in since the run's last write to it."""
     tangled: set[str] = field(default_factory=set)
     """Paths that someone else changed between two of the run's writes."""
+    stops: list[tuple[int, dict[str, Version]]] = field(default_factory=list)
+    """For each resume that found files changed: its position, and what they held before."""
 
 
 class PastRun:
@@ -130,6 +132,8 @@ class PastRun:
         self.questions: list[tuple[PastCall, entries.Question]] = []
         self.answers: dict[str, tuple[float, entries.Answer]] = {}
         """By question: the first, with its time."""
+        self.passes: list[tuple[int, str]] = []
+        """The verifications that passed, each with its position."""
         self.worktrees: dict[str, entries.WorktreeState] = {}
         for entry in rest:
             self.apply(entry)
@@ -156,6 +160,8 @@ class PastRun:
             case entries.Seen():
                 for path, version in fact.versions.items():
                     self.files[fact.place].seen.setdefault(path, []).append(version)
+                if fact.during == "stop":
+                    self.files[fact.place].stops.append((entry.seq, fact.was))
             case entries.Snapshot():
                 self.files[fact.place].snapshot = self.files[fact.place].snapshot or fact
             case _ if entry.call:
@@ -172,6 +178,8 @@ class PastRun:
                 self.ended = fact
             case _:
                 self.notes += isinstance(fact, entries.NOTES)
+                if isinstance(fact, entries.Verification) and fact.passed:
+                    self.passes.append((entry.seq, fact.name))
 
     def assume(self, fact: entries.Fact, call: int | None = None, time: float | None = None) -> None:
         """Takes in an event that the run ended too soon to store."""

@@ -236,7 +236,7 @@ class RunView:
             case entries.Began():
                 call.began, call.reason = entry.time, fact.reason or call.reason
             case entries.Unchecked():
-                call.unchecked = call.reused
+                call.unchecked = call.reused or fact.skipped
             case entries.Document():
                 self._add_artifact(fact, entry.time)
             case entries.Question():

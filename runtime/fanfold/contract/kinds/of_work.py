@@ -99,6 +99,11 @@ def exit_code(value: Any) -> int:
     return int(value["exitCode"])
 
 
+def was_signalled(value: Any) -> bool:
+    """A shell reports a child's death by signal N as 128 + N, and so does the warden."""
+    return 128 < exit_code(value) <= 128 + 64
+
+
 def tools_need(tools: Tools) -> Need:
     what, advice = f'An agent with "{tools}" tools', "Give its persona with no cast."
     return Need(what, advice, lambda may: TOOL_LEVELS.index(tools) <= TOOL_LEVELS.index(may.tools))
@@ -124,6 +129,13 @@ def _command_match(args: RunArgs) -> object:
     if "once" in args:
         return {"once": args["once"]}
     return {name: value for name, value in args.items() if name not in ("timeoutMs", "custom")}
+
+
+def _command_ties(args: RunArgs) -> Ties:
+    if "once" not in args:
+        return Ties(checks=args.get("check"), custom=args.get("custom"))
+    particulars = {name: args.get(name) or None for name in ("cmd", "args", "cwd", "env", "stdin")}
+    return Ties(once=args["once"], particulars=particulars, custom=args.get("custom"))
 
 
 def _command_need(args: RunArgs) -> Need:
@@ -195,7 +207,7 @@ RUN: Kind[RunArgs] = Kind(
     pretend=Pretence(SILENT_SUCCESS, counted=True),
     reuse=Rule.COMMAND,
     sees=lambda args: Sight(texts=[args["cmd"], *args["args"]], cwd=args.get("cwd", "")),
-    ties=lambda args: Ties(once=args.get("once", ""), checks=args.get("check"), custom=args.get("custom")),
+    ties=_command_ties,
     role=Role.NONE,
     typed=False,
     in_snippet=True,

@@ -103,6 +103,8 @@ class Ties(NamedTuple):
     """What else in its run a call belongs with."""
 
     once: str = ""
+    particulars: Mapping[str, object] = {}
+    """What a `once` command does, beyond its name and place. It does not match on these."""
     agent: int | None = None
     anonymous: bool = False
     """Whether that agent has no name."""

@@ -91,7 +91,9 @@ def next_steps(summary: dict[str, Any]) -> list[str]:
     steps += [
         f"fanfold answer {run} {question['id'].partition('.')[2]} ANSWER" for question in summary["questions"][:3]
     ]
-    if summary["error"] and summary["error"]["code"] == Mismatch.CODE and summary["status"] == "stopped":
+    mismatched = summary["error"] and summary["error"]["code"] == Mismatch.CODE
+    outdated = summary["stopReason"] == "needs-answer" and "Amend the run" in summary["message"]
+    if summary["status"] == "stopped" and (mismatched or outdated):
         steps.append(f"fanfold amend {run}    (finished work is reused)")
     elif summary["status"] == "stopped" and summary["stopReason"] != "superseded":
         steps += _ways_to_resume(run, summary["stopReason"], summary["message"] or "")
