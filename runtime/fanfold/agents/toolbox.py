@@ -6,7 +6,7 @@ import base64
 import os
 import shutil
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -128,7 +128,8 @@ class Toolbox:
     async def _bash(self, command: str, seconds: int) -> str:
         self.saw(Saw(texts=[command], shell=True))
         scratch, writable = self.scratch(), self.writable()
-        async with self.place.running(self.call):
+        # Where the kernel lets it write nothing, what changes meanwhile is someone else's doing.
+        async with nullcontext() if writable == [] else self.place.running(self.call, command):
             finished = await self.commands.run(
                 [shutil.which("bash") or "/bin/sh", "-c", well_formed(command)],
                 cwd=self.place.root,

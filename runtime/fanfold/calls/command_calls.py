@@ -23,7 +23,7 @@ def handler(commands: Commands, at_once: int) -> Handler:
         cwd, relative = files.resolve(place.root, args.get("cwd") or ".")
         words, output = [args["cmd"], *args["args"]], args.get("output", "full")
         try:
-            async with slots, place.running(call.n):
+            async with slots, place.running(call.n, "\n".join(words), relative):
                 run.begin()
                 finished = await commands.run(
                     words,

@@ -376,6 +376,8 @@ class Wrote(Fact):
     tool: bool = False
     """Whether fanfold wrote them for the call, as against a process."""
     place: str = WORKSPACE
+    permissions: dict[str, int] = {}
+    """Of the ignored files that a process removed."""
 
 
 class WorktreeState(Fact, rename=None):

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 _WORD = re.compile(r"[A-Za-z0-9_./@+~-]+")
 _ANY_WORD = re.compile(r"""[^\s"'`<>|;,:=()\[\]{}]+""")
+_QUOTED = re.compile(r"""(?=("[^"\n]{1,300}"|'[^'\n]{1,300}'))""")
+_ESCAPED = re.compile(r"""(?:\\ |[^\s"'<>|;&])+""")
 
 
 def candidates(text: str, root: str, cwd: str = "") -> set[str]:
@@ -18,6 +20,14 @@ def candidates(text: str, root: str, cwd: str = "") -> set[str]:
             if form and not form.startswith("/"):
                 found.add(posixpath.normpath(posixpath.join(cwd, form)))
     return found
+
+
+def shell_words(text: str, root: str, cwd: str = "") -> set[str]:
+    """The paths in `text` that `candidates` would cut up: quoted, with escaped spaces, or a line to themselves."""
+    text = text.replace(f"{root}/", "./")
+    words = [*(found[1:-1] for found in _QUOTED.findall(text)), *text.split("\n")[:1000]]
+    words += [found.replace("\\ ", " ") for found in _ESCAPED.findall(text)] if "\\ " in text else []
+    return {posixpath.normpath(posixpath.join(cwd, word)) for word in words if 0 < len(word) < 1000 and word[0] != "/"}
 
 
 def is_one_word(path: str) -> bool:

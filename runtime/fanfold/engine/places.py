@@ -53,6 +53,12 @@ class Places:
 
     async def open(self, name: str, folder: Path, linked: Sequence[Path] = ()) -> Place:
         """Takes the place's first snapshot, or on a resume accounts for what changed while nobody was looking."""
+        if name == WORKSPACE and (objection := await self._unopened.objection()):
+            message = (
+                "git refuses this repository, so it counts as a plain folder: a tracked file that matches an ignore "
+                f"rule is left out of searches, worktrees, `diff` and `undo`. git says: {objection}"
+            )
+            self._journal.append(Notice(message))
         if self._snapshots is None:
             return self._open.setdefault(name, Place(folder, linked))
         store = Store(self._snapshots)
@@ -75,7 +81,7 @@ class Places:
             if name == WORKSPACE and not fact.tool:
                 # Its author edits the script while commands run. They are not to blame, and `undo` must leave it.
                 script = self._past.header.script_file
-                fact = Wrote(fact.calls, {path: change for path, change in fact.changes.items() if path != script})
+                fact.changes = {path: change for path, change in fact.changes.items() if path != script}
             if not fact.changes:
                 return
             for n in fact.calls:

@@ -150,7 +150,7 @@ class Recovery:
 
     def _suspects(self, run: PastRun, name: str) -> Iterator[_Suspect]:
         for n, past in run.calls.items():
-            if past.outcome or past.planned or past.call.place != name:
+            if past.outcome or past.planned or past.call.place != name or past.call.ties.read_only:
                 continue
             effect, args = past.call.kind.effect, past.call.args
             announced = frozenset(past.trace.paths if past.trace else ())
@@ -168,7 +168,7 @@ class Recovery:
         return NO_EFFECT, {}
 
 
-def add_last_removals(run: PastRun, workspace: Place) -> None:
+def last_removals(run: PastRun, workspace: Place) -> Iterator[Wrote]:
     """For `diff` and `undo` of a run that was killed and not resumed: what it announced, and is gone, it removed."""
     files = run.files[WORKSPACE]
     for n, past in () if run.ended else run.calls.items():
@@ -176,4 +176,4 @@ def add_last_removals(run: PastRun, workspace: Place) -> None:
             for path in past.trace.paths:
                 known = files.seen.get(path) or files.own.get(path) or [None]
                 if known[-1] and not workspace.has(path):
-                    run.assume(Wrote([n], {path: (known[-1], None)}, tool=True))
+                    yield Wrote([n], {path: (known[-1], None)}, tool=True)

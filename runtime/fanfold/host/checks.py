@@ -28,8 +28,8 @@ from fanfold.contract.limits import MIB
 from fanfold.contract.settings import Settings
 from fanfold.contract.values import utf8
 from fanfold.host.archive import Archive
-from fanfold.host.tasks import REASONS, Iteration, Spec, Task
-from fanfold.workspace import files, search
+from fanfold.host.tasks import REASONS, TASK_FILE, Iteration, Spec, Task
+from fanfold.workspace import files, repository, search
 from fanfold.workspace.confinement import can_confine
 from fanfold.workspace.snapshots import Store
 
@@ -112,7 +112,7 @@ class Checks:
             except FanfoldError as error:
                 if reason != "user-closed" or error.code != "JournalDamaged":
                     raise
-                (self._folder() / "task.json").rename(self._folder() / f"damaged-{secrets.token_hex(3)}.json")
+                (self._folder() / TASK_FILE).rename(self._folder() / f"damaged-{secrets.token_hex(3)}.json")
                 return Standing(None, {})
             now = await self._artifact(task, keep=restore_best)
             if restore_best and not (task.best and task.best.files):
@@ -174,6 +174,8 @@ class Checks:
         """The version of the file, or of each file in the folder that git does not ignore."""
         root, store, paths = self.archive.workspace, self._store(task), [task.spec.artifact]
         if (root / task.spec.artifact).is_dir():
+            if objection := await repository.objection(root):
+                raise Refused("GitFailed", f"The files of {task.spec.artifact} cannot be listed. git says: {objection}")
             folder = re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", task.spec.artifact)
             pattern = "**" if folder in ("", ".") else f"{folder}/**"
             paths = await search.glob(root, pattern, replace(self.settings.limits, glob_paths=1_000_000))
@@ -189,7 +191,7 @@ class Checks:
         return self.archive.state.of(self.archive.workspace, "checks", *inner)
 
     def _load(self) -> Task | None:
-        path = self._folder() / "task.json"
+        path = self._folder() / TASK_FILE
         try:
             return Task.from_json(json.loads(path.read_bytes()))
         except FileNotFoundError:
@@ -204,10 +206,8 @@ class Checks:
         raise Refused("NotFound", "This workspace has no check task. Declare one first.")
 
     def _save(self, task: Task) -> None:
-        active = self._folder() / "task.json"
-        files.replace(
-            self._folder(task.id) / "task.json" if task.closed else active, json.dumps(task.to_json()).encode()
-        )
+        active = self._folder() / TASK_FILE
+        files.replace(self._folder(task.id) / TASK_FILE if task.closed else active, json.dumps(task.to_json()).encode())
         if task.closed:
             active.unlink()
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,16 @@ from typing import Any
 import anyio
 
 from fanfold.agents.answers import judge
-from fanfold.contract.calls import WORKSPACE
-from fanfold.contract.changes import Changes, is_file
-from fanfold.contract.entries import Answer, Saw, Started, Stop
+from fanfold.contract.changes import Changes
+from fanfold.contract.entries import Answer, Started, Stop
 from fanfold.contract.errors import FanfoldError, Refused, StopReason
-from fanfold.contract.values import parse_json, shorten
-from fanfold.engine import once, recovery
+from fanfold.contract.values import listing, parse_json, shorten
+from fanfold.engine import once
+from fanfold.host import blame, sweeping
 from fanfold.host.reader import Reader, read_past
 from fanfold.journal import Ownership, StoredRun
-from fanfold.replay.past import Files, PastRun
 from fanfold.workspace import copies
-from fanfold.workspace.place import Place
+from fanfold.workspace.putting_back import put_back
 from fanfold.workspace.snapshots import Store
 
 _PATIENCE_SECONDS = 45
@@ -93,41 +91,28 @@ def _claimed(stored: StoredRun) -> Iterator[None]:
 
 def changes(stored: StoredRun) -> Changes:
     """What the run's own calls changed in the workspace's files."""
-    return _changed(_own_files(read_past(stored)))
-
-
-def _own_files(past: PastRun) -> Files:
-    recovery.add_last_removals(past, Place(Path(past.header.workspace)))
-    return past.files[WORKSPACE]
-
-
-def _changed(files: Files) -> Changes:
-    return {path: change for path, change in sorted(files.own.items()) if is_file(path) and change[0] != change[1]}
-
-
-def _permissions(stored: StoredRun) -> dict[str, int]:
-    """Of the files that the run removed: as each first was."""
-    with stored.open() as journal:
-        seen = [entry.fact for entry in journal.read(only=[Saw]) if isinstance(entry.fact, Saw)]
-    return {path: saw.permissions for saw in reversed(seen) if saw.permissions is not None for path in saw.paths}
+    return blame.of(stored).changes
 
 
 async def diff(stored: StoredRun) -> str:
     return await Store(stored.snapshots).patch(changes(stored))
 
 
-async def undo(stored: StoredRun) -> list[str]:
-    """Puts back all that the run changed, or on a conflict nothing. Returns the paths."""
-    with _claimed(stored):
-        past, store = read_past(stored), Store(stored.snapshots)
-        root, changed = workspace_of(past.header), _changed(files := _own_files(past))
-        now = {path: store.version(root, path) for path in changed}
-        pending = {path: before for path, (before, _) in changed.items() if now[path] != before}
-        if conflicts := [path for path in pending if now[path] != changed[path][1] or path in files.tangled]:
-            listed = ", ".join(conflicts[:10]) + (f" and {len(conflicts) - 10} more" if conflicts[10:] else "")
+async def undo(stored: StoredRun, keep_in: Path | None = None) -> list[str]:
+    """Puts back all that the run changed, or on a conflict nothing. Returns the paths.
+
+    What it removes or overwrites is kept in `keep_in`, by default the run's `next_undone`.
+    """
+    with _claimed(stored), Reader(stored) as reader:
+        root, store, own = workspace_of(reader.header()), Store(stored.snapshots), blame.of(stored)
+        now = {path: store.peek(root, path) for path in own.changes}
+        pending = {path: before for path, (before, _) in own.changes.items() if now[path] != before}
+        if conflicts := [path for path in pending if now[path] != own.changes[path][1] or path in own.tangled]:
             advice = f"Undo any later run first, or revert by hand with the help of `fanfold diff {stored.id}`."
-            raise Refused("Conflict", f"Nothing was undone, because others have also changed: {listed}. {advice}")
-        await store.restore(root, pending, _permissions(stored))
+            raise Refused(
+                "Conflict", f"Nothing was undone, because others have also changed: {listing(conflicts)}. {advice}"
+            )
+        await put_back(store, root, now, pending, own.permissions, keep_in or stored.next_undone())
         return list(pending)
 
 
@@ -140,8 +125,19 @@ def workspace_of(header: Started) -> Path:
     return root.resolve()
 
 
-def remove(stored: StoredRun) -> bool:
-    """Returns whether the journal had to be kept, out of sight, for other runs of its chain."""
+def remove(stored: StoredRun, unfreed: Callable[[str], object] = lambda why: None) -> bool:
+    """Returns whether the journal had to be kept, out of sight, for other runs of its chain.
+
+    `unfreed` is told why, if its snapshots cannot be freed yet.
+    """
+    forget(stored)
+    if why := sweeping.sweep(stored.shelf):
+        unfreed(why)
+    return stored.path.exists()
+
+
+def forget(stored: StoredRun) -> None:
+    """Removes a run, and leaves its snapshots for a sweep."""
     with _claimed(stored):
         stored.hide()
         copies.delete(stored.worktrees)
@@ -151,9 +147,6 @@ def remove(stored: StoredRun) -> bool:
     for run in chain:
         if run.removed and not (horizon and _is_needed(run, horizon)):
             run.delete()
-    if not stored.neighbours():
-        shutil.rmtree(stored.snapshots, ignore_errors=True)
-    return stored.path.exists()
 
 
 def _is_needed(stored: StoredRun, horizon: float) -> bool:

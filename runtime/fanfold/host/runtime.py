@@ -199,7 +199,8 @@ class Host:
         start = await self._preparer.amending(earlier, script, None, settings, args=args, overrides=overrides)
         chain = await run_sync(chains.load_for, earlier, overrides)
         start.notices += chain.notices
-        return as_model(await self._supervisor.run_unstored("plan", start, chain, earlier.snapshots))
+        with earlier.shelf.held():
+            return as_model(await self._supervisor.run_unstored("plan", start, chain, earlier.snapshots))
 
     async def resume(
         self,

@@ -22,7 +22,7 @@ from fanfold.engine.job import Job, Mode
 from fanfold.host.chains import Chain
 from fanfold.host.handle import Live, Run
 from fanfold.host.starts import Start
-from fanfold.journal import Journal, Ownership, StateFolder, StoredRun, create
+from fanfold.journal import Journal, Ownership, StateFolder, StoredRun, create, mounts
 from fanfold.models.gateway import Gateway
 from fanfold.replay.overrides import Overrides
 from fanfold.replay.past import UNNEEDED, PastRun
@@ -75,7 +75,8 @@ class Supervisor:
             if past:
                 journal.upgrade()
                 journal.append(Resumed(past.header.settings))
-            for message in course.chain.notices:
+            held.enter_context(stored.shelf.held())
+            for message in filter(None, (*course.chain.notices, mounts.warning(self.state.home))):
                 journal.append(Notice(message))
             journal.commit()
             past = past or PastRun(journal.read(skip=UNNEEDED))

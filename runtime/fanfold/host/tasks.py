@@ -13,6 +13,7 @@ from fanfold.contract.changes import Version
 from fanfold.contract.errors import Refused
 
 FORMAT = 1
+TASK_FILE = "task.json"
 REASONS = ("passed", "budget-iter", "budget-cost", "wall-clock", "fixpoint", "user-closed")
 _PASS_ON = re.compile(r"exit-zero\Z|regex:.|jq:\s*\S", re.DOTALL)
 

@@ -11,7 +11,10 @@ import fcntl
 import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from fanfold.contract.entries import Fact
@@ -21,7 +24,7 @@ from fanfold.journal.file import Journal
 
 _NAME = re.compile(r"\d+-[0-9a-f]+\.sqlite")
 _CHAIN_LOCK = "chain.lock"
-_KINDS = ("runs", "snapshots", "worktrees", "checks")
+_KINDS = ("runs", "snapshots", "worktrees", "checks", "undone")
 
 
 class Ownership:
@@ -60,9 +63,17 @@ class StoredRun:
         return self.path.parents[3] / "worktrees" / self.id
 
     @property
+    def shelf(self) -> Shelf:
+        return Shelf(self.path.parents[3], self.path.parents[1].name)
+
+    @property
     def snapshots(self) -> Path:
-        """The store that all the runs of its workspace share."""
-        return self.path.parents[3] / "snapshots" / self.path.parents[1].name
+        return self.shelf.snapshots
+
+    def next_undone(self) -> Path:
+        """A folder, not yet made, for what an undo of it is about to remove or overwrite."""
+        folders = (self.shelf.undone / f"{self.id}-{number}" for number in count(1))
+        return next(folder for folder in folders if not folder.exists())
 
     def open(self, *, sync: bool = False) -> Journal:
         return Journal(self.path, sync=sync)
@@ -73,7 +84,7 @@ class StoredRun:
 
     def neighbours(self) -> list[StoredRun]:
         """Every run of this one's workspace, oldest first."""
-        return _listed(self.path.parents[1], "*/*.sqlite")
+        return self.shelf.runs()
 
     def last_active(self) -> float:
         lock = self.path.with_suffix(".lock")
@@ -123,6 +134,46 @@ class StoredRun:
             self.path.parent.rmdir()
 
 
+@dataclass(frozen=True)
+class Shelf:
+    """All that the state folder holds for one workspace."""
+
+    home: Path
+    key: str
+
+    @property
+    def snapshots(self) -> Path:
+        """The store that its runs share."""
+        return self.home / "snapshots" / self.key
+
+    @property
+    def undone(self) -> Path:
+        return self.home / "undone" / self.key
+
+    @property
+    def checks(self) -> Path:
+        return self.home / "checks" / self.key
+
+    def runs(self) -> list[StoredRun]:
+        """Removed ones too, oldest first."""
+        return _listed(self.home / "runs" / self.key, "*/*.sqlite")
+
+    @contextmanager
+    def held(self, *, alone: bool = False) -> Iterator[bool]:
+        """Whoever adds to the store holds this, so that no sweep runs. A sweep is told whether it has it `alone`."""
+        (folder := self.home / "runs" / self.key).mkdir(0o700, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+                taken = True
+            except OSError as error:  # A network file system may lock no folder.
+                taken = not isinstance(error, BlockingIOError)
+            yield taken
+        finally:
+            os.close(descriptor)
+
+
 def _listed(folder: Path, pattern: str) -> list[StoredRun]:
     paths = (path for path in folder.glob(pattern) if _NAME.fullmatch(path.name))
     return sorted(map(StoredRun, paths), key=lambda run: run.started)
@@ -166,6 +217,12 @@ class StateFolder:
         """A workspace's runs, or with None everyone's, newest first."""
         found = _listed(self.home / "runs", f"{_key(workspace) if workspace else '*'}/*/*.sqlite")
         return [run for run in reversed(found) if not run.removed]
+
+    def shelves(self, workspace: Path | None) -> list[Shelf]:
+        """A workspace's, or with None everyone's, if there is any."""
+        pattern = _key(workspace) if workspace else "[0-9a-f]" * 16
+        found = {path.name for kind in _KINDS for path in (self.home / kind).glob(pattern)}
+        return [Shelf(self.home, key) for key in sorted(found)]
 
     def find(self, reference: str, workspace: Path) -> StoredRun:
         """The run that an id, a unique prefix of one, or `last` names."""

@@ -104,8 +104,6 @@ class Files:
     """Each path that the run's calls wrote: as it was before the first write, and after the last."""
     seen: dict[str, list[Version]] = field(default_factory=dict)
     """The versions that each path was found in since the run's last write to it."""
-    tangled: set[str] = field(default_factory=set)
-    """Paths that someone else changed between two of the run's writes."""
     stops: list[tuple[int, dict[str, Version]]] = field(default_factory=list)
     """For each resume that found files changed: its position, and what they held before."""
 
@@ -223,10 +221,7 @@ class PastRun:
     def _add_writes(self, wrote: entries.Wrote, position: int) -> None:
         files = self.files[wrote.place]
         for path, (before, after) in wrote.changes.items():
-            first, last = files.own.get(path, (before, before))
-            if last != before:
-                files.tangled.add(path)
-            files.own[path] = first, after
+            files.own[path] = files.own.get(path, (before,))[0], after
             files.seen.pop(path, None)
         for past in map(self._call, wrote.calls):
             trace = past.trace = past.trace or Trace()

@@ -40,11 +40,11 @@ def track(library: str, context: Any) -> object:
     api.JS_Call.restype = _Value
     function = _Object.from_address(id(listener) + header).value
 
-    @_Tracker
     def tell(js: int, promise: _Value, reason: _Value, handled: bool, _: object) -> None:
         arguments = (_Value * 3)(promise, reason, _Value(int(handled), _BOOLEAN))
         api.JS_Call(js, function, _Value(0, _UNDEFINED), 3, arguments)  # It gives undefined, which needs no freeing.
 
+    tracker = _Tracker(tell)
     runtime = ctypes.c_void_p(_Context.from_address(id(context) + header).runtime)
-    api.JS_SetHostPromiseRejectionTracker(runtime, tell, None)
-    return listener, tell
+    api.JS_SetHostPromiseRejectionTracker(runtime, tracker, None)
+    return listener, tracker

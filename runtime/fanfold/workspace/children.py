@@ -95,9 +95,13 @@ async def git(
     sink: Callable[[bytes], None] | None = None,
 ) -> Exit:
     """Run git so that it takes no optional lock, runs no hook and asks nothing."""
-    base = {k: v for k, v in inherited().items() if not k.startswith("GIT_") or k.startswith(_GIT_KEPT)}
-    base |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **(env or {})}
-    return await run(["git", "--no-pager", *settings(*_GIT_SETTINGS), *args], cwd, env=base, stdin=stdin, sink=sink)
+    argv = ["git", "--no-pager", *settings(*_GIT_SETTINGS), *args]
+    return await run(argv, cwd, env=git_environment() | dict(env or {}), stdin=stdin, sink=sink)
+
+
+def git_environment() -> dict[str, str]:
+    kept = {k: v for k, v in inherited().items() if not k.startswith("GIT_") or k.startswith(_GIT_KEPT)}
+    return kept | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
 def settings(*pairs: str) -> list[str]:

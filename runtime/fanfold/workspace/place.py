@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fanfold.contract.changes import Version
 from fanfold.contract.limits import Limits
-from fanfold.workspace import files, git, listing, search
+from fanfold.workspace import files, git, listing, repository, search
 
 
 class Place:
@@ -42,6 +42,10 @@ class Place:
 
     async def revision(self, base: str) -> str | None:
         return await git.revision(self.root, base)
+
+    async def objection(self) -> str | None:
+        """Why git refuses the repository that it is in, if git does."""
+        return await repository.objection(self.root)
 
     def changed_at(self, path: str) -> float:
         """When a path last changed. For one that is gone, its nearest folder tells."""
@@ -90,6 +94,6 @@ class Place:
         yield
 
     @asynccontextmanager
-    async def running(self, call: int) -> AsyncIterator[None]:
+    async def running(self, call: int, command: str, cwd: str = "") -> AsyncIterator[None]:
         """Surrounds a command or shell, which may change anything."""
         yield

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,16 @@ async def locate(folder: Path) -> Repository | None:
     if not folder.is_relative_to(top):
         return None
     return Repository(git_dir, common_dir, top, "" if top == folder else f"{folder.relative_to(top)}/")
+
+
+async def objection(folder: Path) -> str | None:
+    """What git says against a repository that it will not work in, such as another user's."""
+    if not may_be_in_repository(folder) or not shutil.which("git"):
+        return None
+    found = await children.git(folder, "rev-parse", "--git-dir")
+    if not found.code or "not a git repository (or any" in found.complaint:
+        return None
+    return " ".join(found.complaint.removeprefix("fatal: ").replace("\nTo ", ". To ").split())
 
 
 async def disowns(repository: Repository) -> bool:

@@ -12,12 +12,13 @@ from itertools import islice
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 
 from fanfold.contract.changes import ANY_FILE, Changes, Version
 from fanfold.contract.entries import Notice, Seen, Wrote
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.naming import candidates
-from fanfold.workspace import merging
+from fanfold.workspace import files, merging, named_files
 from fanfold.workspace.place import Place
 from fanfold.workspace.snapshots import Scanner, Store
 
@@ -51,6 +52,7 @@ class TrackedPlace(Place):
         self.note = note
         self._watched: dict[str, Version] = {}
         self._hashed: dict[str, tuple[tuple[int, ...], Version]] = {}
+        self._permissions: dict[str, int] = {}
         self._unsettled: set[str] = set()
         self._running: Counter[int] = Counter()
         self._lock = anyio.Lock(fast_acquire=True)
@@ -133,19 +135,49 @@ class TrackedPlace(Place):
                     self.note(Wrote([call] if call else [], changes, tool=True))
 
     @asynccontextmanager
-    async def running(self, call: int) -> AsyncIterator[None]:
+    async def running(self, call: int, command: str, cwd: str = "") -> AsyncIterator[None]:
         if time.monotonic() - self._scanned_at > _JUST_SCANNED:
             await self.scan()
+        kept = await self._keep_named(command, cwd)
         self._running[call] += 1
         try:
             yield
         finally:
             try:
                 await self.scan()
+                self._note_gone(call, kept)
                 if self.trouble:
                     self.note(Wrote([call], {ANY_FILE: (None, "unknown")}))
             finally:
                 self._running -= Counter([call])
+
+    async def _keep_named(self, command: str, cwd: str) -> dict[str, Version]:
+        """Keeps the ignored files that a command names. Returns those that it reaches through a folder."""
+
+        def keep() -> tuple[list[str], dict[str, Version]]:
+            named = named_files.unrecorded(self.address, command, cwd, self.scanner.has)
+            for path in (*named.files, *named.within):
+                if (permissions := files.permissions(self.root, path)) is not None:
+                    self._permissions[path] = permissions
+            return named.files, {path: self._look(path) for path in named.within}
+
+        if self.trouble:
+            return {}
+        one_by_one, within = await run_sync(keep)
+        self.observe(one_by_one)
+        return within
+
+    def _note_gone(self, call: int, kept: Mapping[str, Version]) -> None:
+        gone = {
+            path: (was, None) for path, was in kept.items() if was and not (path in self._watched or self.has(path))
+        }
+        if gone:
+            self._watched |= dict.fromkeys(gone)
+            self._blame([call], dict(gone))
+
+    def _blame(self, calls: list[int], changes: Changes) -> None:
+        gone = {path: self._permissions[path] for path in changes.keys() & self._permissions if not changes[path][1]}
+        self.note(Wrote(calls, changes, permissions=gone))
 
     async def adopt(self, call: int, paths: Collection[str]) -> None:
         """Blames a call for those of some new files that no scan can find, because git ignores them."""
@@ -186,7 +218,7 @@ class TrackedPlace(Place):
 
     def _account(self, changes: Changes) -> None:
         if changes and self._running:
-            self.note(Wrote(sorted(self._running), changes))
+            self._blame(sorted(self._running), changes)
         elif changes:
             self.note(Seen({path: after for path, (_, after) in changes.items()}))
 

@@ -119,6 +119,7 @@ def _ask_ties(args: AskArgs) -> Ties:
     return Ties(
         agent=args["agent"]["index"],
         anonymous=not args["agent"]["name"],
+        read_only=args["agent"]["tools"] != "full",
         works_on=args.get("check"),
         watch=args.get("watch", ()),
         protect=args.get("protect", ()),

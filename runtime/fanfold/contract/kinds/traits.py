@@ -108,6 +108,8 @@ class Ties(NamedTuple):
     agent: int | None = None
     anonymous: bool = False
     """Whether that agent has no name."""
+    read_only: bool = False
+    """Whether that agent can change no file."""
     worktree: str = ""
     """The worktree that it makes, merges or discards."""
     works_on: Attempt | None = None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -124,6 +125,11 @@ def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
     verb("undo", "managing:undo", "put back what a run changed: all of it, or on a conflict nothing", _run, _yes)
     verb("rm", "managing:remove", "remove a run, keeping what later runs of its chain need", _run, _yes)
 
+    sub = verb("gc", "managing:collect", "remove old runs, and free all that no run needs", _yes)
+    sub.add_argument("--older-than", type=age, default="30d", metavar="AGE", help="such as 12h or 2w (default 30d)")
+    sub.add_argument("--dry-run", action="store_true", help="only show what would go")
+    sub.add_argument("--all", action="store_true", help="in every workspace")
+
 
 def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub = verb("save", "saved_verbs:save", "check a script, and save it to be run by name")
@@ -228,6 +234,13 @@ def _settings(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--writable", action="append", default=[], metavar="DIR", help="another folder that agents' shells may write to"
     )
+
+
+def age(text: str) -> float:
+    """In seconds. A bare number is days."""
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", text)):
+        raise ArgumentTypeError(f"{text!r} is not an age: give a number and one of s, m, h, d and w, such as 30d")
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}[found[2] or "d"]
 
 
 def dollars(text: str) -> float:

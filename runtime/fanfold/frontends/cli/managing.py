@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import shlex
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import anyio
 
 from fanfold.contract.errors import Refused
+from fanfold.contract.limits import size
 from fanfold.contract.values import plural
 from fanfold.frontends.cli import output, terminal
-from fanfold.host import control
+from fanfold.host import blame, collecting, control
 from fanfold.host.archive import Archive
 from fanfold.host.handle import Run
 from fanfold.host.reader import Reader
@@ -47,36 +50,69 @@ def diff(options: Namespace) -> int:
 
 
 def undo(options: Namespace) -> int:
-    confirm_workspace(options)
+    root = confirm_workspace(options)
     stored = _find(options)
-    if changed := list(control.changes(stored)):
-        listed = "".join(f"\n  {path}" for path in changed[:20]) + "\n  …" * (len(changed) > 20)
-        _confirm(options, f"This puts back {plural(len(changed), 'file')} as run {stored.id} found them:{listed}")
-    restored = anyio.run(control.undo, stored)
-    text = f"Put back {plural(len(restored), 'file')}." if restored else "There was nothing to put back."
-    return _done(options, {"runId": stored.id, "restored": restored}, text)
+    own, folder = blame.of(stored), stored.next_undone()
+    if changed := list(own.changes):
+        _confirm(
+            options, f"This puts back {plural(len(changed), 'file')} as run {stored.id} found them:{_lines(changed)}"
+        )
+    restored, kept, left = anyio.run(control.undo, stored, folder), folder.exists(), sorted(own.disputed)
+    lines = [f"Put back {plural(len(restored), 'file')}." if restored else "There was nothing to put back."]
+    if kept:
+        lines += ["What that removed or overwrote is kept. To get it all back:"]
+        lines += [f"  {shlex.join(['cp', '-RPp', f'{folder}/.', str(root)])}"]
+    if left:
+        lines += [f"Left alone, because a command of another run may have changed them:{_lines(left)}"]
+    fields = {"runId": stored.id, "restored": restored, "kept": str(folder) if kept else None, "leftAlone": left}
+    return _done(options, fields, "\n".join(lines))
 
 
 def remove(options: Namespace) -> int:
     stored = _find(options)
-    if not stored.is_owned() and stored.worktrees.is_dir() and any(stored.worktrees.iterdir()):
+    if not stored.is_owned() and any(stored.worktrees.glob("[!.]*")):
         _confirm(options, f"This also deletes the unmerged work in {stored.worktrees}.")
-    kept = control.remove(stored)
+    kept = control.remove(stored, lambda why: output.note(f"Snapshots stay for now: {why}. `fanfold gc` frees them."))
     text = f"Removed run {stored.id}." + " Its journal stays until the later runs of its chain are removed too." * kept
     return _done(options, {"runId": stored.id, "keptForChain": kept}, text)
 
 
-def confirm_workspace(options: Namespace) -> None:
+def collect(options: Namespace) -> int:
+    archive = Archive(options.workspace)
+    garbage = collecting.find(archive.state, None if options.all else archive.workspace, options.older_than)
+    ids, freed = [run.id for run in garbage.runs], garbage.size()
+    worktrees, undone = list(map(str, garbage.worktrees)), list(map(str, garbage.undone))
+    parts = {"Runs": ids, "Their worktrees with unmerged work": worktrees, "Files that an undo kept": undone}
+    preview = [f"{label} ({len(names):,}):{_lines(names)}" for label, names in parts.items() if names]
+    fields = {"runs": ids, "worktrees": worktrees, "undone": undone, "bytes": freed, "dryRun": options.dry_run}
+    if options.dry_run:
+        return _done(
+            options, fields, "\n".join([*preview, f"This would free about {size(freed)}. Nothing was removed."])
+        )
+    if preview:
+        _confirm(options, "\n".join([*preview, f"This removes them for good, and frees about {size(freed)}."]))
+    if reasons := garbage.remove():
+        fields["bytes"] = freed = max(0, freed - collecting.Garbage(garbage.shelves, [], [], []).size())
+    text = f"Removed {plural(len(ids), 'run')}, and freed about {size(freed)}."
+    return _done(options, fields, "\n".join([text, *reasons]))
+
+
+def _lines(names: list[str]) -> str:
+    return "".join(f"\n  {name}" for name in names[:20]) + "\n  …" * (len(names) > 20)
+
+
+def confirm_workspace(options: Namespace) -> Path:
     """A run keeps to its own workspace. Says so if that is not the current folder, and refuses a `-C` that differs."""
     archive = Archive(options.workspace)
     with Reader(archive.find(options.run)) as reader:
         header = reader.header()
     if (own := control.workspace_of(header)) == archive.workspace:
-        return
+        return own
     if options.workspace != ".":
         advice = "Drop -C to work there, or start a new run here."
         raise Refused("InvalidArgument", f"Run {header.run_id} works in {own}, not in {archive.workspace}. {advice}")
     output.note(f"Run {header.run_id} works in {own}.")
+    return own
 
 
 def _find(options: Namespace) -> StoredRun:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # and size; then the blob and the name's length. The name follows, padded with NULs to a multiple of 8 bytes.
 _ENTRY = struct.Struct(">10I20sH")
 _FORMAT = b"fanfold stat cache 1\n"
+CACHE_PREFIX = "workspace-"
 
 
 def entry(name: str, version: str, status: os.stat_result | None) -> bytes:

@@ -15,7 +15,7 @@ from anyio.to_thread import run_sync
 from fanfold.contract.errors import FanfoldError
 from fanfold.workspace import children, files, repository
 from fanfold.workspace.snapshots import sightings
-from fanfold.workspace.snapshots.baseline import Baseline
+from fanfold.workspace.snapshots.baseline import CACHE_PREFIX, Baseline
 from fanfold.workspace.snapshots.gitstate import GitState, mark
 from fanfold.workspace.snapshots.lister import IGNORED, STALE, UNKNOWN, Lister
 from fanfold.workspace.snapshots.objects import unwritable
@@ -89,6 +89,10 @@ class Scanner:
         """The tree as of the last `start` or `scan`."""
         return await run_sync(sightings.tree_of, self._store.objects, self._last.baseline, self._last.seen)
 
+    def has(self, path: str) -> bool:
+        """Whether the file was in the tree as of the last `start` or `scan`."""
+        return self._last.version(path) is not None
+
     def git_state(self) -> dict[str, Version]:
         return self._last.git.versions
 
@@ -125,9 +129,8 @@ class Scanner:
         return Lister(self._store.folder / "scans", self._root, rules, excludes_file, self._excluded)
 
     def _cache(self, lister: Lister) -> Path:
-        return (
-            self._store.folder / "baselines" / hashlib.sha256(os.fsencode(f"{self._root}\0{lister.prefix}")).hexdigest()
-        )
+        name = hashlib.sha256(os.fsencode(f"{self._root}\0{lister.prefix}")).hexdigest()
+        return self._store.folder / "baselines" / f"{CACHE_PREFIX}{name}"
 
     async def _advance(
         self, lister: Lister, last: _Moment, git: GitState, *, starting: bool

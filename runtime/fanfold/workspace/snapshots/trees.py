@@ -23,18 +23,18 @@ def edit(objects: Objects, tree: str, versions: Mapping[str, Version]) -> str:
     """The tree that has these versions, and is otherwise `tree`."""
     if not versions:
         return tree
-    entries: dict[str, Version] = dict(_entries(objects, tree))
+    held: dict[str, Version] = dict(entries(objects, tree))
     beneath: dict[str, dict[str, Version]] = defaultdict(dict)
     for path, version in versions.items():
         name, slash, rest = path.partition("/")
         if slash:
             beneath[f"{name}/"][rest] = version
         else:
-            entries[name] = version
+            held[name] = version
     for folder, inner in beneath.items():
-        edited = edit(objects, _subtree(entries.get(folder)), inner)
-        entries[folder] = None if edited == EMPTY else f"{_FOLDER}:{edited}"
-    rows = sorted((os.fsencode(name), version.split(":")) for name, version in entries.items() if version)
+        edited = edit(objects, _subtree(held.get(folder)), inner)
+        held[folder] = None if edited == EMPTY else f"{_FOLDER}:{edited}"
+    rows = sorted((os.fsencode(name), version.split(":")) for name, version in held.items() if version)
     body = b"".join(b"%s %s\0%s" % (mode.encode(), name.rstrip(b"/"), bytes.fromhex(id_)) for name, (mode, id_) in rows)
     return objects.put(b"tree", body)
 
@@ -42,7 +42,7 @@ def edit(objects: Objects, tree: str, versions: Mapping[str, Version]) -> str:
 def diff(objects: Objects, before: str, after: str, prefix: str = "") -> Changes:
     if before == after:
         return {}
-    old, new = _entries(objects, before), _entries(objects, after)
+    old, new = entries(objects, before), entries(objects, after)
     changes: Changes = {}
     for name in sorted({name for name, _ in old.items() ^ new.items()}):
         if name.endswith("/"):
@@ -53,18 +53,18 @@ def diff(objects: Objects, before: str, after: str, prefix: str = "") -> Changes
 
 
 def lookup(objects: Objects, tree: str, paths: Iterable[str]) -> dict[str, Version]:
-    folders = {"": _entries(objects, tree)}
+    folders = {"": entries(objects, tree)}
 
     def find(path: str, suffix: str = "") -> Version:
         folder, _, name = path.rpartition("/")
         if folder not in folders:
-            folders[folder] = _entries(objects, _subtree(find(folder, "/")))
+            folders[folder] = entries(objects, _subtree(find(folder, "/")))
         return folders[folder].get(name + suffix)
 
     return {path: find(path) for path in paths}
 
 
-def _entries(objects: Objects, tree: str) -> dict[str, str]:
+def entries(objects: Objects, tree: str) -> dict[str, str]:
     """Each name with its version. A folder's name ends in a slash, which is also how git sorts it."""
     if tree == EMPTY:
         return {}

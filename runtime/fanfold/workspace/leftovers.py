@@ -1,0 +1,43 @@
+"""Tells apart the files that git ignores: those that tools make and can make again, and those that may be work."""
+
+from __future__ import annotations
+
+import re
+
+CACHES = re.compile(
+    r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff|dmypy)_cache|\.(?:hypothesis|cache|parcel-cache|turbo|vite|vitest)"
+    r"|\.nyc_output|htmlcov|\.ipynb_checkpoints|\.eslintcache|\.coverage(?:\.[^/]*)?|\.DS_Store"
+    r"|[^/]*\.(?:py[co]|tsbuildinfo))(?:/|\Z)"
+)
+INSTALLED = re.compile(
+    r"(?:^|/)(?:node_modules|bower_components|\.?venv|site-packages|__pypackages__|\.(?:tox|nox|eggs|yarn|pnpm-store)"
+    r"|\.(?:gradle|bundle|terraform|pixi|direnv)|\.pnp\.[^/]*|[^/]*\.(?:egg|dist)-info)(?:/|\Z)"
+)
+OUTPUTS = re.compile(
+    r"(?:^|/)(?:_?build|dist|out|target|obj|coverage|_site|\.(?:next|nuxt|svelte-kit|output)|cmake-build-[^/]*)/"
+)
+_PRODUCTS = re.compile(r"(?:\.(?:o|a|so|dylib|dll|exe|class|jar|whl|map|log|tmp|temp|bak|orig|rej|swp|pid|out)|~)\Z")
+_SOURCES = re.compile(
+    r"\.(?:pyi?|pyx|[cm]?[jt]sx?|vue|svelte|(?:ba|z)?sh|rb|go|rs|java|kts?|scala|swift|[ch](?:c|pp|xx)?|cs|php|pl|pm"
+    r"|lua|exs?|erl|hs|ml|dart|r|jl|sql|proto|s?css)\Z",
+    re.IGNORECASE,
+)
+
+
+def is_cache(path: str) -> bool:
+    return CACHES.search(path) is not None
+
+
+def is_remade(path: str) -> bool:
+    """Whether it is a cache, or something that a package manager installs."""
+    return is_cache(path) or INSTALLED.search(path) is not None
+
+
+def is_output(path: str) -> bool:
+    """Whether it is what builds and test runs usually leave."""
+    return OUTPUTS.search(path) is not None or _PRODUCTS.search(path) is not None
+
+
+def is_source(path: str) -> bool:
+    """Whether its name is that of a program's text, somewhere that no tool usually fills."""
+    return _SOURCES.search(path) is not None and not is_remade(path) and not is_output(path)

@@ -1,0 +1,59 @@
+"""Finds the files that a command is about to have in hand, so that those that git ignores can be kept first."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from fanfold.contract.limits import MIB
+from fanfold.contract.naming import candidates, shell_words
+from fanfold.workspace import leftovers
+
+_MOST_FILES = 2000
+_MOST_VISITED = 20_000
+_MOST_BYTES = 256 * MIB
+
+
+class Named(NamedTuple):
+    files: list[str]
+    """Those that it names one by one."""
+    within: list[str]
+    """Those that it reaches through a folder or a wildcard."""
+
+
+def unrecorded(root: str, text: str, cwd: str, is_recorded: Callable[[str], bool]) -> Named:
+    """The existing files that a command line names, less those that a snapshot has."""
+    named = Named([], [])
+    words = islice(candidates(text, root, cwd) | shell_words(text, root, cwd), _MOST_FILES)
+    reached: list[str] = []
+    for word in sorted(word for word in words if word.split("/")[0] not in (".", "..", ".git") and "\0" not in word):
+        if os.path.isfile(f"{root}/{word}"):
+            named.files.extend([] if is_recorded(word) else [word])
+        elif "*" in word or "?" in word:
+            reached += islice(glob.iglob(word, root_dir=root), _MOST_FILES) if word.count("*") < 5 else ()
+        elif os.path.isdir(f"{root}/{word}"):
+            reached.append(word)
+    room = _MOST_BYTES
+    for path in islice((path for top in reached for path in _beneath(root, top)), _MOST_VISITED):
+        if len(named.within) < _MOST_FILES and not is_recorded(path):
+            with suppress(OSError):
+                if (length := os.lstat(f"{root}/{path}").st_size) <= room:
+                    room -= length
+                    named.within.append(path)
+    return named
+
+
+def _beneath(root: str, top: str) -> Iterator[str]:
+    pending = [top]
+    while pending:
+        if leftovers.is_remade(path := pending.pop()) or path.rpartition("/")[2] == ".git":
+            continue
+        if os.path.islink(full := f"{root}/{path}") or not os.path.isdir(full):
+            yield path
+        elif not os.path.exists(f"{full}/pyvenv.cfg"):
+            with suppress(OSError):
+                pending += (f"{path}/{name}" for name in os.listdir(full))
