@@ -75,7 +75,7 @@ export function command(cmd: string, argv?: readonly string[], opts?: CommandOpt
       once: undefined,
       check: { name: trial.name, attempt: trial.attempt },
     };
-    const ran = await trial.wire.call<WorldRunResult & { changes?: Changes }>("run", args, trial.where, () => (trial.reused = true));
+    const ran = await trial.wire.call<WorldRunResult & { changes?: Changes; caveat?: string }>("run", args, trial.where, () => (trial.reused = true));
     trial.changes = { ...ran.changes, ...trial.changes };
 
     let problem: string | null;
@@ -86,7 +86,8 @@ export function command(cmd: string, argv?: readonly string[], opts?: CommandOpt
 
     const streams = [ran.stdout, ran.stderr].filter((stream) => stream.trim());
     const text = streams.map((stream) => (opts?.output ? stream : tail(stream, KEPT_CHARACTERS))).join("\n");
-    if (problem === null) return { passed: true, score: 1, issues: [], output: text };
+    const issues: Verdict["issues"] = ran.caveat ? [{ severity: "minor", message: ran.caveat }] : [];
+    if (problem === null) return { passed: true, score: 1, issues, output: text };
     const words = [cmd, ...(argv ?? [])].map((word) => (/^\S+$/.test(word) ? word : `'${word}'`));
     return red(`\`${oneLine(words.join(" "), 200)}\` ${problem}`, text);
   });

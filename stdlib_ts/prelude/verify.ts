@@ -9,10 +9,17 @@ type Verdict = verify.Verdict;
 type Options = Parameters<typeof verify.loop>[1];
 
 /** What an agent's latest ask cost (null if unknown), which protected files it had to give up, and what it changed. */
-interface Account { costUsd: number | null; putBack: string[]; changes: Changes }
+interface Account {
+  costUsd: number | null;
+  putBack: string[];
+  changes: Changes;
+  unwatched?: Changes;
+  /** Why no check can count, whatever the worker does. */
+  rigged?: string;
+}
 
 /** The answer to a second account of one ask: whether an earlier run went on to later attempts, and what they changed. */
-interface Sequel { overtaken?: boolean; changes: Changes }
+interface Sequel { overtaken?: boolean; changes: Changes; rigged?: string }
 
 const FED_BACK_CHARACTERS = 16_000;
 const SHOWN_CHARACTERS = 2000;
@@ -73,7 +80,18 @@ function checkBounds(opts: Options, where: Where): void {
   if (!Number.isInteger(maxAttempts) || maxAttempts < 1) throw invalid("`maxAttempts` must be a whole number from 1.");
   if (!(maxCostUsd >= 0 && maxMs >= 0)) throw invalid("`maxCostUsd` and `maxMs` must be numbers from 0.");
   const areGlobs = (given: unknown) => Array.isArray(given) && given.every((glob) => typeof glob === "string" && glob.trim());
-  if (!areGlobs(opts.watch ?? []) || !areGlobs(opts.protect ?? [])) throw invalid("`watch` and `protect` must be arrays of globs.");
+  if (![opts.watch, opts.protect, opts.only].every((given) => areGlobs(given ?? []))) {
+    throw invalid("`watch`, `protect` and `only` must be arrays of globs.");
+  }
+}
+
+/** The files that differ after all of these changes, in order, and then after `restored`. */
+function netChanges(steps: Changes[], restored: Record<string, string | null>): string[] {
+  const net = new Map<string, (string | null)[]>();
+  for (const [path, [before, after]] of steps.flatMap((step) => Object.entries(step))) {
+    net.set(path, [net.has(path) ? (net.get(path)?.[0] ?? null) : before, Object.hasOwn(restored, path) ? (restored[path] ?? null) : after]);
+  }
+  return [...net].filter(([path, [first, last]]) => first !== last && !path.startsWith(".git/")).map(([path]) => path).sort();
 }
 
 export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
@@ -100,16 +118,18 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
     return verdict;
   }
 
-  async function loop(name: string, opts: Options): Promise<verify.Outcome> {
+  async function loop(name: string, opts: Options): ReturnType<typeof verify.loop> {
     const where = wire.here();
     checkBounds(opts, where);
     const given: AgentPersona = typeof opts.persona === "string" ? { system: opts.persona } : (opts.persona ?? {});
     const worktree = opts.worktree ?? given.worktree;
     const uncounted: Conversation[] = [];
     const [persona, verification] = [{ ...given, worktree } as AgentPersona, begin(name, worktree, where, uncounted)];
-    const guard = { watch: opts.watch, protect: opts.protect };
+    const guard = { watch: opts.watch, protect: opts.protect, only: opts.only };
     const attempts: verify.Attempt[] = [];
     const changes: Changes[] = [];
+    const byWorker: Changes[] = [];
+    let rigged: string | undefined;
     let worker = converse(name, persona, where);
     let [cost, ms] = [0, 0];
     let stopReason: verify.Outcome["stopReason"] | undefined;
@@ -135,7 +155,9 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
       });
       const account = await wire.call<Account>("verify.account", { ...guard, agent: worker.index }, where);
       const trial = verification.trial(attempt);
-      let verdict = account.putBack.length ? putBack(account.putBack) : await apply(opts.check, trial);
+      rigged = account.rigged;
+      let verdict = rigged ? red(rigged) : account.putBack.length ? putBack(account.putBack) : await apply(opts.check, trial);
+      byWorker.push({ ...account.unwatched, ...account.changes });
       let made = { ...trial.changes, ...account.changes };
       cost += account.costUsd ?? Infinity;
       if (opts.maxMs != null) ms += await wire.call<number>("verify.clock", { agent: worker.index }, where);
@@ -144,34 +166,37 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
         // An edit can make an earlier attempt the last. Its verdict is then about files that later attempts changed.
         const sequel = await wire.call<Sequel>("verify.sequel", { ...guard, agent: worker.index }, where);
         const retrial = verification.trial(0);
-        if (trial.reused || sequel.overtaken) verdict = await apply(opts.check, retrial);
+        if ((rigged = sequel.rigged)) verdict = red(rigged);
+        else if (trial.reused || sequel.overtaken) verdict = await apply(opts.check, retrial);
+        byWorker.push(sequel.changes);
         made = { ...retrial.changes, ...sequel.changes, ...made };
       }
       attempts.push({ attempt, reply, verdict });
       changes.push(made);
       verification.record(attempt, verdict);
       wire.note("log", { message: `${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${gist(verdict)}`}` }, where);
-      stopReason = verdict.passed ? "passed" : await boundMet(attempt, account);
+      stopReason = verdict.passed ? "passed" : rigged ? "fixpoint" : await boundMet(attempt, account);
     }
 
     const last = attempts.at(-1) as verify.Attempt;
     const passed = stopReason === "passed";
     const best = passed ? last : attempts.reduce((held, next) => (next.verdict.score >= held.verdict.score ? next : held));
+    let versions: Record<string, string | null> = {};
     if (opts.restoreBest && best !== last) {
       // Reversed, so that for each path the earliest change after the best attempt has the last word.
       const undone = changes.slice(best.attempt).toReversed().flatMap((made) => Object.entries(made));
-      const versions = Object.fromEntries(undone.map(([path, [before]]) => [path, before]));
+      versions = Object.fromEntries(undone.map(([path, [before]]) => [path, before]));
       await wire.call("verify.restore", { versions, worktree: placeOf(worktree) }, where);
     }
     const count = `${attempts.length} attempt${attempts.length === 1 ? "" : "s"}`;
     const bound = {
       "budget-cost": cost === Infinity ? " (the model's price is unknown, so maxCostUsd cannot be kept)" : " (maxCostUsd is spent)",
       "wall-clock": " (maxMs has passed)",
-      fixpoint: " (the last changed nothing)",
+      fixpoint: rigged ? "" : " (the last changed nothing)",
     }[stopReason as string] ?? "";
     const summary = passed ? `passed after ${count}${pretence}` : `gave up after ${count}${bound}: ${gist(last.verdict)}`;
     verification.note({ passed, stopReason, summary });
-    return { passed, stopReason, attempts, best, summary };
+    return { passed, stopReason, attempts, best, summary, changed: netChanges(byWorker, versions) };
   }
 
   function require(result: verify.Outcome | Verdict): void {

@@ -55,3 +55,8 @@ def recap(account: str, unfinished: bool, refusal: str) -> str:
     account += f"\n\nIt could not go on because the API refused it: {refusal}" if refusal else ""
     then = "Your current task follows; part of it is done already." if unfinished else "Your next task follows."
     return f"The earlier part of this conversation was replaced by this account of it:\n\n{account}\n\n{then}"
+
+
+def bounds(only: list[str] | None) -> str:
+    """Follows a worker's task. It is no part of what the ask matches on, so a new `only` costs no new ask."""
+    return f"\n\nChanges to anything but these are put back before the check: {', '.join(only)}" if only else ""

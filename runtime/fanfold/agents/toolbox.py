@@ -18,6 +18,7 @@ from fanfold.contract.text import decode
 from fanfold.contract.values import shorten, utf8, well_formed
 from fanfold.models.protocol import Block
 from fanfold.workspace import search
+from fanfold.workspace.actors import Part, Process
 from fanfold.workspace.commands import Commands
 from fanfold.workspace.place import Place
 
@@ -37,6 +38,7 @@ class Toolbox:
     """Its methods raise CallFailed, which the agent is told of."""
 
     call: int
+    part: Part
     place: Place
     commands: Commands
     limits: Limits
@@ -128,18 +130,26 @@ class Toolbox:
     async def _bash(self, command: str, seconds: int) -> str:
         self.saw(Saw(texts=[command], shell=True))
         scratch, writable = self.scratch(), self.writable()
-        # Where the kernel lets it write nothing, what changes meanwhile is someone else's doing.
-        async with nullcontext() if writable == [] else self.place.running(self.call, command):
+        process, argv = Process(self.call, self.part, command), [shutil.which("bash") or "/bin/sh", "-c"]
+        read_only = writable == []  # Then what changes meanwhile is someone else's doing.
+        async with (
+            self.place.enclosing(process, [*argv, well_formed(command)], {"TMPDIR": str(scratch)}) as enclosure,
+            nullcontext() if read_only else self.place.running(process),
+        ):
             finished = await self.commands.run(
-                [shutil.which("bash") or "/bin/sh", "-c", well_formed(command)],
+                enclosure.argv,
                 cwd=self.place.root,
-                env={"TMPDIR": str(scratch)},
+                env=enclosure.env,
                 timeout=min(seconds, 86_400),
                 output=self.limits.tool_output_bytes,
                 cap=self.limits.stream_bytes,
                 merge=True,
                 writable=None if writable is None else [scratch, *writable],
+                may_signal=not read_only,
+                binds=enclosure.binds,
+                unreadable=enclosure.unreadable,
             )
+            self.place.left_running(process, None if read_only else finished.background)
         self.place.observe_named(command)
         dropped = f"[The first {finished.dropped:,} bytes are left out.]\n" if finished.dropped else ""
         return f"{dropped}{finished.stdout.rstrip()}\n[exit code {finished.exit_code}]".lstrip("\n")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from fanfold.contract.settings import Settings
 from fanfold.contract.values import well_formed
 from fanfold.models.gateway import Gateway, Meter
 from fanfold.workspace import copies
+from fanfold.workspace.actors import Part
 from fanfold.workspace.commands import Commands
 from fanfold.workspace.confinement import can_confine, package_caches
 
@@ -45,32 +46,30 @@ class Asks:
         """By the ask that each ended with. Older ones are read back from the journal if they are needed."""
         self._scratch: Path | None = None
 
-    async def answer(self, call: Call[AskArgs], run: Serving) -> Any:
-        holding = True
+    @asynccontextmanager
+    async def turn(self, call: Call[AskArgs]) -> AsyncIterator[None]:
         await self._slots.acquire()
+        try:
+            yield
+        finally:
+            with suppress(RuntimeError):  # It was cancelled while it had given up its slot.
+                self._slots.release()
 
+    async def answer(self, call: Call[AskArgs], run: Serving) -> Any:
         async def escalate(tool_use: str, question: str) -> str:
-            nonlocal holding
             with _paused(timeout):  # A wait for a person holds up no other agent.
-                holding = False
                 self._slots.release()
                 answer = await run.question(question, key=tool_use)
                 await self._slots.acquire()
-                holding = True
             return str(answer)
 
-        try:
-            run.begin()
-            with anyio.move_on_after(call.args.get("timeoutMs", math.inf) / 1000) as timeout:
-                return await self._converse(call, run, timeout, escalate)
-            message = (
-                f'Agent "{call.name}" did not answer within {call.args["timeoutMs"]:g} ms. Raise `timeoutMs`, or ask '
-                "for less."
-            )
-            raise CallFailed("Timeout", message)
-        finally:
-            if holding:
-                self._slots.release()
+        run.begin()
+        with anyio.move_on_after(call.args.get("timeoutMs", math.inf) / 1000) as timeout:
+            return await self._converse(call, run, timeout, escalate)
+        advice = "Raise `timeoutMs`, or ask for less."
+        raise CallFailed(
+            "Timeout", f'Agent "{call.name}" did not answer within {call.args["timeoutMs"]:g} ms. {advice}'
+        )
 
     async def _converse(
         self,
@@ -94,11 +93,12 @@ class Asks:
             tools=tools.offer(
                 access, shell=access == "full" or self._confined, searches=int(persona.get("webSearch", 0))
             ),
-            text=call.args["text"],
+            text=call.args["text"] + prompts.bounds(call.args.get("only")),
             schema=call.args.get("schema"),
             conversation=conversation,
             toolbox=Toolbox(
                 call=call.n,
+                part=Part.WORKER if call.ties.works_on else Part.AGENT,
                 place=place,
                 commands=commands,
                 limits=run.limits,
@@ -144,7 +144,7 @@ class Asks:
     def _writable(self, folders: list[Path], access: str) -> list[Path] | None:
         if access != "full":  # Even a conversation that began where a shell could be confined gets no other.
             return []
-        if not self._confined:
+        if not can_confine(moves=True):
             return None
         # A grant covers all beneath it, and the workspace or the state folder may lie in one of these.
         usual = [

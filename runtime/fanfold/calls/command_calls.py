@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 import anyio
@@ -10,6 +11,7 @@ from fanfold.calls.port import Awaited, Handler, Serving
 from fanfold.contract.calls import Call
 from fanfold.contract.kinds.of_work import RUN, RunArgs
 from fanfold.workspace import files
+from fanfold.workspace.actors import Part, Process
 from fanfold.workspace.commands import Commands
 
 _TIMEOUT_MS = 300_000
@@ -18,24 +20,36 @@ _TIMEOUT_MS = 300_000
 def handler(commands: Commands, at_once: int) -> Handler:
     slots = anyio.Semaphore(at_once, fast_acquire=True)
 
+    def turn(call: Call[RunArgs]) -> AbstractAsyncContextManager[object]:
+        """A `once` command may first wait for a person, so it takes its slot late."""
+        return nullcontext() if call.ties.once else slots
+
     async def serve(call: Call[RunArgs], run: Serving) -> dict[str, Any]:
-        args, place = call.args, run.place
+        args, place, ties = call.args, run.place, call.ties
         cwd, relative = files.resolve(place.root, args.get("cwd") or ".")
         words, output = [args["cmd"], *args["args"]], args.get("output", "full")
+        process = Process(call.n, Part.CHECK if ties.checks or ties.custom else Part.SCRIPT, "\n".join(words), relative)
         try:
-            async with slots, place.running(call.n, "\n".join(words), relative):
+            async with (
+                slots if ties.once else nullcontext(),
+                place.enclosing(process, words, args.get("env", {})) as enclosure,
+                place.running(process),
+            ):
                 run.begin()
                 finished = await commands.run(
-                    words,
+                    enclosure.argv,
                     cwd=cwd,
-                    env=args.get("env", {}),
+                    env=enclosure.env,
                     stdin=args.get("stdin"),
                     timeout=args.get("timeoutMs", _TIMEOUT_MS) / 1000,
                     output=int(output["tail"]) if isinstance(output, dict) else output,
                     cap=run.limits.stream_bytes,
+                    binds=enclosure.binds,
+                    unreadable=enclosure.unreadable,
                 )
+                place.left_running(process, finished.background)
         finally:
-            place.observe_named("\n".join(words), relative)
+            place.observe_named(process.text, relative)
         return {"exitCode": finished.exit_code, "stdout": finished.stdout, "stderr": finished.stderr}
 
-    return Awaited(RUN, serve)
+    return Awaited(RUN, serve, turn=turn)

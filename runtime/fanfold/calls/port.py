@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias
 
@@ -65,6 +66,8 @@ class Awaited(Generic[A]):
     """In a dry run: raises the CallFailed that the arguments alone make certain."""
     update: Callable[[Call[A], Serving, Any, set[str]], Awaitable[Any]] | None = None
     """Of a search: brings a recorded value up to date for some paths."""
+    turn: Callable[[Call[A]], AbstractAsyncContextManager[object]] | None = None
+    """Waits for the call's turn, and holds it. A worktree gets its folder only after that."""
 
 
 Handler: TypeAlias = Instant[Any] | Awaited[Any]

@@ -24,7 +24,7 @@ class Table:
             *search_calls.handlers(settings.limits.commands_at_once),
             *waiting_calls.HANDLERS,
             command_calls.handler(self._processes, settings.limits.commands_at_once),
-            Awaited(ASK, self._asks.answer),
+            Awaited(ASK, self._asks.answer, turn=self._asks.turn),
         ]
 
     async def aclose(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -37,6 +38,8 @@ class ApprovalRequest:
     """Whether this adds to an earlier approval. If it adds nothing above, it is for a higher budget."""
     over_budget: bool = False
     """Whether a tool call asks for a budget above both the Runtime's settings and any earlier approval."""
+    outside_repository: str | None = None
+    """The repository's git folder, if agents cannot commit because it lies outside where their shells may write."""
 
     def __str__(self) -> str:
         budget = [
@@ -49,6 +52,11 @@ class ApprovalRequest:
             "Phases": _listed(self.phases, " → "),
             "Agents": _listed(self.agents),
             "Agents can": _REACH[self.tools, self.confined],
+            "Note": self.outside_repository
+            and (
+                "agents cannot commit, since the repository lies outside the workspace. To let them, add "
+                f"--writable {shlex.quote(self.outside_repository)}"
+            ),
             "Commands": self.commands and f"{', '.join(self.commands)} (with any arguments, not confined)",
             "Also": ", ".join(
                 ["writes files (or removes them)"] * self.writes + ["makes and merges worktrees"] * self.worktrees

@@ -353,6 +353,8 @@ class Saw(Fact):
     base: str | None = None
     """The commits that the call's git revision stood for."""
     put_back: list[str] = []
+    guards: list[str] = []
+    """Globs for what its `protect` reaches through symlinks."""
     permissions: int | None = None
     """Of `paths`, which are about to go. A version says only whether a file is executable."""
 
@@ -380,6 +382,15 @@ class Wrote(Fact):
     """Of the ignored files that a process removed."""
 
 
+class Rigged(Fact):
+    """Files that a loop protects, and that the agent `by` changed while the loop ran. It may change them."""
+
+    tag = "rigged"
+    loop: str
+    by: str
+    changes: Changes
+
+
 class WorktreeState(Fact, rename=None):
     """`base` is the tree that the worktree began as, and `merged` what it held when it was last merged."""
 
@@ -395,6 +406,14 @@ class WorktreeState(Fact, rename=None):
     discarded: bool = False
     lost_ignored: bool = False
     """Whether it lacks files that git ignores, because its folder was removed with them."""
+    held: str | None = None
+    """Its tree, while it has no folder."""
+    followed: list[str] = []
+    """Files that git ignores, and that count as its work."""
+    commit: str | None = None
+    branch: str | None = None
+    prefix: str = ""
+    """Where the workspace lies in its repository, and so the worktree in its folder, with a trailing slash."""
 
 
 FACTS: dict[str, type[Fact]] = {fact.tag: fact for fact in Fact.__subclasses__()}

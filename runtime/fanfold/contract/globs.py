@@ -7,6 +7,7 @@ and `[!a]` work, `\\` escapes, and a bracket or brace that is never closed is pl
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 MAX_ALTERNATIVES = 1024
@@ -92,6 +93,29 @@ def literal(name: str) -> str | None:
     if any(token in ("*", "?") or _is_class(token) for token in tokens):
         return None
     return "".join(token[-1] for token in tokens)
+
+
+def escaped(path: str) -> str:
+    """The glob that matches just this path."""
+    return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", path)
+
+
+def spelled(choice: str) -> tuple[str, str]:
+    """The file or folder that one alternative spells out before its first wildcard, and the rest of it."""
+    names, plain = split(choice), []
+    while names and (name := literal(names[0])) is not None:
+        plain.append(name)
+        del names[0]
+    return "/".join(plain), "/".join(names)
+
+
+def forms(glob: str) -> tuple[str, str]:
+    """In a loop's options, a folder's name stands for all that is in it."""
+    return glob, f"{glob.rstrip('/')}/**"
+
+
+def within(globs: Iterable[str], path: str) -> bool:
+    return any(covers(form, path) for glob in globs for form in forms(glob))
 
 
 def _is_class(token: str) -> bool:

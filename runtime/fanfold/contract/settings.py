@@ -38,6 +38,8 @@ class Settings:
     """Folders outside the workspace that agents' shells may write to."""
     sync_journal: bool = False
     """Sync every commit to disk. Without it a commit survives a killed process, but maybe not a power cut."""
+    namespaces: bool = True
+    """Use mount namespaces, where the kernel gives them, to lay a worktree over the workspace's path."""
 
 
 BUDGETS = ("max_asks", "max_tokens", "max_cost_usd")

@@ -107,7 +107,7 @@ class Driver:
     async def _drive(self, tasks: TaskGroup) -> None:
         job = self._job
         if job.history.sources or job.past.files[WORKSPACE].snapshot:
-            workspace = await self._places.open(WORKSPACE, job.workspace)
+            workspace = await self._places.open_workspace()
             await self._parts.surveys.survey(WORKSPACE, workspace, lambda _: workspace)
             await self._parts.worktrees.take_up()
         try:
@@ -157,7 +157,7 @@ class Driver:
                 return served
             raise endings.Finished(Ended("planned"))
         if self._uses_files and WORKSPACE not in self._places:
-            await self._places.open(WORKSPACE, self._job.workspace)
+            await self._places.open_workspace()
         await self._parts.lending.lend()
         while True:
             dispatch.start(tasks, _BATCH)

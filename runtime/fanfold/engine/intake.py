@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,13 +37,22 @@ class _Agent:
 
 class Intake:
     def __init__(
-        self, journal: Journal, past: PastRun, program: Program, artifacts: Artifacts, limits: Limits, *, snippet: bool
+        self,
+        journal: Journal,
+        past: PastRun,
+        program: Program,
+        artifacts: Artifacts,
+        limits: Limits,
+        on_verification: Callable[[Verification], None],
+        *,
+        snippet: bool,
     ) -> None:
         self._journal = journal
         self._past = past
         self._program = program
         self._artifacts = artifacts
         self._limits = limits
+        self._on_verification = on_verification
         self._snippet = snippet
         self._agents: list[_Agent] = []
         self._names: set[str] = set()
@@ -130,9 +140,11 @@ class Intake:
                 self._report(message)
             case "verification":
                 try:
-                    self._keep(msgspec.convert(body, Verification))
+                    verification = msgspec.convert(body, Verification)
                 except ValueError:
                     raise malformed() from None
+                self._keep(verification)
+                self._on_verification(verification)
             case "dashboard":
                 if declared := self._artifacts.declare(body):
                     self._keep(declared)

@@ -9,6 +9,7 @@ from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.budget import Budget
 from fanfold.engine.dispatch import Dispatch
 from fanfold.engine.endings import Halting
+from fanfold.engine.guards import Guards
 from fanfold.engine.intake import Intake
 from fanfold.engine.job import Job
 from fanfold.engine.lending import Lending
@@ -43,8 +44,11 @@ class Parts:
         self.places = Places(journal, past, recovery, job.workspace, job.home, job.snapshots, limits)
         self.lending = Lending(past, self.places, arbiter.temporary if live else None)
         self.surveys = Surveys(past, history, recovery, arbiter.drifts, job.written_since)
-        self.worktrees = Worktrees(journal, past, self.places, self.surveys, job.workspace, job.worktrees, limits)
-        self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, limits)
+        self.worktrees = Worktrees(
+            journal, past, self.places, self.surveys, history, job.workspace, job.home, job.worktrees, job.settings
+        )
+        guards = Guards(journal, past, history, protection)
+        self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, guards, limits)
         self.artifacts = Artifacts(journal, past, limits)
         self.questions = Questions(journal, past, history, wake)
         self.table = Table(past.id, job.settings, job.gateway, guarded=(job.workspace, job.home.resolve()))
@@ -57,7 +61,9 @@ class Parts:
             once,
             dry=job.mode == "dry",
         )
-        self.intake = Intake(journal, past, job.program, self.artifacts, limits, snippet=job.mode == "snippet")
+        self.intake = Intake(
+            journal, past, job.program, self.artifacts, limits, guards.hear_of, snippet=job.mode == "snippet"
+        )
         self.reuse = Reuse(
             journal, history, arbiter, self.places, self.worktrees, router, once, planning=job.mode == "plan"
         )

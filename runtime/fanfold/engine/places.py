@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from fanfold.contract.calls import WORKSPACE
-from fanfold.contract.entries import Notice, Seen, Snapshot, Wrote
+from fanfold.contract.entries import Notice, Seen, Snapshot, WorktreeState, Wrote
 from fanfold.contract.limits import Limits
 from fanfold.engine.recovery import Recovery
 from fanfold.journal import Journal
@@ -33,6 +34,7 @@ class Places:
         self._journal = journal
         self._past = past
         self._recovery = recovery
+        self._workspace = workspace
         self._home = home
         self._snapshots = snapshots
         self._limits = limits
@@ -51,32 +53,40 @@ class Places:
     def __contains__(self, name: str) -> bool:
         return name in self._open
 
-    async def open(self, name: str, folder: Path, linked: Sequence[Path] = ()) -> Place:
-        """Takes the place's first snapshot, or on a resume accounts for what changed while nobody was looking."""
-        if name == WORKSPACE and (objection := await self._unopened.objection()):
+    async def open_workspace(self) -> Place:
+        place = self._unopened
+        if objection := await place.objection():
             message = (
                 "git refuses this repository, so it counts as a plain folder: a tracked file that matches an ignore "
                 f"rule is left out of searches, worktrees, `diff` and `undo`. git says: {objection}"
             )
             self._journal.append(Notice(message))
         if self._snapshots is None:
-            return self._open.setdefault(name, Place(folder, linked))
+            return self._open.setdefault(WORKSPACE, place)
         store = Store(self._snapshots)
-        scanner = Scanner(store, folder, self._limits, exclude=[self._home] if name == WORKSPACE else [])
-        place = self._open[name] = TrackedPlace(folder, linked, store, scanner, partial(self._note, name))
-        await place.start()
+        scanner = Scanner(store, self._workspace, self._limits, exclude=[self._home])
+        tracked = self._open[WORKSPACE] = TrackedPlace(self._workspace, (), store, scanner, self.noting(WORKSPACE))
+        await tracked.start()
+        await self.open(WORKSPACE, tracked)
+        return tracked
+
+    async def open(self, name: str, place: TrackedPlace) -> None:
+        """Journals the first snapshot of a place that has been started, or on a resume what has changed in it."""
+        self._open[name] = place
         if self._past.files[name].snapshot:
             await self._recovery.catch_up(name, place)
         else:
-            self._journal.append(Snapshot(place.tree, scanner.git_state() if place.tree else {}, name))
-        return place
+            self._journal.append(Snapshot(place.tree, place.scanner.git_state() if place.tree else {}, name))
+
+    def noting(self, name: str) -> Callable[[Notice | Seen | Wrote | WorktreeState], None]:
+        return partial(self._note, name)
 
     async def aclose(self) -> None:
         for name in list(self._open):
             if isinstance(place := self._open.pop(name), TrackedPlace):
                 await place.scanner.aclose()
 
-    def _note(self, name: str, fact: Notice | Seen | Wrote) -> None:
+    def _note(self, name: str, fact: Notice | Seen | Wrote | WorktreeState) -> None:
         if isinstance(fact, Wrote):
             if name == WORKSPACE and not fact.tool:
                 # Its author edits the script while commands run. They are not to blame, and `undo` must leave it.
@@ -86,6 +96,7 @@ class Places:
                 return
             for n in fact.calls:
                 self.wrote[n].add_changes(fact.changes)
-        if not isinstance(fact, Notice):
+        if isinstance(fact, Seen | Wrote):
             fact.place = name
+            self._past.files[name].log.append((time.time(), fact))
         self._journal.append(fact)

@@ -119,7 +119,7 @@ class Recovery:
             }
             for past in run.calls.values():
                 if past.trace and not past.outcome and past.call.place == name and past.call.ties.works_on:
-                    found |= offences(past.call.ties.protect, past.trace.wrote)
+                    found |= offences([*past.call.ties.protect, *past.trace.guards], past.trace.wrote)
         return found
 
     def _last_writes(self, run: PastRun, name: str, place: Place, changes: Changes, last_beat: float) -> list[Wrote]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -71,11 +72,12 @@ class Router:
     async def serve(self, call: Call[Any]) -> Any:
         if not call.kind.uses_files:
             return await self.serve_in(self._places[WORKSPACE], call)
-        async with self._worktrees.using(call.place) as place:
+        handler = self._handlers[call.kind]
+        turn = handler.turn(call) if isinstance(handler, Awaited) and handler.turn else nullcontext()
+        async with turn, self._worktrees.using(call) as place:
             await self._services.recovery.rescue(call.place, place)
-            async with self._verifying.guarding(call, place):
-                value = await self._once.serve(call, partial(self.serve_in, place, call))
-            return self._verifying.checked(call, value)
+            serve = partial(self._once.serve, call, partial(self.serve_in, place, call))
+            return await self._verifying.serve(call, place, serve)
 
     async def serve_in(self, place: Place, call: Call[Any]) -> Any:
         """Just the handler's part."""

@@ -7,25 +7,28 @@ edit between two runs is never taken for the worker's.
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import anyio
 
 from fanfold.calls.port import Awaited, Handler, Serving
+from fanfold.contract import naming
 from fanfold.contract.calls import Call, Ref
 from fanfold.contract.changes import ANY_FILE, Changes, is_file
 from fanfold.contract.entries import Notice, Saw
 from fanfold.contract.errors import CallFailed, ScriptFault
+from fanfold.contract.globs import forms, within
 from fanfold.contract.kinds.of_verify import ACCOUNT, CLOCK, RESTORE, SEQUEL, FollowArgs, RestoreArgs
 from fanfold.contract.kinds.traits import Role, Ties
 from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
 from fanfold.engine.budget import Budget
+from fanfold.engine.guards import Guards
 from fanfold.engine.places import Places
-from fanfold.engine.protection import Protection, fails_attempt, forms, offences, within
+from fanfold.engine.protection import Protection, fails_attempt, offences
 from fanfold.engine.recovery import Recovery
 from fanfold.journal import Journal
 from fanfold.replay.history import History
@@ -46,6 +49,7 @@ class Verifying:
         budget: Budget,
         recovery: Recovery,
         protection: Protection,
+        guards: Guards,
         limits: Limits,
     ) -> None:
         self._journal = journal
@@ -56,7 +60,9 @@ class Verifying:
         self._recovery = recovery
         self._protection = protection
         self._limits = replace(limits, glob_paths=_MOST_WATCHED)
-        self._workers: dict[int, tuple[Ref | None, float]] = {}
+        self._guards = guards
+        self._made_at: dict[int, float] = {}
+        self._told_of_caveat = False
         self._latest_asks: dict[str, Call[Any]] = {}
         """By loop: its worker's latest ask, whose arguments say what is watched."""
         self._offences: dict[int, set[str]] = {}
@@ -70,18 +76,26 @@ class Verifying:
 
     def hear(self, call: Call[Any]) -> None:
         """Takes every call, whether it is live, reused or replayed."""
+        self._guards.hear(call)
+        if call.kind.role is Role.ASKS:
+            self._made_at[call.n] = time.time()
         if attempt := call.ties.works_on:
             self._latest_asks[attempt["name"]] = call
 
-    def checked(self, call: Call[Any], value: Any) -> Any:
-        """Adds the watched files that a loop's check wrote to its result, so that they are reused with it."""
-        ask = self._latest_asks.get(attempt["name"]) if (attempt := call.ties.checks) else None
+    async def serve(self, call: Call[Any], place: Place, serve: Callable[[], Awaitable[Any]]) -> Any:
+        """Surrounds every live call that uses files."""
+        if call.kind.role is Role.ASKS:
+            async with self._guarding(call, place):
+                return await serve()
+        value = await (self._guards.check(call, place, serve) if isinstance(place, TrackedPlace) else serve())
+        attempt, caveat = call.ties.checks, place.caveat(call.n)
+        if caveat and (attempt or call.ties.custom) and not self._told_of_caveat:
+            self._told_of_caveat = True
+            self._journal.append(Notice(f"A check may not have judged its worktree. {caveat}"))
+        ask = self._latest_asks.get(attempt["name"]) if attempt else None
         if ask and ask.place == call.place and (trace := self._places.wrote.get(call.n)):
-            return {**value, "changes": _watched(ask.ties, trace.wrote)}
-        return value
-
-    def guarding(self, call: Call[Any], place: Place) -> AbstractAsyncContextManager[None]:
-        return self._guarding(call, place) if call.kind.role is Role.ASKS else nullcontext()
+            value = {**value, "changes": _watched(ask.ties, trace.wrote)}  # So that they are reused with its result.
+        return {**value, "caveat": caveat} if attempt and caveat else value
 
     @asynccontextmanager
     async def _guarding(self, ask: Call[Any], place: Place) -> AsyncIterator[None]:
@@ -89,24 +103,31 @@ class Verifying:
 
         However it ends, protected files are put back, so that a stop cannot leave them for a later run to pass on.
         """
-        self._workers[ask.n] = ask.continues, time.time()
         await self._note_judged(ask, place)
-        globs = [*ask.ties.watch, *ask.ties.protect]
-        if not globs or not isinstance(place, TrackedPlace):
+        if not isinstance(place, TrackedPlace):
             yield
             return
+        globs = [*ask.ties.watch, *ask.ties.protect]
         place.observe(before := await self._named(place, globs))
+        await self._guards.before_work(ask, place)
         self._warn_of_idle(ask.ties.protect, before)
-        try:
-            yield
-        finally:
-            with anyio.CancelScope(shield=True):
-                new = await self._named(place, globs) - before
-                # Earlier calls may have written a path that was since removed, and that this ask has made again.
-                claimed = {path for n, trace in self._places.wrote.items() if n >= ask.n for path in trace.wrote}
-                await place.adopt(ask.n, new - claimed)
-                with suppress(CallFailed):  # `_account` tries again, and reports it.
-                    await self._put_back_own(ask, place)
+        with self._guards.at_work(ask):
+            try:
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    if place.has_background and ask.ties.works_on:  # Its own has just been ended.
+                        await place.scan()
+                    if globs:
+                        await self._after_work(ask, place, await self._named(place, globs) - before)
+
+    async def _after_work(self, ask: Call[Any], place: TrackedPlace, new: set[str]) -> None:
+        # Earlier calls may have written a path that was since removed, and that this ask has made again.
+        claimed = {path for n, trace in self._places.wrote.items() if n >= ask.n for path in trace.wrote}
+        await place.adopt(ask.n, new - claimed)
+        await self._guards.after_work(ask, place)
+        with suppress(CallFailed):  # `_account` tries again, and reports it.
+            await self._put_back_own(ask, place)
 
     def _warn_of_idle(self, protect: Sequence[str], named: set[str]) -> None:
         for glob in protect:
@@ -122,7 +143,7 @@ class Verifying:
                 place.observe([real, *hidden])
 
     async def _put_back_own(self, ask: Call[Any], place: TrackedPlace) -> None:
-        if found := offences(ask.ties.protect, self._work(Ref(self._past.id, ask.n))[0].wrote):
+        if found := offences(self._guards.globs_of(ask), self._work(Ref(self._past.id, ask.n))[0].wrote):
             self._offences[ask.n] = set(found)
             self._journal.append(Saw(put_back=sorted(found)), ask.n)
             await self._protection.put_back(ask.n, place, found)
@@ -139,14 +160,46 @@ class Verifying:
         return found
 
     async def _account(self, call: Call[FollowArgs], run: Serving) -> dict[str, Any]:
-        """What an ask cost and changed. Protected files that it has left changed are put back."""
+        """What an ask cost and changed. What it changed in protected files, or outside `only`, is put back."""
         trace, spend = self._work(call.after)
         changed = {path: change for path, change in trace.wrote.items() if change[0] != change[1]}
-        left = offences(protect := call.ties.protect, changed)
-        if isinstance(run.place, TrackedPlace):
-            await self._protection.put_back(call.n, run.place, left)
+        left = offences(protect := [*self._guards.globs_of(call), *trace.guards], changed)
+        changed, rigged = {path: change for path, change in changed.items() if path not in left}, None
+        if isinstance(place := run.place, TrackedPlace):
+            await self._protection.put_back(call.n, place, left)
+            if (only := call.ties.only) is not None:
+                only = [*only, *(await place.reached_by(only)).globs]
+                strays = {path: changed.pop(path) for path in list(changed) if is_file(path) and not within(only, path)}
+                await self._protection.put_back_strays(call.n, place, self._unclaimed(call, strays))
+            _, rigged = await self._guards.audit(call, place, before_check=True)
         blamed = sorted(path for path in left.keys() | trace.put_back if within(protect, path) and fails_attempt(path))
-        return {"costUsd": spend.dollars, "putBack": blamed, "changes": _watched(call.ties, changed)}
+        account = {"costUsd": spend.dollars, "putBack": blamed, "changes": (watched := _watched(call.ties, changed))}
+        unwatched = {path: change for path, change in changed.items() if is_file(path) and path not in watched}
+        return account | {name: value for name, value in (("unwatched", unwatched), ("rigged", rigged)) if value}
+
+    def _unclaimed(self, account: Call[FollowArgs], strays: Changes) -> Changes:
+        """Shells that overlap share the blame. What another call was free to write may be its work, and stays."""
+        if not (strays and (ask := account.after)):
+            return {}
+        others: list[tuple[Call[Any], Trace | None]]
+        if ask.run == self._past.id:
+            others = [(call, self._places.wrote.get(n)) for n, call in self._guards.calls.items()]
+        else:
+            others = [(past.call, past.trace) for past in self._history.runs[ask.run].calls.values()]
+        named = {
+            p for text in self._work(ask)[0].texts for p in naming.candidates(text, self._places[account.place].address)
+        }
+        for call, trace in others:
+            ties = call.ties
+            is_peer = call.n != ask.n and call.place == account.place and call.kind.role is not Role.FOLLOWS
+            if trace and is_peer and not (ties.checks or ties.custom or trace.wrote.keys().isdisjoint(strays)):
+                strays = {
+                    path: change
+                    for path, change in strays.items()
+                    if trace.wrote.get(path) != change
+                    or (path in named if ties.only is None else not within(ties.only, path))
+                }
+        return strays
 
     async def _sequel(self, call: Call[FollowArgs], run: Serving) -> dict[str, Any]:
         """What later attempts, in earlier runs, wrote on top of a reused ask."""
@@ -162,7 +215,16 @@ class Verifying:
             # As new work, these make any call that saw them run live when the check is applied again.
             async with run.place.writing(call.n, paths):
                 pass
-        return {"overtaken": bool(later.wrote), "changes": _watched(call.ties, later.wrote)}
+        # A critic or a custom check may have read protected files while they were not as they should be.
+        place, only = run.place, call.ties.only
+        disturbed, rigged = (
+            await self._guards.audit(call, place, before_check=False)
+            if isinstance(place, TrackedPlace)
+            else (False, None)
+        )
+        changes = {path: change for path, change in later.wrote.items() if only is None or within(only, path)}
+        sequel = {"overtaken": bool(later.wrote) or disturbed, "changes": _watched(call.ties, changes)}
+        return sequel | ({"rigged": rigged} if rigged else {})
 
     async def _clock(self, call: Call[FollowArgs], run: Serving) -> float:
         """Milliseconds that the run has been running since the ask before this call was made."""
@@ -195,7 +257,7 @@ class Verifying:
         """What an ask of this run took up, and when it was made."""
         if past := self._past.calls.get(n):
             return past.call.continues, past.time
-        return self._workers[n]
+        return self._guards.calls[n].continues, self._made_at[n]
 
 
 def _watched(ties: Ties, changes: Changes) -> Changes:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import re
 import secrets
 import shutil
 import time
@@ -24,6 +23,7 @@ from anyio.to_thread import run_sync
 from fanfold.contract.approval import ApprovalRequest
 from fanfold.contract.changes import Version
 from fanfold.contract.errors import CallFailed, FanfoldError, Refused
+from fanfold.contract.globs import escaped
 from fanfold.contract.limits import MIB
 from fanfold.contract.settings import Settings
 from fanfold.contract.values import utf8
@@ -176,7 +176,7 @@ class Checks:
         if (root / task.spec.artifact).is_dir():
             if objection := await repository.objection(root):
                 raise Refused("GitFailed", f"The files of {task.spec.artifact} cannot be listed. git says: {objection}")
-            folder = re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", task.spec.artifact)
+            folder = escaped(task.spec.artifact)
             pattern = "**" if folder in ("", ".") else f"{folder}/**"
             paths = await search.glob(root, pattern, replace(self.settings.limits, glob_paths=1_000_000))
         look = store.version if keep else store.peek

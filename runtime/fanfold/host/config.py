@@ -16,6 +16,7 @@ from fanfold.contract.limits import Limits
 from fanfold.contract.settings import BUDGETS, PER_RUN, Price, Settings
 
 _USER_ONLY = ("writable", "prices")  # A repository could otherwise widen what agents reach, or hide what they cost.
+_SWITCHES = ("sync_journal", "namespaces")
 _LIMITS = tuple(field.name for field in fields(Limits))
 _KEYS = tuple(field.name for field in fields(Settings))
 _BUDGET_VARIABLES = [f"FANFOLD_{key.upper()}" for key in BUDGETS]
@@ -53,7 +54,7 @@ def load(workspace: Path, given: Mapping[str, Any] | None = None) -> Settings:
     for variable in os.environ:
         if variable.startswith("FANFOLD_MAX_") and variable not in _BUDGET_VARIABLES:
             raise _bad(variable, f"it is not a setting. Use one of: {', '.join(_BUDGET_VARIABLES)}.")
-    for key in (*PER_RUN, "sync_journal", *_LIMITS):
+    for key in (*PER_RUN, *_SWITCHES, *_LIMITS):
         if text := os.environ.get(variable := f"FANFOLD_{key.upper()}", "").strip():
             value = _from_text(key, text)
             settings = apply(settings, {"limits": {key: value}} if key in _LIMITS else {key: value}, variable)
@@ -80,7 +81,7 @@ def apply(settings: Settings, given: Mapping[str, Any], origin: str) -> Settings
         ):
             changes[key] = (*settings.writable, *(Path(folder).expanduser().resolve() for folder in value))
         elif (key == "model" and isinstance(value, str) and value.strip()) or (
-            key == "sync_journal" and isinstance(value, bool)
+            key in _SWITCHES and isinstance(value, bool)
         ):
             changes[key] = value
         elif key in _WANTED:
@@ -94,7 +95,7 @@ _WANTED = {
     "prices": "a table of models",
     "writable": "a list of folders",
     "model": "a model's name",
-    "sync_journal": "true or false",
+    **dict.fromkeys(_SWITCHES, "true or false"),
 }
 
 
@@ -136,7 +137,7 @@ def _price(rates: Any, origin: str) -> Price:
 
 
 def _from_text(key: str, text: str) -> Any:
-    if key == "sync_journal":
+    if key in _SWITCHES:
         return {"1": True, "true": True, "0": False, "false": False}.get(text.lower(), text)
     try:
         return text if key == "model" else float(text)

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fanfold.contract.approval import ApprovalRequest, Approver
 from fanfold.contract.errors import Refused
-from fanfold.contract.program import TOOL_LEVELS, Needs, Program
+from fanfold.contract.program import TOOL_LEVELS, Needs, Program, Tools
 from fanfold.contract.settings import BUDGETS, Settings
 from fanfold.host.reader import Reader
 from fanfold.journal import StoredRun
+from fanfold.workspace import repository
 from fanfold.workspace.confinement import can_confine
 
 
-def request(
+async def request(
     name: str, source: str, program: Program, workspace: Path, settings: Settings, granted: Needs
 ) -> ApprovalRequest:
     needs = program.needs
+    tools: Tools = needs.tools if TOOL_LEVELS.index(needs.tools) > TOOL_LEVELS.index(granted.tools) else "none"
+    confined = can_confine(moves=needs.tools == "full")
     return ApprovalRequest(
         name=name,
         script=source,
@@ -30,14 +34,23 @@ def request(
         commands=tuple(command for command in needs.commands if command not in granted.commands),
         writes=needs.writes and not granted.writes,
         worktrees=needs.worktrees and not granted.worktrees,
-        tools=needs.tools if TOOL_LEVELS.index(needs.tools) > TOOL_LEVELS.index(granted.tools) else "none",
-        confined=can_confine(),
+        tools=tools,
+        confined=confined,
         model=settings.model,
         max_asks=settings.max_asks,
         max_tokens=settings.max_tokens,
         max_cost_usd=settings.max_cost_usd,
         already_approved=granted != Needs(),
+        outside_repository=await _outside(workspace, settings) if tools == "full" and confined else None,
     )
+
+
+async def _outside(workspace: Path, settings: Settings) -> str | None:
+    with suppress(OSError):
+        if (found := await repository.locate(workspace)) and not await repository.disowns(found):
+            is_writable = any(map(found.common_dir.is_relative_to, (workspace, *settings.writable)))
+            return None if is_writable else str(found.common_dir)
+    return None
 
 
 def asks_for_more(wanted: ApprovalRequest) -> bool:

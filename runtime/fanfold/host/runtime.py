@@ -224,7 +224,7 @@ class Host:
             merged = self._preparer.settings_for(settings, header.settings)
             workspace = control.workspace_of(header)
             if not header.dry_run:
-                wanted = permission.request(
+                wanted = await permission.request(
                     header.name, compiled.source, compiled.program, workspace, merged, header.approved
                 )
                 await permission.obtain(wanted, approve or self._approve, header.settings)
@@ -257,7 +257,7 @@ class Host:
         self, start: Start, approve: Approver | None, earlier: Mapping[str, Any] | None = None
     ) -> None:
         if not start.dry_run:
-            wanted = permission.request(
+            wanted = await permission.request(
                 start.name, start.source, start.program, start.workspace, start.settings, start.granted
             )
             await permission.obtain(wanted, approve or self._approve, earlier)

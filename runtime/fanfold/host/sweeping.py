@@ -55,6 +55,7 @@ def _needed(shelf: Shelf, runs: Sequence[StoredRun]) -> Needed:
                     case WorktreeState():
                         needed.add_tree(fact.base)
                         needed.add_tree(fact.merged)
+                        needed.add_tree(fact.held)
                         needed.add_versions(v for pairs in fact.displaced.values() for pair in pairs for v in pair)
         for folder in run.worktrees.glob("*"):
             needed.add_repository(folder)

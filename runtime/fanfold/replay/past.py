@@ -41,6 +41,8 @@ class Trace:
     used_file_tools: bool = False
     put_back: set[str] = field(default_factory=set)
     """Protected files that it changed, and that were restored as it ended."""
+    guards: set[str] = field(default_factory=set)
+    """Globs for what its `protect` reaches through symlinks."""
     base: str | None = None
     """What the git revision that it names stood for."""
 
@@ -59,6 +61,7 @@ class Trace:
             self.used_shell or later.used_shell,
             self.used_file_tools or later.used_file_tools,
             self.put_back | later.put_back,
+            self.guards | later.guards,
         )
         joined.add_changes(later.wrote)
         return joined
@@ -106,6 +109,8 @@ class Files:
     """The versions that each path was found in since the run's last write to it."""
     stops: list[tuple[int, dict[str, Version]]] = field(default_factory=list)
     """For each resume that found files changed: its position, and what they held before."""
+    log: list[tuple[float, entries.Seen | entries.Wrote]] = field(default_factory=list)
+    """Every change and sighting, each with its time. The run that is being driven adds to its own."""
 
 
 class PastRun:
@@ -133,6 +138,7 @@ class PastRun:
         self.passes: list[tuple[int, str]] = []
         """The verifications that passed, each with its position."""
         self.worktrees: dict[str, entries.WorktreeState] = {}
+        self.rigged: list[entries.Rigged] = []
         for entry in rest:
             self.apply(entry)
         for call in (past.call for past in self.calls.values()):
@@ -155,7 +161,9 @@ class PastRun:
                 self.calls[entry.call], past.unchecked = past, fact.unchecked
             case entries.Wrote():
                 self._add_writes(fact, entry.seq)
+                self.files[fact.place].log.append((entry.time, fact))
             case entries.Seen():
+                self.files[fact.place].log.append((entry.time, fact))
                 for path, version in fact.versions.items():
                     self.files[fact.place].seen.setdefault(path, []).append(version)
                 if fact.during == "stop":
@@ -169,6 +177,8 @@ class PastRun:
                 self.latest = previous  # It may come while the run is stopped.
             case entries.WorktreeState():
                 self.worktrees[fact.name] = fact
+            case entries.Rigged():
+                self.rigged.append(fact)
             case entries.Resumed():
                 self.pauses.append((previous, entry.time))
                 self.header, self.ended = replace(self.header, settings=fact.settings), None
@@ -210,6 +220,7 @@ class PastRun:
                 trace.texts += fact.texts
                 trace.used_shell |= fact.shell
                 trace.put_back.update(fact.put_back)
+                trace.guards.update(fact.guards)
                 trace.base = fact.base or trace.base
             case entries.Unchecked():
                 past.unchecked = True

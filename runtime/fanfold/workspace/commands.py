@@ -10,6 +10,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal
 
@@ -19,14 +20,17 @@ import anyio.to_thread
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.limits import MIB, size
 from fanfold.workspace import confinement, warden
+from fanfold.workspace.background import Background
 from fanfold.workspace.capture import Capture
 from fanfold.workspace.confinement import can_confine, package_caches
 from fanfold.workspace.environment import inherited
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from io import FileIO
     from pathlib import Path
+
+    from fanfold.workspace.enclosure import Unreadable
 
 __all__ = ["Commands", "Finished", "can_confine", "package_caches"]
 
@@ -42,6 +46,7 @@ class Finished:
     stderr: str
     dropped: int
     """How many bytes, of both streams together, `output` left out."""
+    background: Background | None = None
 
 
 class Commands:
@@ -50,6 +55,7 @@ class Commands:
     def __init__(self) -> None:
         self._wardens: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
         self._sending = anyio.Lock(fast_acquire=True)
+        self._backgrounds: list[Background] = []
         self._closed = False
 
     async def run(
@@ -57,16 +63,24 @@ class Commands:
         argv: Sequence[str],
         *,
         cwd: Path,
-        env: Mapping[str, str] = MappingProxyType({}),
+        env: Mapping[str, str | None] = MappingProxyType({}),
         stdin: str | None = None,
         timeout: float,
         output: Literal["full", "discard"] | int = "full",
         cap: int,
         merge: bool = False,
         writable: Sequence[Path] | None = None,
+        may_signal: bool = True,
+        binds: Sequence[tuple[Path, Path]] = (),
+        unreadable: Unreadable | None = None,
     ) -> Finished:
-        """Run a program until its main process exits. On a failure or cancellation its whole tree has ended."""
-        request = _request(argv, cwd, env)
+        """Run a program until its main process exits. On a failure or cancellation its whole tree has ended.
+
+        With `writable` and without `may_signal`, it can signal only its own tree, where the kernel can see to that.
+        """
+        request = _request(argv, cwd, env, binds)
+        rules = [] if writable is None else [partial(confinement.ruleset, writable, may_signal=may_signal)]
+        rules += [partial(confinement.hiding, *unreadable)] if unreadable else []
         if isinstance(output, int) and output < 0:
             raise CallFailed("InvalidArgument", f"The output's tail is a number of bytes, and cannot be {output}.")
         if writable is not None and not can_confine():
@@ -75,7 +89,7 @@ class Commands:
         with command.resources:
             try:
                 with anyio.move_on_after(timeout):
-                    await self._hand_over(command.open(stdin is not None, merge, writable))
+                    await self._hand_over(command.open(stdin is not None, merge, rules))
                     await command.start(request)
                     await command.follow(stdin)
             except OSError as error:
@@ -83,6 +97,8 @@ class Commands:
             finally:
                 with anyio.move_on_after(_ENDING_SECONDS, shield=True):
                     await command.finish()
+                if command.background:
+                    self._backgrounds = [*(left for left in self._backgrounds if left.alive), command.background]
         return command.result(timeout, cap)
 
     async def aclose(self) -> None:
@@ -95,6 +111,8 @@ class Commands:
                     await _hang_up(line)
                 process.kill()
                 await anyio.to_thread.run_sync(process.wait)
+            while self._backgrounds:
+                self._backgrounds.pop().close()
 
     async def _hand_over(self, descriptors: list[int]) -> None:
         async with self._sending:
@@ -142,9 +160,10 @@ class _Command:
         self._input: FileIO | None = None
         self._control: socket.socket | None = None
         self._exit_code: int | None = None
-        self._lost = False
+        self._lost = self._lingers = False
+        self.background: Background | None = None
 
-    def open(self, has_input: bool, merge: bool, writable: Sequence[Path] | None) -> list[int]:
+    def open(self, has_input: bool, merge: bool, rules: Sequence[Callable[[], int]]) -> list[int]:
         """Make the descriptors that a request to the warden carries."""
         control, keeper = socket.socketpair()
         self._control = self.resources.enter_context(control)
@@ -163,8 +182,8 @@ class _Command:
             self._outputs.append(self._own(ours, "rb"))
             sinks.append(sink)
         descriptors = [keeper.fileno(), source, sinks[0], sinks[not merge], *(p.fileno() for p in self._outputs)]
-        if writable is not None:
-            descriptors.append(confinement.ruleset(writable))
+        for ruleset in rules:
+            descriptors.append(ruleset())
             self._theirs.callback(os.close, descriptors[-1])
         return descriptors
 
@@ -185,7 +204,7 @@ class _Command:
             if self._input is not None and stdin is not None:
                 tasks.start_soon(_feed, self._input, stdin)
             notice, value = await self._notice()
-            self._lost = notice != warden.EXITED
+            self._lost, self._lingers = notice not in (warden.EXITED, warden.LINGERS), notice == warden.LINGERS
             self._exit_code = None if self._lost else value
             with anyio.move_on_after(_LINGER_SECONDS):
                 for event in drained:
@@ -206,6 +225,8 @@ class _Command:
                 self._control.send(warden.RELEASE if released else warden.KILL)
         if not released:
             await _hang_up(self._control)
+        elif self._lingers:
+            self.background = Background(self._control.dup())
 
     def result(self, timeout: float, cap: int) -> Finished:
         for capture in self._captures:
@@ -225,7 +246,7 @@ class _Command:
                 + (f"timeout (timeoutMs). Its last output:\n{words}" if words else "timeout (timeoutMs)."),
             )
         (stdout, dropped), (stderr, more) = (capture.result() for capture in self._captures)
-        return Finished(self._exit_code, stdout, stderr, dropped + more)
+        return Finished(self._exit_code, stdout, stderr, dropped + more, self.background)
 
     def _own(self, descriptor: int, mode: Literal["rb", "wb"]) -> FileIO:
         os.set_blocking(descriptor, False)
@@ -252,6 +273,8 @@ class _Command:
         reason = os.strerror(number)
         if notice == warden.NO_FOLDER:
             return f"its folder {self._cwd} cannot be entered ({reason}). Check `cwd`"
+        if notice == warden.NOT_ENCLOSED:
+            return f"the kernel would not give it mounts of its own ({reason}). Set `namespaces` to false"
         if notice == warden.NOT_CONFINED:
             return f"the kernel would not confine it ({reason})"
         if notice == warden.NO_PROCESS:
@@ -267,17 +290,21 @@ class _Command:
         return advice.get(number, reason)
 
 
-def _request(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> bytes:
+def _request(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str | None], binds: Sequence[tuple[Path, Path]]
+) -> bytes:
     if not argv or not argv[0]:
         raise CallFailed("SpawnFailed", "The command is empty. Name a program.")
     for name in env:
         if not name or "=" in name:
             raise CallFailed("InvalidArgument", f"{name!r} cannot be the name of an environment variable.")
     try:
-        if any("\0" in word for word in (*argv, *env, *env.values(), str(cwd))):
+        merged = {k: v for k, v in {**inherited(), "PWD": str(cwd), **env}.items() if v is not None}
+        if any("\0" in word for word in (*argv, *merged, *merged.values())):
             raise ValueError
-        variables = {_encoded(k): _encoded(v) for k, v in {**inherited(), "PWD": str(cwd), **env}.items()}
-        return marshal.dumps(([_encoded(word) for word in argv], os.fsencode(cwd), variables))
+        variables = {_encoded(k): _encoded(v) for k, v in merged.items()}
+        mounts = [(os.fsencode(source), os.fsencode(target)) for source, target in binds]
+        return marshal.dumps(([_encoded(word) for word in argv], os.fsencode(cwd), variables, mounts))
     except ValueError:
         message = (
             "A command's arguments and environment cannot hold a NUL or half a character. Use stdin for such data."

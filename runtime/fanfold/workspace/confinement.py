@@ -1,7 +1,6 @@
-"""Says where a confined command may write, as a Landlock ruleset that the warden applies.
+"""Says where a confined command may write and read, as Landlock rulesets that the warden applies.
 
-Landlock governs creating, changing and removing files. It leaves reading, the network, modes and times alone, and
-before Linux 6.2 also `truncate`.
+These leave the network, modes and times alone, and before Linux 6.2 also `truncate`.
 """
 
 from __future__ import annotations
@@ -23,31 +22,52 @@ _ASK_VERSION = 1
 _PATH_BENEATH = 1
 
 _WRITE_FILE = 1 << 1
+_READ_FILE = 1 << 2
 _REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
 _MAKE_DEVICE = 1 << 6 | 1 << 11
 _REFER = 1 << 13  # from ABI 2
 _TRUNCATE = 1 << 14  # from ABI 3
+_SCOPE_SIGNALS = 1 << 1  # from ABI 6
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
 
 
-def can_confine() -> bool:
-    return _abi() > 0
+def can_confine(*, moves: bool = False) -> bool:
+    """With `moves`, in a way that lets files move between folders, as `git mv` needs. ABI 1 forbids every such move."""
+    return _abi() > moves
 
 
-def ruleset(writable: Sequence[Path]) -> int:
+def ruleset(writable: Sequence[Path], *, may_signal: bool = True) -> int:
     """A descriptor for the rule "write only beneath these". Missing folders are made, since a rule needs one."""
     abi = _abi()
     handled = _WRITE_FILE | _REMOVE_AND_MAKE | (_REFER if abi >= 2 else 0) | (_TRUNCATE if abi >= 3 else 0)
     for_files = handled & (_WRITE_FILE | _TRUNCATE)
-    rules = _syscall(_CREATE_RULESET, struct.pack("=Q", handled), 8, 0)
+    for path in writable:
+        with suppress(OSError):
+            path.mkdir(parents=True)
+    grants = [(f"/dev/{device}", for_files, for_files) for device in _DEVICES]
+    grants += [(str(path), handled & ~_MAKE_DEVICE, for_files) for path in writable]
+    return _rules(handled, grants, _SCOPE_SIGNALS if abi >= 6 and not may_signal else 0)
+
+
+def hiding(folder: Path, but: Sequence[Path]) -> int:
+    """A descriptor for the rule "read no file beneath `folder`, but for these". It takes `can_confine(moves=True)`.
+
+    Landlock can only grant, so this grants all that now lies beside the way to `folder`.
+    """
+    readable = list(map(str, but))
+    for step in (folder, *folder.parents[:-1]):
+        with suppress(OSError), os.scandir(step.parent) as beside:
+            readable += [entry.path for entry in beside if entry.name != step.name and not entry.is_symlink()]
+    return _rules(_READ_FILE | _REFER, [("/", _REFER, 0), *((path, _READ_FILE, _READ_FILE) for path in readable)])
+
+
+def _rules(handled: int, grants: Sequence[tuple[str, int, int]], scopes: int = 0) -> int:
+    attributes = struct.pack("=QQQ", handled, 0, scopes)  # An older kernel takes this if the last two are 0.
+    rules = _syscall(_CREATE_RULESET, attributes, len(attributes), 0)
     try:
-        for device in _DEVICES:
-            _allow(rules, f"/dev/{device}", for_files, for_files)
-        for path in writable:
-            with suppress(OSError):
-                path.mkdir(parents=True)
-            _allow(rules, str(path), handled & ~_MAKE_DEVICE, for_files)
+        for grant in grants:
+            _allow(rules, *grant)
     except BaseException:
         os.close(rules)
         raise

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
-CACHES = re.compile(
+_CACHES = re.compile(
     r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff|dmypy)_cache|\.(?:hypothesis|cache|parcel-cache|turbo|vite|vitest)"
     r"|\.nyc_output|htmlcov|\.ipynb_checkpoints|\.eslintcache|\.coverage(?:\.[^/]*)?|\.DS_Store"
     r"|[^/]*\.(?:py[co]|tsbuildinfo))(?:/|\Z)"
 )
-INSTALLED = re.compile(
+_INSTALLED = re.compile(
     r"(?:^|/)(?:node_modules|bower_components|\.?venv|site-packages|__pypackages__|\.(?:tox|nox|eggs|yarn|pnpm-store)"
-    r"|\.(?:gradle|bundle|terraform|pixi|direnv)|\.pnp\.[^/]*|[^/]*\.(?:egg|dist)-info)(?:/|\Z)"
+    r"|\.(?:gradle|bundle|terraform|pixi|direnv)|\.fanfold-env|\.pnp\.[^/]*|[^/]*\.(?:egg|dist)-info)(?:/|\Z)"
 )
-OUTPUTS = re.compile(
+_OUTPUTS = re.compile(
     r"(?:^|/)(?:_?build|dist|out|target|obj|coverage|_site|\.(?:next|nuxt|svelte-kit|output)|cmake-build-[^/]*)/"
 )
 _PRODUCTS = re.compile(r"(?:\.(?:o|a|so|dylib|dll|exe|class|jar|whl|map|log|tmp|temp|bak|orig|rej|swp|pid|out)|~)\Z")
@@ -22,22 +23,33 @@ _SOURCES = re.compile(
     r"|lua|exs?|erl|hs|ml|dart|r|jl|sql|proto|s?css)\Z",
     re.IGNORECASE,
 )
+_COMPILED = ("ts", "tsx", "mts", "cts", "jsx", "coffee", "res", "pyx", "scss", "less", "y", "l")
 
 
 def is_cache(path: str) -> bool:
-    return CACHES.search(path) is not None
+    return _CACHES.search(path) is not None
 
 
 def is_remade(path: str) -> bool:
     """Whether it is a cache, or something that a package manager installs."""
-    return is_cache(path) or INSTALLED.search(path) is not None
+    return is_cache(path) or _INSTALLED.search(path) is not None
 
 
 def is_output(path: str) -> bool:
     """Whether it is what builds and test runs usually leave."""
-    return OUTPUTS.search(path) is not None or _PRODUCTS.search(path) is not None
+    return _OUTPUTS.search(path) is not None or _PRODUCTS.search(path) is not None
+
+
+def is_code(path: str) -> bool:
+    return _SOURCES.search(path) is not None
 
 
 def is_source(path: str) -> bool:
     """Whether its name is that of a program's text, somewhere that no tool usually fills."""
-    return _SOURCES.search(path) is not None and not is_remade(path) and not is_output(path)
+    return is_code(path) and not is_remade(path) and not is_output(path)
+
+
+def is_derived(path: str, is_recorded: Callable[[str], bool]) -> bool:
+    """Whether a compiler is likely to have made it from the file beside it."""
+    stem = re.sub(r"(?:\.d)?\.\w+\Z", "", path)
+    return any(is_recorded(f"{stem}.{kind}") for kind in _COMPILED if f"{stem}.{kind}" != path)

@@ -62,7 +62,7 @@ async def covered(root: Path, pattern: str, take: Take, *, anywhere: bool) -> No
 
     named, starts = set(), set()
     for choice in [""] if anywhere and pattern.startswith("!") else globs.alternatives(pattern):
-        start = _named_by(choice)
+        start = globs.spelled(choice)[0]
         named.add(start)
         starts.add("" if anywhere and "/" not in choice.rstrip("/") else start)
     real = files.RealFolders(root)
@@ -77,7 +77,9 @@ async def covered(root: Path, pattern: str, take: Take, *, anywhere: bool) -> No
 
 async def names_ignored(root: Path, pattern: str) -> bool:
     """Whether a glob reaches files that git ignores."""
-    for named in set(map(_named_by, globs.alternatives(pattern))) - {""} if shutil.which("git") else ():
+    for named in (
+        {globs.spelled(choice)[0] for choice in globs.alternatives(pattern)} - {""} if shutil.which("git") else ()
+    ):
         owner = _owner(root, named)
         with ExitStack() as cleanup:
             if await _ignored(root / owner, [named[len(owner) :]], await _git_environment(root / owner, cleanup)):
@@ -87,17 +89,6 @@ async def names_ignored(root: Path, pattern: str) -> bool:
 
 def _is_searchable(path: str) -> bool:
     return ".git" not in path.split("/") and files.TEMP_PREFIX not in path
-
-
-def _named_by(choice: str) -> str:
-    """The file or folder that a glob spells out before its first wildcard."""
-    names: list[str] = []
-    for name in globs.split(choice):
-        plain = globs.literal(name)
-        if plain is None:
-            break
-        names.append(plain)
-    return "/".join(names)
 
 
 def _owner(root: Path, folder: str) -> str:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from fanfold.contract.limits import MIB
 from fanfold.contract.naming import candidates, shell_words
-from fanfold.workspace import leftovers
+from fanfold.workspace import leftovers, walking
 
 _MOST_FILES = 2000
 _MOST_VISITED = 20_000
@@ -38,22 +38,10 @@ def unrecorded(root: str, text: str, cwd: str, is_recorded: Callable[[str], bool
         elif os.path.isdir(f"{root}/{word}"):
             reached.append(word)
     room = _MOST_BYTES
-    for path in islice((path for top in reached for path in _beneath(root, top)), _MOST_VISITED):
-        if len(named.within) < _MOST_FILES and not is_recorded(path):
+    for path in islice((path for top in reached for path, _ in walking.beneath(root, top)), _MOST_VISITED):
+        if len(named.within) < _MOST_FILES and not (is_recorded(path) or path[-1] == "/" or leftovers.is_remade(path)):
             with suppress(OSError):
                 if (length := os.lstat(f"{root}/{path}").st_size) <= room:
                     room -= length
                     named.within.append(path)
     return named
-
-
-def _beneath(root: str, top: str) -> Iterator[str]:
-    pending = [top]
-    while pending:
-        if leftovers.is_remade(path := pending.pop()) or path.rpartition("/")[2] == ".git":
-            continue
-        if os.path.islink(full := f"{root}/{path}") or not os.path.isdir(full):
-            yield path
-        elif not os.path.exists(f"{full}/pyvenv.cfg"):
-            with suppress(OSError):
-                pending += (f"{path}/{name}" for name in os.listdir(full))

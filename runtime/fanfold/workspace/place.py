@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from fanfold.contract.changes import Version
 from fanfold.contract.limits import Limits
 from fanfold.workspace import files, git, listing, repository, search
+from fanfold.workspace.actors import Process
+from fanfold.workspace.background import Background
+from fanfold.workspace.enclosure import Enclosure
 
 
 class Place:
@@ -94,6 +97,20 @@ class Place:
         yield
 
     @asynccontextmanager
-    async def running(self, call: int, command: str, cwd: str = "") -> AsyncIterator[None]:
+    async def running(self, process: Process) -> AsyncIterator[None]:
         """Surrounds a command or shell, which may change anything."""
         yield
+
+    def left_running(self, process: Process, background: Background | None) -> None:
+        """Within `running`: takes note of what the process has left behind."""
+
+    @asynccontextmanager
+    async def enclosing(
+        self, process: Process, argv: Sequence[str], env: Mapping[str, str]
+    ) -> AsyncIterator[Enclosure]:
+        """Surrounds `running`, and says how to start the process."""
+        yield Enclosure(argv, env)
+
+    def caveat(self, call: int) -> str | None:
+        """Why a command that has run may have gone by other files than this place's."""
+        return None

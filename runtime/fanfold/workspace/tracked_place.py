@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -18,7 +17,9 @@ from fanfold.contract.changes import ANY_FILE, Changes, Version
 from fanfold.contract.entries import Notice, Seen, Wrote
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.naming import candidates
-from fanfold.workspace import files, merging, named_files
+from fanfold.workspace import files, leftovers, merging, named_files, reach
+from fanfold.workspace.actors import Part, Process
+from fanfold.workspace.background import Background
 from fanfold.workspace.place import Place
 from fanfold.workspace.snapshots import Scanner, Store
 
@@ -54,7 +55,8 @@ class TrackedPlace(Place):
         self._hashed: dict[str, tuple[tuple[int, ...], Version]] = {}
         self._permissions: dict[str, int] = {}
         self._unsettled: set[str] = set()
-        self._running: Counter[int] = Counter()
+        self._running: list[Process] = []
+        self._lingering: dict[Background, Process] = {}
         self._lock = anyio.Lock(fast_acquire=True)
         self._absent = 0
         self._scans = 0
@@ -63,9 +65,12 @@ class TrackedPlace(Place):
     async def start(self) -> None:
         try:
             self.tree = await self.scanner.start()
-            self._scanned_at = time.monotonic()
+            self._just_scanned()
         except FanfoldError as error:
             self._go_blind(error)
+
+    def _just_scanned(self) -> None:
+        self._scanned_at = time.monotonic()
 
     def _go_blind(self, error: FanfoldError) -> None:
         self.trouble = error.message
@@ -77,9 +82,11 @@ class TrackedPlace(Place):
         for path in paths:
             if path not in self._watched:
                 news[path] = self._watched[path] = self._look(path)
-                if self._running:  # A command may have changed it already, which only the next scan can tell.
+                if (
+                    self._running or self._lingering
+                ):  # A command may have changed it already, which only the next scan can tell.
                     self._unsettled.add(path)
-            elif not self._running and (now := self._look(path)) != self._watched[path]:
+            elif not (self._running or self._lingering) and (now := self._look(path)) != self._watched[path]:
                 news[path] = self._watched[path] = now
         if news:
             self.note(Seen(news))
@@ -99,6 +106,22 @@ class TrackedPlace(Place):
         """A path's version now, with nothing noted or kept."""
         return self.store.peek(self.root, path)
 
+    def stamps(self, paths: Iterable[str]) -> dict[str, object]:
+        """For each path, something that differs after any write, even one that was taken back."""
+        found: dict[str, object] = {}
+        for path in paths:
+            with suppress(OSError):
+                found[path] = (status := os.lstat(f"{self.address}/{path}")).st_ino, status.st_ctime_ns
+        return found
+
+    async def reached_by(self, globs: Iterable[str]) -> reach.Reached:
+        return await run_sync(reach.of, self.address, globs)
+
+    def hidden_sources(self, paths: Iterable[str]) -> set[str]:
+        """Those that git ignores, and that look as if somebody wrote them."""
+        hidden = (path for path in paths if not self.scanner.has(path) and leftovers.is_source(path))
+        return {path for path in hidden if not leftovers.is_derived(path, self.scanner.has)}
+
     async def restore(self, versions: Mapping[str, Version]) -> None:
         await self.store.restore(self.root, versions)
 
@@ -117,7 +140,7 @@ class TrackedPlace(Place):
     async def writing(
         self, call: int | None, paths: Iterable[str], *, changed_only: bool = False
     ) -> AsyncIterator[None]:
-        if self._running:  # What they have done so far must not be taken for this write's doing.
+        if self._running or self._lingering:  # What they have done so far must not be taken for this write's doing.
             await self.scan()
         async with self._lock:
             before = {path: self._look(path) for path in paths}
@@ -135,21 +158,33 @@ class TrackedPlace(Place):
                     self.note(Wrote([call] if call else [], changes, tool=True))
 
     @asynccontextmanager
-    async def running(self, call: int, command: str, cwd: str = "") -> AsyncIterator[None]:
-        if time.monotonic() - self._scanned_at > _JUST_SCANNED:
-            await self.scan()
-        kept = await self._keep_named(command, cwd)
-        self._running[call] += 1
+    async def running(self, process: Process) -> AsyncIterator[None]:
+        await self.scan_unless_just_done()
+        kept = await self._keep_named(process.text, process.cwd)
+        self._running.append(process)
         try:
             yield
         finally:
             try:
                 await self.scan()
-                self._note_gone(call, kept)
+                self._note_gone(process.call, kept)
                 if self.trouble:
-                    self.note(Wrote([call], {ANY_FILE: (None, "unknown")}))
+                    self.note(Wrote([process.call], {ANY_FILE: (None, "unknown")}))
             finally:
-                self._running -= Counter([call])
+                self._running.remove(process)
+
+    def left_running(self, process: Process, background: Background | None) -> None:
+        if background:
+            self._lingering[background] = process
+
+    @property
+    def has_background(self) -> bool:
+        """Whether anything that a command or shell left was still running at the last scan."""
+        return bool(self._lingering)
+
+    @property
+    def _suspects(self) -> list[Process]:
+        return [*self._running, *(process for process in self._lingering.values() if process.part is Part.WORKER)]
 
     async def _keep_named(self, command: str, cwd: str) -> dict[str, Version]:
         """Keeps the ignored files that a command names. Returns those that it reaches through a folder."""
@@ -179,6 +214,12 @@ class TrackedPlace(Place):
         gone = {path: self._permissions[path] for path in changes.keys() & self._permissions if not changes[path][1]}
         self.note(Wrote(calls, changes, permissions=gone))
 
+    async def follow(self, paths: Iterable[str]) -> None:
+        """Has snapshots include these files from now on, although git ignores them."""
+        async with self._lock:
+            if not self.trouble:
+                await self.scanner.follow(paths)
+
     async def adopt(self, call: int, paths: Collection[str]) -> None:
         """Blames a call for those of some new files that no scan can find, because git ignores them."""
         if paths and (tree := await self.snapshot()):
@@ -193,8 +234,15 @@ class TrackedPlace(Place):
             async with self._lock:
                 if self._scans == asked:
                     self._scans += 1
+                    ended = [background for background in self._lingering if not background.alive]
                     self._account(await self._find())
-                    self._scanned_at = time.monotonic()
+                    for background in ended:
+                        del self._lingering[background]
+                    self._just_scanned()
+
+    async def scan_unless_just_done(self) -> None:
+        if self._lingering or time.monotonic() - self._scanned_at > _JUST_SCANNED:
+            await self.scan()
 
     async def snapshot(self) -> str | None:
         """The id of a snapshot of the files as they are now."""
@@ -217,10 +265,15 @@ class TrackedPlace(Place):
         return {path: change for path, change in found.items() if change[0] != change[1]}
 
     def _account(self, changes: Changes) -> None:
-        if changes and self._running:
-            self._blame(sorted(self._running), changes)
-        elif changes:
-            self.note(Seen({path: after for path, (_, after) in changes.items()}))
+        if not changes:
+            return
+        now = {path: after for path, (_, after) in changes.items()}
+        if suspects := self._suspects:
+            self._blame(sorted({process.call for process in suspects}), changes)
+        elif self._lingering:
+            self.note(Seen(now, was={path: before for path, (before, _) in changes.items()}, during="background"))
+        else:
+            self.note(Seen(now))
 
     def _look(self, path: str) -> Version:
         try:

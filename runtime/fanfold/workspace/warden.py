@@ -5,8 +5,10 @@ forks a keeper, which starts the command and adopts whatever that orphans. The k
 so even SIGKILL reaches the warden and the keepers as an end of file, and they end their trees.
 
 A request is one byte that carries descriptors: a socket to the keeper, the command's three streams, the read ends of
-its two outputs, and perhaps a Landlock ruleset. Over that socket the runner sends a length and a marshalled
-`(argv, cwd, env)`, gets notices, and gives one order; closing it is the order to end the command.
+its two outputs, and perhaps Landlock rulesets. Over that socket the runner sends a length and a marshalled
+`(argv, cwd, env, binds)`, gets notices, and gives one order; closing it before that is the order to end the command.
+
+Given a folder as its argument, it only tells by its exit status whether commands can have mounts of their own.
 """
 
 import ctypes
@@ -22,7 +24,7 @@ from contextlib import suppress
 
 LENGTH = struct.Struct("=Q")
 NOTICE = struct.Struct("=ii")
-STARTED, EXITED, NO_FOLDER, NOT_CONFINED, NOT_EXECUTED, NO_PROCESS = range(6)
+STARTED, EXITED, LINGERS, NO_FOLDER, NOT_ENCLOSED, NOT_CONFINED, NOT_EXECUTED, NO_PROCESS = range(8)
 RELEASE, KILL = b"r", b"k"
 
 GRACE_SECONDS = 0.5
@@ -30,6 +32,8 @@ PATIENCE_SECONDS = 5.0
 
 _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 36, 38
 _LANDLOCK_RESTRICT_SELF = 446
+_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
+_BIND, _RECURSIVE, _FOLLOWER = 1 << 12, 1 << 14, 1 << 19
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
 
@@ -124,7 +128,7 @@ class Keeper:
     def start(self) -> int | None:
         with self.control.makefile("rb") as incoming:
             try:
-                argv, cwd, env = marshal.loads(incoming.read(LENGTH.unpack(incoming.read(LENGTH.size))[0]))
+                argv, cwd, env, binds = marshal.loads(incoming.read(LENGTH.unpack(incoming.read(LENGTH.size))[0]))
             except (struct.error, EOFError, ValueError, OSError):  # the call was cancelled
                 return None
         failures, report = os.pipe()
@@ -134,7 +138,7 @@ class Keeper:
             self.tell(NO_PROCESS, error.errno or 0)
             return None
         if pid == 0:
-            self.become(argv, cwd, env, report)
+            self.become(argv, cwd, env, binds, report)
         for descriptor in (report, *self.streams):
             os.close(descriptor)
         failure = os.read(failures, NOTICE.size)
@@ -145,14 +149,19 @@ class Keeper:
         self.tell(STARTED, 0)
         return pid
 
-    def become(self, argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], report: int) -> None:
-        stage = NO_FOLDER
+    def become(
+        self, argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], binds: list[tuple[bytes, bytes]], report: int
+    ) -> None:
+        stage = NOT_ENCLOSED
         try:
             os.setsid()
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited
                 signal.signal(number, signal.SIG_DFL)
             for target, descriptor in enumerate(self.streams):
                 os.dup2(descriptor, target)
+            if binds:
+                enclose(self.libc, binds)
+            stage = NO_FOLDER
             os.chdir(cwd)
             stage = NOT_CONFINED
             for rules in self.rulesets:
@@ -172,11 +181,12 @@ class Keeper:
         watched = {control, self.lifeline, self.signals.descriptor}
         while True:
             ended, any_left = reap()
+            # Where orphans cannot be adopted, the command's process group is the only trace of them.
+            any_left = any_left or (not self.adopts and signal_all([-pid], 0))
             if running and pid in ended:
                 running = False
-                self.tell(EXITED, ended[pid])
-            # Where orphans cannot be adopted, the command's process group is the only trace of them.
-            if not any_left and (self.adopts or not signal_all([-pid], 0)):
+                self.tell(LINGERS if any_left else EXITED, ended[pid])
+            if not any_left:
                 return
             ready = select.select(watched, [], [], None if self.adopts else 0.25)[0]
             if self.lifeline in ready or self.signals.ask_to_end():
@@ -198,6 +208,24 @@ class Keeper:
     def tell(self, notice: int, value: int) -> None:
         with suppress(OSError):
             self.control.sendall(NOTICE.pack(notice, value))
+
+
+def enclose(libc: ctypes.CDLL, binds: list[tuple[bytes, bytes]]) -> None:
+    """Gives this process mounts of its own, and in them lays each source over its target. It keeps its ids."""
+
+    def check(result: int) -> None:
+        if result:
+            raise OSError(ctypes.get_errno(), "namespaces")
+
+    user, group = os.geteuid(), os.getegid()
+    if libc.unshare(_NEW_MOUNTS):  # Only the privileged can do without a user namespace.
+        check(libc.unshare(_NEW_USERS | _NEW_MOUNTS))
+        for name, text in ("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1"):
+            with open(f"/proc/self/{name}", "wb", buffering=0) as file:
+                file.write(text.encode())
+    check(libc.mount(None, b"/", None, ctypes.c_ulong(_RECURSIVE | _FOLLOWER), None))
+    for source, target in binds:
+        check(libc.mount(source, target, None, ctypes.c_ulong(_BIND | _RECURSIVE), None))
 
 
 def switch_on(libc: ctypes.CDLL, option: int) -> int:
@@ -274,4 +302,7 @@ def parents() -> list[tuple[int, int]]:
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:]:
+        enclose(ctypes.CDLL(None, use_errno=True), [(os.fsencode(sys.argv[1]),) * 2])
+    else:
+        main()

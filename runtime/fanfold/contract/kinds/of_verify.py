@@ -31,12 +31,14 @@ class FollowArgs(TypedDict):
     """The agent's index."""
     watch: NotRequired[list[str]]
     protect: NotRequired[list[str]]
+    only: NotRequired[list[str]]
 
 
 class RestoreArgs(TypedDict):
     versions: dict[str, Version]
 
 
+_GLOBS = {"watch": optional(TEXTS), "protect": optional(TEXTS), "only": optional(TEXTS)}
 _VERSIONS = Shape(
     "an object of versions", lambda v: isinstance(v, dict) and all(isinstance(one, str | None) for one in v.values())
 )
@@ -47,7 +49,7 @@ def _guard(args: FollowArgs) -> object:
 
 
 def _ties(args: FollowArgs) -> Ties:
-    return Ties(agent=args["of"], watch=args.get("watch", ()), protect=args.get("protect", ()))
+    return Ties(agent=args["of"], watch=args.get("watch", ()), protect=args.get("protect", ()), only=args.get("only"))
 
 
 def _restore_need(args: RestoreArgs) -> Need | None:
@@ -77,7 +79,7 @@ JQ: Kind[JqArgs] = Kind(
 
 ACCOUNT: Kind[FollowArgs] = Kind(
     name="verify.account",
-    shapes={"watch": optional(TEXTS), "protect": optional(TEXTS)},
+    shapes=_GLOBS,
     label=nothing,
     matches_on=_guard,
     needs=nothing,  # It only takes back what its agent wrote, and the agent needed approval.
@@ -94,7 +96,7 @@ ACCOUNT: Kind[FollowArgs] = Kind(
 
 SEQUEL: Kind[FollowArgs] = Kind(
     name="verify.sequel",
-    shapes={"watch": optional(TEXTS), "protect": optional(TEXTS)},
+    shapes=_GLOBS,
     label=nothing,
     matches_on=_guard,
     needs=nothing,

@@ -53,6 +53,7 @@ class AskArgs(TypedDict):
     check: NotRequired[Attempt]
     watch: NotRequired[list[str]]
     protect: NotRequired[list[str]]
+    only: NotRequired[list[str]]
     judged: NotRequired[list[str]]
 
 
@@ -123,6 +124,7 @@ def _ask_ties(args: AskArgs) -> Ties:
         works_on=args.get("check"),
         watch=args.get("watch", ()),
         protect=args.get("protect", ()),
+        only=args.get("only"),
     )
 
 
@@ -153,6 +155,7 @@ ASK: Kind[AskArgs] = Kind(
         "check": optional(_ATTEMPT),
         "watch": optional(TEXTS),
         "protect": optional(TEXTS),
+        "only": optional(TEXTS),
         "judged": optional(TEXTS),
     },
     label=lambda args: args["agent"]["name"] or f"(agent {args['agent']['index'] + 1})",

@@ -118,6 +118,7 @@ class Ties(NamedTuple):
     """The attempt whose `verify.custom` made the call."""
     watch: Sequence[str] = ()
     protect: Sequence[str] = ()
+    only: Sequence[str] | None = None
 
 
 class Role(Enum):

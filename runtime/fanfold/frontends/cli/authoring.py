@@ -6,6 +6,8 @@ import json
 from argparse import Namespace
 from contextlib import closing
 
+import anyio
+
 from fanfold import assets
 from fanfold.compiler import Compiler
 from fanfold.contract.program import Argument, Needs
@@ -30,7 +32,7 @@ def check(options: Namespace) -> int:
     if options.json:
         output.emit(summary)
         return 0
-    wanted = permission.request(name, checked.source, checked.program, workspace, settings, Needs())
+    wanted = anyio.run(permission.request, name, checked.source, checked.program, workspace, settings, Needs())
     verdict = "A run of it needs approval." if permission.asks_for_more(wanted) else "A run of it needs no approval."
     output.say("\n".join([f"{name} passes its check. {verdict}", *str(wanted).split("\n")[1:]]))
     if arguments := checked.program.header.args:

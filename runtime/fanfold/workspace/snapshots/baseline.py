@@ -63,8 +63,7 @@ class Baseline:
             names = (f"{prefix}{folder}/{files.TEMP_PREFIX}" for folder in self.nested)
             rows += [entry(name, f"100644:{trees.EMPTY}", None) for name in names]
             rows.sort(key=order)
-        body = b"DIRC" + struct.pack(">II", 2, len(rows)) + b"".join(rows)
-        target.write_bytes(body + hashlib.sha1(body, usedforsecurity=False).digest())
+        target.write_bytes(index_of(rows))
         # Git reads the files that are as new as their index. Scans deal with those, and time zero turns that off.
         os.utime(target, (0, 0))
 
@@ -85,6 +84,12 @@ class Baseline:
                 if saved.tree == trees.EMPTY or objects.has(saved.tree):
                     return saved
         return Baseline()
+
+
+def index_of(rows: list[bytes]) -> bytes:
+    """An index file with these entries, which are in `order`."""
+    body = b"DIRC" + struct.pack(">II", 2, len(rows)) + b"".join(rows)
+    return body + hashlib.sha1(body, usedforsecurity=False).digest()
 
 
 def order(row: bytes) -> bytes:

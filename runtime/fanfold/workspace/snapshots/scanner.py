@@ -22,7 +22,7 @@ from fanfold.workspace.snapshots.objects import unwritable
 from fanfold.workspace.snapshots.sightings import Sighting
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
     from pathlib import Path
 
     from fanfold.contract.changes import Changes, Version
@@ -52,7 +52,11 @@ class Scanner:
     stops being ignored joins the tree without being reported. Otherwise an undo would delete it.
     """
 
-    def __init__(self, store: Store, root: Path, limits: Limits, *, exclude: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, store: Store, root: Path, limits: Limits, *, exclude: Sequence[Path] = (), lasting: bool = True
+    ) -> None:
+        """Only a `lasting` root has its stat cache saved for later runs."""
+        self._lasting = lasting
         self._store = store
         self._root = root
         self._limits = limits
@@ -73,6 +77,24 @@ class Scanner:
         self._last = moment
         return tree
 
+    async def start_from(self, baseline: Baseline, unsettled: dict[str, Sighting]) -> None:
+        """In place of `start`, for a root that has just been filled with exactly these files."""
+        with self._guarded():
+            git = await GitState().refreshed(self._root)
+            self._lister = self._lister or await self._open(git)
+        self._last = _Moment(
+            git, baseline, unsettled, [mark(path) for path in self._lister.rule_files], sightings.now()
+        )
+
+    async def follow(self, paths: Iterable[str]) -> dict[str, Version]:
+        """Takes files into the tree although git ignores them. Returns those that it lacked. No scan may be going."""
+        if not (new := [path for path in paths if not self.has(path)]):
+            return {}
+        found = await run_sync(sightings.look, self._store.objects, self._root, new, {})
+        found = {path: sighting for path, sighting in found.items() if sighting.version}
+        self._last = replace(self._last, seen=self._last.seen | found)
+        return {path: sighting.version for path, sighting in found.items()}
+
     async def scan(self) -> Changes:
         """What differs since the previous `start` or `scan`."""
         if self._lister is None or not self._last.time:
@@ -91,10 +113,15 @@ class Scanner:
 
     def has(self, path: str) -> bool:
         """Whether the file was in the tree as of the last `start` or `scan`."""
-        return self._last.version(path) is not None
+        seen = self._last.seen
+        return seen[path].version is not None if path in seen else path in self._last.baseline.entries
 
     def git_state(self) -> dict[str, Version]:
         return self._last.git.versions
+
+    def forget(self) -> None:
+        """Frees what it knows of a root that is gone."""
+        self._last = _Moment()
 
     async def aclose(self) -> None:
         lister, self._lister = self._lister, None
@@ -180,7 +207,8 @@ class Scanner:
         # An entry for a file that is there, yet left out, would bring the file back in the next scan.
         if sightings.worth_folding(baseline, seen) or any(os.path.lexists(self._root / path) for path in gone):
             baseline = sightings.fold(self._store.objects, baseline, seen, lister.prefix)
-            baseline.save(self._cache(lister))
+            if self._lasting:
+                baseline.save(self._cache(lister))
             seen = {path: sighting for path, sighting in seen.items() if not sighting.settled}
         # Git would not notice the return of a tracked file that a rule ignores.
         seen = {

@@ -1,0 +1,20 @@
+"""For whom a process runs."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Part(Enum):
+    WORKER = auto()
+    """A loop's agent. What it leaves running ends with its ask, and until then counts as its own."""
+    AGENT = auto()
+    SCRIPT = auto()
+    CHECK = auto()
+
+
+class Process(NamedTuple):
+    call: int
+    part: Part
+    text: str
+    """Its command line."""
+    cwd: str = ""

@@ -1,0 +1,1 @@
+"""Copies of the workspace, in which commands do what they would do there, and touch nothing else."""

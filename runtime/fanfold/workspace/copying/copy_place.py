@@ -1,0 +1,182 @@
+"""A worktree as a place. While no live call needs it, it rests: it has no folder, and its files are a tree's."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+from anyio.to_thread import run_sync
+
+from fanfold.contract.changes import Changes, Version
+from fanfold.contract.entries import Notice, Seen, WorktreeState, Wrote
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.settings import Settings
+from fanfold.workspace.actors import Part, Process
+from fanfold.workspace.copying.filling import Inventory, folders_of
+from fanfold.workspace.copying.folders import Folders, explained
+from fanfold.workspace.copying.ignored_work import IgnoredWork
+from fanfold.workspace.copying.layers import Layers
+from fanfold.workspace.copying.routes import Routes
+from fanfold.workspace.enclosure import Enclosure
+from fanfold.workspace.snapshots import Scanner, trees
+from fanfold.workspace.snapshots.baseline import Baseline
+from fanfold.workspace.tracked_place import TrackedPlace
+
+_CAVEAT = (
+    "This ran in a worktree, with nothing to keep it from reading the workspace's own files instead. Editable installs "
+    "and workspace packages were pointed at the worktree, but a path that is written anywhere else was not."
+)
+
+
+class Resting(NamedTuple):
+    tree: str
+    others: dict[str, Version]
+    """Files that are known to differ from the tree: those that git ignores, if the tree is exact."""
+
+
+class CopyPlace(TrackedPlace):
+    def __init__(
+        self,
+        top: Path,
+        state: WorktreeState,
+        resting: Resting | None,
+        folders: Folders,
+        home: Path,
+        settings: Settings,
+        note: Callable[[Notice | Seen | Wrote | WorktreeState], None],
+    ) -> None:
+        """Unless it is `resting`, the folder `top` is there. It keeps `state.followed` up to date."""
+        root, original = top / state.prefix, folders.original
+        scanner = Scanner(folders.store, root, settings.limits, lasting=False)
+        super().__init__(root, [original.root / link for link in state.links], folders.store, scanner, note)
+        self.top, self.resting = top, resting
+        self._state = state
+        self._note_state = note
+        self._folders = folders
+        self._home, self._namespaces = home, settings.namespaces
+        self._inventory: Inventory | None = None
+        self._own_folders: set[str] = set()
+        self._preparing = anyio.Lock(fast_acquire=True)
+        self._unguarded: set[int] = set()
+        self._furnish()
+
+    def _furnish(self) -> None:
+        original = self._folders.original
+        self.layers = Layers(original, self.top, self._state.prefix, self._state.links)
+        self.ignored = IgnoredWork(self.root, original.root, self.layers, self._is_copied)
+        self._routes = Routes(original, self.top, self.root, self.layers, self._home, namespaces=self._namespaces)
+
+    def _is_copied(self, path: str) -> bool:
+        return path in self._own_folders or self.scanner.has(path)
+
+    @property
+    def holds_ignored(self) -> bool:
+        """Whether it has files that no snapshot records, and that could not be made again, as of the last scan."""
+        return bool(self.resting.others if self.resting else self.ignored.left or self.layers.installed)
+
+    async def start(self) -> None:
+        if self.resting:
+            self.tree = self.resting.tree
+            return
+        await super().start()
+        base = await self._folders.listing(self._state.base)
+        self._own_folders = folders_of(base)
+        await self.follow([*base, *self._state.followed])  # A file that it has had counts, whatever ignores it now.
+        self.tree = self.tree and await self.scanner.tree()
+        with explained():
+            self._folders.original.open_routes()
+            await self.layers.lay()
+        await run_sync(self.ignored.take_stock)
+
+    async def wake(self) -> None:
+        """Makes its folder. Raises CallFailed."""
+        assert self.resting
+        tree, others = self.resting
+        inventory = await self._folders.build(self.top, self._state, tree)
+        self._furnish()
+        self._inventory, self._own_folders = inventory, inventory.folders
+        with explained():
+            await self.layers.lay()
+            unsettled = {path: sighting for path, sighting in inventory.files.items() if not sighting.settled}
+            await self.scanner.start_from(Baseline(tree, inventory.rows), unsettled)
+            if others := {path: version for path, version in others.items() if not self.layers.has(path)}:
+                await self.restore(
+                    {path: v for path, v in others.items() if not v or self.store.objects.contents(v) is not None}
+                )
+                await self.scanner.scan()
+                await self.follow(self._state.followed)
+                await run_sync(self.ignored.take_stock)
+        self.resting = None
+        self._just_scanned()
+
+    async def rest(self) -> str | None:
+        """Gives up its folder, as the last scan found it. Returns its tree, unless that cannot be told."""
+        tree = await self.scanner.tree()
+        others = {path: version for path, version in self._watched.items() if version and not self.scanner.has(path)}
+        self.resting = Resting(tree, dict(others))
+        await self.scanner.aclose()  # A fleet would otherwise hold a descriptor for every worktree it ever had.
+        return None if self.trouble else tree
+
+    async def retire(self) -> None:
+        """After `rest`. A folder that a process may still be writing to is of no use to another worktree."""
+        is_quiet = not any(background.alive for background in self._lingering)
+        inventory, self._inventory, self._own_folders = self._inventory, None, set()
+        self._lingering.clear()
+        self.scanner.forget()
+        await self._folders.retire(self.top, self._state.prefix, inventory if is_quiet else None)
+
+    async def snapshot(self) -> str | None:
+        return self.resting.tree if self.resting else await super().snapshot()
+
+    def peek(self, path: str) -> Version:
+        return self._look(path) if self.resting else super().peek(path)
+
+    def _look(self, path: str) -> Version:
+        if self.layers.has(path):
+            return None
+        if not self.resting:
+            return super()._look(path)
+        if path in self.resting.others:
+            return self.resting.others[path]
+        return trees.lookup(self.store.objects, self.resting.tree, [path])[path]
+
+    async def write(self, call: int, path: str, change: Callable[[], bytes], cap: int) -> None:
+        if self.layers.has(real := self.resolve(path)):
+            raise CallFailed("OutsideWorkspace", f"{path!r} is installed, so a change to it would not be merged.")
+        await super().write(call, path, change, cap)
+        self.ignored.written([real])
+        if not self.scanner.has(real):  # If it is to be followed, the journal must say so before a kill.
+            await self.scan()
+
+    @asynccontextmanager
+    async def enclosing(
+        self, process: Process, argv: Sequence[str], env: Mapping[str, str]
+    ) -> AsyncIterator[Enclosure]:
+        is_agents = process.part in (Part.WORKER, Part.AGENT)
+        async with self._preparing:
+            with explained():
+                enclosure = await self._routes.enclose(argv, env, self._is_copied, is_agents=is_agents)
+        if not (enclosure.binds or enclosure.unreadable):
+            self._unguarded.add(process.call)
+        self.ignored.starting(process)
+        try:
+            yield enclosure
+        finally:
+            self._routes.repair(argv, env)
+
+    def caveat(self, call: int) -> str | None:
+        return _CAVEAT if call in self._unguarded else None
+
+    async def _find(self) -> Changes:
+        found = await super()._find()
+        if self.trouble:
+            return found
+        gone = {before for before, after in found.values() if after is None}
+        work = await run_sync(self.ignored.new_work, self._suspects, gone, self.peek)
+        if followed := await self.scanner.follow(work):
+            self._state.followed = sorted({*self._state.followed, *followed})
+            self._note_state(self._state)
+        return {path: (None, now) for path, now in followed.items() if path not in self._watched} | found

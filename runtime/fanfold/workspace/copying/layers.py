@@ -1,0 +1,109 @@
+"""The ignored files that a copy takes from the workspace: shared by a link, or as a private layer."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from fanfold.contract.values import digest
+from fanfold.workspace import copies, files, leftovers, walking
+from fanfold.workspace.copying import environments, own_repository
+from fanfold.workspace.copying.mirrors import mirror
+from fanfold.workspace.copying.original import Original
+from fanfold.workspace.copying.remapping import Remapping
+
+_ENVIRONMENTS = ".fanfold-env"
+_GENERATED = (".py", ".pyi", ".so", ".pyd", ".dylib")
+
+
+class Layers:
+    """Its methods raise OSError."""
+
+    def __init__(self, original: Original, top: Path, prefix: str, links: Sequence[str]) -> None:
+        self._original = original
+        self._top, self._prefix, self._root = top, prefix, top / prefix
+        self.links = list(links)
+        self.supplied: set[str] = set()
+        """Beside the links: what is in the copy because it is in the workspace."""
+        self.installed = False
+        """Whether a command may have installed something in a private layer."""
+        self._generated_for: set[str] = set()
+
+    def has(self, path: str) -> bool:
+        return any(f"{path}/".startswith(f"{link}/") for link in (*self.links, _ENVIRONMENTS))
+
+    @property
+    def shared(self) -> list[str]:
+        return [link for link in self.links if (self._root / link).is_symlink()]
+
+    async def lay(self) -> None:
+        """Makes the links that are missing, and a layer for each that leads back."""
+        for link in self.links:
+            place, real = self._root / link, self._original.root / link
+            if place.is_symlink() and place.readlink() == real:  # As an earlier version made it.
+                place.unlink()
+            if not os.path.lexists(place) and real.exists():
+                place.parent.mkdir(parents=True, exist_ok=True)
+                place.symlink_to(self._original.route_to(real))
+        await self._make_private(await self._original.leading_back(self.links))
+
+    async def before_install(self, argv: Sequence[str], outside: Iterable[Path]) -> None:
+        """Gives the copy its own of each environment that this command looks as if it would install in."""
+        links = [link for link in self.links if environments.may_install_in(self._original.root / link, argv)]
+        others = [env for env in outside if environments.may_install_in(env, argv)]
+        await self._make_private(links)
+        for env in others:
+            if not (own := self.own_of(env)).exists():
+                with suppress(FileNotFoundError):
+                    own_repository.exclude(self._top, [self._prefix + _ENVIRONMENTS])
+                await run_sync(self._mirror, env, own)
+        self.installed |= bool(links or others)
+
+    def own_of(self, env: Path) -> Path:
+        """Where the copy has its own of an environment that is not linked, if it has."""
+        return self._root / _ENVIRONMENTS / digest(str(env))[:8]
+
+    async def add_generated(self, roots: Iterable[str], is_recorded: Callable[[str], bool]) -> None:
+        """An editable install leaves ignored files among the sources, such as a version module, and imports them."""
+        if new := set(roots) - self._generated_for:
+            self._generated_for |= new
+            for path in await run_sync(lambda: [p for root in new for p in self._generated(root, is_recorded)]):
+                if not os.path.lexists(self._root / path) and await self._original.ignores(path):
+                    await run_sync(self._mirror, self._original.root / path, self._root / path)
+                    self.supplied.add(path)
+
+    def _generated(self, root: str, is_recorded: Callable[[str], bool]) -> list[str]:
+        top = str(self._original.root)
+        if root and not (self._root / root).exists():  # A build made that whole folder.
+            return [root] if os.path.isdir(f"{top}/{root}") else []
+
+        def enters(folder: str) -> bool:
+            return (self._root / folder).is_dir() and not self.has(folder[:-1]) and walking.holds_work(top, folder)
+
+        found = (path for path, _ in walking.beneath(top, root, enters) if not is_recorded(path))
+        wanted = (path.rstrip("/") for path in found if path.endswith((*_GENERATED, ".egg-info/")))
+        return [path for path in wanted if not leftovers.is_cache(path) and ("/" in path or not path.endswith(".py"))]
+
+    async def _make_private(self, links: Iterable[str]) -> None:
+        for link in links:
+            if link in self.shared:
+                await run_sync(self._mirror, self._original.root / link, self._root / link)
+
+    def _mirror(self, source: Path, target: Path) -> None:
+        moves = {self._original.root: self._root, self._root: self._root, source: target, source.resolve(): target}
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(files.temporary_beside(target))
+        try:
+            if source.is_dir():
+                mirror(source.resolve(), draft, Remapping(moves), installed=True)
+            else:
+                shutil.copy2(source, draft)
+            target.unlink(missing_ok=True)
+            draft.rename(target)
+        finally:
+            copies.delete(draft)
