@@ -163,6 +163,18 @@ class Bench:
             "2×",
         )
 
+    def worktrees(self) -> Iterator[Row]:
+        rounds = (self.ours("worktrees", 10_000, 12) for _ in range(ROUNDS))
+        git, first, run, amend = _medians(map(itemgetter("git", "first", "run", "amend"), rounds))
+        yield (
+            "12 worktrees in turn, among 10,000 files",
+            f"{_ms(run)} (the first snapshot: {first:.1f} s)",
+            f"`git worktree add` and `remove` {_ms(git)}",
+            f"{run / git:.2f} of the time",
+            "0.5",
+        )
+        yield "An unchanged amend of that", _ms(amend), f"first run {_ms(run)}", f"{amend / run:.2f} of the time", "0.2"
+
     def scale(self) -> Iterator[Row]:
         for kind, count, what in (
             ("sequence", 100_000, "calls in sequence"),
@@ -226,6 +238,7 @@ def main(peers: str, *wanted: str) -> None:
             bench.agents,
             bench.amend,
             bench.command,
+            bench.worktrees,
             bench.scale,
         ]
         if unknown := set(wanted) - {row.__name__ for row in rows}:

@@ -132,27 +132,44 @@ async def amend(folder: Path, kind: str, count: str) -> dict[str, float]:
     return {"first": statistics.median(firsts), "amend": statistics.median(seconds)}
 
 
-async def command(folder: Path, files: str) -> dict[str, float]:
-    workspace, rounds = folder / "workspace", 15
-    for number in range(int(files)):
-        (path := workspace / f"package{number // 1000}/module{number // 50}/file{number}.txt").parent.mkdir(
-            parents=True, exist_ok=True
-        )
+async def _repository(workspace: Path, files: int) -> list[str]:
+    """Makes one, and gives the start of a git command for it."""
+    for number in range(files):
+        path = workspace / f"package{number // 1000}/module{number // 50}/file{number}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{number}\n")
-    git = [
-        "git",
-        "-c",
-        "user.name=bench",
-        "-c",
-        "user.email=bench@example.com",
-        "-c",
-        "gc.auto=0",
-        "-C",
-        str(workspace),
-    ]
+    settings = ("user.name=bench", "user.email=bench@example.com", "gc.auto=0")
+    git = ["git", *(word for setting in settings for word in ("-c", setting)), "-C", str(workspace)]
     for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Files"]):
         subprocess.run([*git, *words], check=True)
     await anyio.sleep(2.5)  # git reads a file again until its timestamp is safely in the past.
+    return git
+
+
+async def worktrees(folder: Path, files: str, count: str) -> dict[str, float]:
+    git = await _repository(folder / "workspace", int(files))
+
+    def with_git() -> None:
+        for number in range(int(count)):
+            subprocess.run([*git, "worktree", "add", "-q", "--detach", folder / f"tree{number}"], check=True)
+            subprocess.run([*git, "worktree", "remove", folder / f"tree{number}"], check=True)
+
+    theirs = _median_seconds(with_git, 1)
+    script = f"""for (let i = 0; i < {count}; i++) {{
+      const tree = await worktree(`tree${{i}}`);
+      await world.run("sh", ["-c", `echo changed >> package0/module0/file${{i}}.txt`], {{ worktree: tree }});
+      if ((await tree.merge()).changed.length !== 1) throw new Error("It merged other than its one file.");
+    }}"""
+    async with open_runtime(folder) as runtime:
+        first, _ = await finished(runtime.create('await files.exists("x");'))
+        took, summary = await finished(runtime.create(script))
+        again, amended = await finished(runtime.amend(summary.run_id))
+    assert all(call.reused for call in amended.calls)
+    return {"git": theirs, "first": first, "run": took, "amend": again}
+
+
+async def command(folder: Path, files: str) -> dict[str, float]:
+    git, rounds = await _repository(folder / "workspace", int(files)), 15
     status = _median_seconds(lambda: subprocess.run([*git, "status"], check=True, capture_output=True), rounds)
     bare = _median_seconds(lambda: subprocess.run(["sh", "-c", "echo x >> bare.txt"], cwd=folder, check=True), rounds)
     # The pause makes each command pay for a scan before it as well as after. Back to back they would share one.
@@ -192,6 +209,6 @@ async def scale(folder: Path, kind: str, count: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    workloads: list[Any] = [no_op, no_op_in_turns, snippet, agents, bare_agents, amend, command, scale]
+    workloads: list[Any] = [no_op, no_op_in_turns, snippet, agents, bare_agents, amend, command, worktrees, scale]
     chosen = {workload.__name__: workload for workload in workloads}[sys.argv[1]]
     print(json.dumps(anyio.run(chosen, Path(sys.argv[2]), *sys.argv[3:])))

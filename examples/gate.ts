@@ -23,13 +23,13 @@ const outcome = await verify.loop("author", {
 // On red the run ends here, with the last failure and exit status 1.
 verify.require(outcome);
 
-// With `once`, neither a resume nor an amend repeats a step that has succeeded.
+// An amend with a new task comes here again. Each commit is pushed once, and the chain opens one pull request.
 phase("Ship");
 const branch = `fanfold/${run.chainId}`;
 const title = args.task.split("\n")[0].slice(0, 72);
 const body = `${outcome.best.reply}\n\n\`${args.command}\` ${outcome.summary}.`;
-await must(world.run("git", ["switch", "--create", branch], { once: "branch" }));
-await must(world.run("git", ["add", "--all"]));
-await must(world.run("git", ["commit", "--message", title], { once: "commit" }));
-await must(world.run("git", ["push", "--set-upstream", "origin", branch], { once: "push" }));
+await must(world.run("sh", ["-c", 'git switch "$1" 2> /dev/null || git switch --create "$1"', "sh", branch]));
+await must(world.run("sh", ["-c", 'git add --all && { git diff --cached --quiet || git commit --message "$1"; }', "sh", title]));
+const commit = await must(world.run("git", ["rev-parse", "HEAD"]));
+await must(world.run("git", ["push", "--set-upstream", "origin", branch], { once: `push ${commit}` }));
 return must(world.run("gh", ["pr", "create", "--title", title, "--body-file", "-"], { stdin: body, once: "pull request" }));

@@ -32,6 +32,17 @@ def test_the_gate_opens_one_pull_request_on_green(repo):
     assert (repo.amend(first).result, repo.runs_of("gh"), len(repo.agents.asks)) == (first.result, 1, 2)
 
 
+def test_the_gate_amended_with_a_new_task_pushes_the_new_commit_to_the_same_pull_request(repo):
+    repo.agents.on("Set the value", write("right"), "I set it.")
+    repo.agents.on("Add notes", write("notes", "NOTES"), "I added them.")
+    first = repo.run(EXAMPLES / "gate.ts", args=GATE)
+    second = repo.amend(first, args={"task": "Add notes"})
+    assert (second.result, repo.runs_of("gh")) == (first.result, 1)
+    pushed = repo.git("log", "--format=%s", f"origin/fanfold/{first.run_id}")
+    assert pushed == "Add notes\nSet the value\nA commit\n"
+    assert repo.amend(second).result == first.result and repo.git("log", "--format=%s") == pushed
+
+
 @pytest.mark.parametrize(
     ("step", "shown"), [(write("broken"), "value is broken"), (write("true", "tests/suite.sh"), "protected files")]
 )

@@ -33,7 +33,9 @@ def told(ff, done):
 def can_write(ff, places, *given, **options):
     """Which of some named folders a shell can make a file in."""
     tries = "; ".join(f'touch "{folder}/probe" 2> /dev/null && echo {name}' for name, folder in places.items())
-    return [word for word in shell(ff, tries, *given, **options).split() if word in places]
+    claimed = [word for word in shell(ff, tries, *given, **options).split() if word in places]
+    # In a worktree, the workspace's path may lead to the worktree.
+    return [name for name in claimed if name != "workspace" or (ff.dir / "probe").exists()]
 
 
 @pytest.fixture
@@ -176,3 +178,36 @@ def test_the_real_sandbox_is_locked_down_while_a_script_runs(ff):
     ff.agents.on("go", status_of_sandbox)
     status = result(ff.run('return agent("a").ask("go");'))
     assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status
+
+
+@pytest.mark.skipif(confinement._abi() < 6, reason="this kernel's Landlock does not govern signals")
+def test_a_reader_can_signal_only_its_own_tree(ff):
+    with subprocess.Popen(["sleep", "60"]) as outsider:
+        said = shell(ff, f"kill {outsider.pid}; sleep 60 & kill $! && echo own", '{ tools: "readonly" }')
+        is_alive = outsider.poll() is None
+        outsider.kill()
+    assert is_alive and "not permitted" in said and "own" in said
+
+
+@needs_landlock
+def test_under_landlock_abi_1_git_mv_works_and_approval_says_that_shells_are_free(ff, monkeypatch):
+    monkeypatch.setattr(confinement, "_abi", lambda: 1)
+    requests = []
+    assert "exit code 0" in shell(
+        ff, "mkdir d && git mv a.txt d/", approve=lambda request: not requests.append(request)
+    )
+    assert not requests[0].confined and (ff.dir / "d/a.txt").exists()
+
+
+@needs_landlock
+@pytest.mark.parametrize("layout", ["subfolder", "linked worktree"])
+def test_approval_says_when_agents_cannot_commit_and_its_remedy_works(ff, layout):
+    ff.commit({"sub/c.txt": "c"})
+    ff.git("worktree", "add", "-q", "-b", "side", str(ff.base / "side"))
+    git_dir, requests = ff.dir / ".git", []
+    ff.dir = ff.dir / "sub" if layout == "subfolder" else ff.base / "side"
+    commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m x"
+    options = {"approve": lambda request: not requests.append(request)}
+    assert "exit code 0" not in shell(ff, commit, **options) and f"--writable {git_dir}" in str(requests[0])
+    assert "exit code 0" in shell(ff, commit, settings={"writable": [git_dir]}, **options)
+    assert "commit" not in str(requests[1]).partition("\n")[2]

@@ -5,7 +5,6 @@ import os
 import pytest
 
 from fanfold.testing import tool
-from fanfold.workspace.copies import _lowered
 from worktrees.support import TREE, contents, folders, kept, result
 
 
@@ -44,21 +43,6 @@ def test_a_subfolder_keeps_the_ignore_rules_from_above_it(ff):
     script = """await sh("mkdir dist; touch x.log dist/out private top", tree);
     return [await sh("git ls-files; git status --short", tree), (await tree.merge()).changed];"""
     assert result(ff.run(TREE + script)) == ["main\n?? top\n", ["top"]]
-
-
-@pytest.mark.parametrize(
-    ("rule", "lowered"),
-    [
-        ("build/", {"build/"}),
-        ("!/a/b/keep", {"!/keep"}),
-        ("a/c/x", set()),
-        ("a/b/", set()),
-        ("**/b/out/", {"/**/b/out/", "/out/"}),
-        ("a/**", {"/**"}),
-    ],
-)
-def test_a_rule_is_rewritten_for_a_folder_further_down(rule, lowered):
-    assert set(_lowered(rule, ("a", "b"))) == lowered
 
 
 def test_a_file_that_the_work_stops_ignoring_is_merged(ff):

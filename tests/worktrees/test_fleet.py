@@ -72,3 +72,23 @@ def test_an_amend_with_more_attempts_finishes_the_job(project):
     second = project.amend(first, args={"attempts": 2})
     assert (first.status, second.result) == ("errored", {"merged": ["src/m00.py", "src/m01.py"]})
     assert (len(project.agents.asks), second.worktrees) == (3, [])
+
+
+def test_an_untouched_file_is_not_called_merged_and_each_merged_one_gets_a_commit(project):
+    scratch_repository(project, ["m00", "m01", "m02"])
+    project.commit({"src/m01.py": "def half(n):\n    return n / 2\n"})
+    project.git("config", "user.name", "tests")
+    project.git("config", "user.email", "tests@example.com")
+    project.write({"staged": "the user's"})
+    project.git("add", "staged")
+    for name in ("m00", "m02"):
+        line = f"sed -i.bak 's,//,/,' src/{name}.py; echo {name} > scratch.txt"
+        project.agents.on(f"src/{name}.py", tool("bash", command=line), "Done.")
+    project.agents.on("src/m01.py", "Done.")
+    first = project.run(FLEET, args={**ARGS, "commit": True})
+    assert first.result == {"merged": ["src/m00.py", "src/m02.py"], "unchanged": ["src/m01.py"]}
+    log = project.git("log", "-2", "--format=%s", "--name-only")
+    assert log == "".join(f"src/{n}.py: {ARGS['change']}\n\nsrc/{n}.py\n" for n in ("m02", "m00"))
+    assert project.git("status", "--short") == "A  staged\n"
+    assert project.amend(first).result == first.result and len(project.agents.asks) == 3
+    assert project.git("rev-list", "--count", "HEAD") == "4\n"

@@ -201,7 +201,7 @@ class Guards:
             if taint.good:
                 self._journal.append(Rigged(loop.name, taint.by, {path: (taint.good, taint.now)}))
         if added := sorted(path for path, taint in news.items() if not taint.good):
-            message = f'Another agent added {listing(added)} among the files that "{loop.name}" protects, so its check runs with that.'
+            message = f'Another agent added {listing(added)} to what "{loop.name}" protects. Its check runs with that.'
             self._journal.append(Notice(message))
         if not (changed := sorted(path for path, taint in found.items() if taint.good)):
             return None

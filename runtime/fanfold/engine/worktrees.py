@@ -192,7 +192,7 @@ class Worktrees:
             await self._tidy(name)
 
     async def close(self, *, keep_work: bool, resumable: bool) -> None:
-        """With `keep_work`, leaves a folder for each that holds unmerged work, or that a resume could not make again."""
+        """With `keep_work`, leaves a folder for each that has unmerged work, or files that a resume would lack."""
         for name, copy in self._copies.items():
             state = self._states[name]
             with suppress(FanfoldError, OSError):

@@ -20,10 +20,10 @@ import anyio.to_thread
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.limits import MIB, size
 from fanfold.workspace import confinement, warden
-from fanfold.workspace.background import Background
 from fanfold.workspace.capture import Capture
 from fanfold.workspace.confinement import can_confine, package_caches
 from fanfold.workspace.environment import inherited
+from fanfold.workspace.lingering import Background
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence

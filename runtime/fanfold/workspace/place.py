@@ -12,8 +12,8 @@ from fanfold.contract.changes import Version
 from fanfold.contract.limits import Limits
 from fanfold.workspace import files, git, listing, repository, search
 from fanfold.workspace.actors import Process
-from fanfold.workspace.background import Background
 from fanfold.workspace.enclosure import Enclosure
+from fanfold.workspace.lingering import Background
 
 
 class Place:

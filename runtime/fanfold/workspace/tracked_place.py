@@ -19,7 +19,7 @@ from fanfold.contract.errors import FanfoldError
 from fanfold.contract.naming import candidates
 from fanfold.workspace import files, leftovers, merging, named_files, reach
 from fanfold.workspace.actors import Part, Process
-from fanfold.workspace.background import Background
+from fanfold.workspace.lingering import Background
 from fanfold.workspace.place import Place
 from fanfold.workspace.snapshots import Scanner, Store
 

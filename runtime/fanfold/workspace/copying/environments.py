@@ -71,13 +71,13 @@ def editable_roots(installations: Iterable[Path], workspace: Path) -> list[str]:
     return list(dict.fromkeys(roots))
 
 
-def leads_back(workspace: Path, link: str) -> bool:
-    """Whether a command that used the workspace's own `link` could come to other files of the workspace by it."""
-    source = (workspace / link).resolve()
-    if source.name.startswith(".pnp.") or (source.name == ".yarn" and any(source.parent.glob(".pnp.*"))):
-        return True  # Yarn finds packages from where these really lie.
-    if editable_roots([source], workspace):
-        return True
+def is_of_yarn(source: Path) -> bool:
+    """Whether it is part of a Plug'n'Play install, which finds packages from where its own files really lie."""
+    return source.name.startswith(".pnp.") or (source.name == ".yarn" and any(source.parent.glob(".pnp.*")))
+
+
+def links_back(source: Path, workspace: Path) -> bool:
+    """Whether a folder has a symlink to other files of the workspace, as one to a workspace package."""
     for path, is_link in walking.beneath(str(source), "", lambda _: True) if source.is_dir() else ():
         if is_link:
             end = Path(os.path.normpath(os.path.join(source, os.path.dirname(path), os.readlink(source / path))))

@@ -50,7 +50,12 @@ class Layers:
             if not os.path.lexists(place) and real.exists():
                 place.parent.mkdir(parents=True, exist_ok=True)
                 place.symlink_to(self._original.route_to(real))
-        await self._make_private(await self._original.leading_back(self.links))
+        await self.lay_those_leading_back()
+
+    async def lay_those_leading_back(self) -> None:
+        """An install in the workspace can make a link lead back at any time."""
+        if self.shared:
+            await self._make_private(await self._original.leading_back(self.links))
 
     async def before_install(self, argv: Sequence[str], outside: Iterable[Path]) -> None:
         """Gives the copy its own of each environment that this command looks as if it would install in."""

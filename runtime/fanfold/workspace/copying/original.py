@@ -28,7 +28,7 @@ class Original:
         self.root = root
         self._routes = routes
         self._ignored: dict[str, bool] = {}
-        self._leading_back: dict[str, bool] = {}
+        self._linking_back: dict[tuple[str, int], bool] = {}
 
     async def repository(self) -> Repository | None:
         found = await repository.locate(self.root)
@@ -92,13 +92,18 @@ class Original:
 
     async def leading_back(self, links: list[str]) -> list[str]:
         """Those links that a copy must have its own of."""
-        for link in links:
-            if link not in self._leading_back:
-                self._leading_back[link] = await run_sync(environments.leads_back, self.root, link)
-        found = [link for link in links if self._leading_back[link]]
+        found = [link for link in links if await self._leads_back(link)]
         of_node = [link for link in links if f"/{link}".endswith("/node_modules")]
         return sorted({*found, *(of_node if set(of_node) & set(found) else ())})
 
-    def reconsider(self) -> None:
-        """After a command that may have installed something."""
-        self._leading_back.clear()
+    async def _leads_back(self, link: str) -> bool:
+        """Whether a command that used the workspace's own `link` could come to other files of the workspace by it."""
+        try:
+            changed = (source := (self.root / link).resolve()).stat().st_mtime_ns
+        except OSError:
+            return False
+        if environments.is_of_yarn(source) or environments.editable_roots([source], self.root):
+            return True
+        if (link, changed) not in self._linking_back:
+            self._linking_back[link, changed] = await run_sync(environments.links_back, source, self.root)
+        return self._linking_back[link, changed]

@@ -40,7 +40,7 @@ class Routes:
         self._top, self._root, self._home = top, root, home
         self._layers = layers
         self._namespaces = namespaces and not home.is_relative_to(self._workspace)
-        self._mention = re.compile(rf"""{mention(self._workspace)}/([^:"';|&<>()\n\0]+)""")
+        self._mention = re.compile(rf"""{mention(self._workspace)}/(?=([^:"';|&<>()\n\0]{{1,1000}}))""")
 
     async def enclose(
         self, argv: Sequence[str], given: Mapping[str, str], is_copied: Callable[[str], bool], *, is_agents: bool
@@ -50,6 +50,7 @@ class Routes:
         env = {name: text for name, text in inherited().items() if name not in (*unset, *_OF_THE_SHELL)} | dict(given)
         borrowed = await self._borrowed([*argv, *env.values()], is_copied)
         outside = self._outside(argv, env)
+        await self._layers.lay_those_leading_back()
         await self._layers.before_install(argv, outside)
         own = {env: copy for env in outside if (copy := self._layers.own_of(env)).exists()}
         linked = [self._workspace / link for link in self._layers.links]
@@ -77,14 +78,13 @@ class Routes:
         return Enclosure(argv, changed, unreadable=Unreadable(self._workspace, [self._home, *readable]))
 
     def repair(self, argv: Sequence[str], given: Mapping[str, str]) -> None:
-        """After a command: if it has installed the copy in an environment of the user's, points that at the workspace."""
+        """After a command: if it has installed the copy in the user's environment, points that at the workspace."""
         shared = [self._workspace / link for link in self._layers.shared]
         back = Remapping({self._root: self._workspace})
         for prefix in (*self._outside(argv, inherited() | dict(given)), *shared):
             for pointer in environments.pointers(prefix):
                 with suppress(OSError):
                     if os.fsencode(self._root) in Path(pointer).read_bytes():
-                        self._original.reconsider()
                         for path in (pointer, *map(str, prefix.glob("lib/py*/*-packages/*/direct_url.json"))):
                             mirrors.repoint(path, back)
                         for script in prefix.glob("bin/*"):
@@ -101,7 +101,7 @@ class Routes:
         """The ignored files and folders of the workspace that a command is told of, as a venv on its PATH is."""
         found = set()
         for rest in {rest for text in texts for rest in self._mention.findall(text)}:
-            for names in {tuple(os.path.normpath(form[:1000]).split("/")) for form in (rest, *rest.split()[:1])}:
+            for names in {tuple(os.path.normpath(form).split("/")) for form in (rest, *rest.split()[:1])}:
                 steps = ("/".join(names[: depth + 1]) for depth in range(len(names)))
                 path = next((step for step in steps if not is_copied(f"{step}/")), "")
                 if path and names[0] not in (".", "..", ".git") and not is_copied(path) and not self._layers.has(path):
