@@ -129,7 +129,10 @@ class CopyPlace(TrackedPlace):
         await self._folders.retire(self.top, self._state.prefix, inventory if is_quiet else None)
 
     async def snapshot(self) -> str | None:
-        return self.resting.tree if self.resting else await super().snapshot()
+        if self.resting:
+            return self.resting.tree
+        await (self.scan() if self._running else self.scan_unless_just_done())
+        return None if self.trouble else await self.scanner.tree()
 
     def peek(self, path: str) -> Version:
         return self._look(path) if self.resting else super().peek(path)

@@ -40,59 +40,60 @@ class Filling:
         self._prefix = prefix
         self._wanted = wanted
         self._cloner = Cloner()
-        self._new = Inventory(folders=folders_of(wanted))
 
     def fill(self, old: Inventory) -> Inventory:
-        """`old` is what the folder was last filled with. Anything may have happened in it since."""
-        new, root = self._new, f"{self._top}/{self._prefix}"
-        needed = {self._prefix + folder for folder in new.folders} | folders_of([f"{self._prefix}."])
-        for folder in sorted(needed - self._scrub(old, needed)):
+        """`old` is what the folder was last filled with, and is used up. Anything may have happened in it since."""
+        wanted, root = self._wanted, f"{self._top}/{self._prefix}"
+        is_same_shape = old.rows.keys() == wanted.keys()
+        folders = old.folders if is_same_shape else folders_of(wanted)
+        needed = {self._prefix + folder for folder in folders} | folders_of([f"{self._prefix}."])
+        files, left = self._scrub(old, needed)
+        for folder in sorted(needed - left):
             os.mkdir(f"{self._top}/{folder}")
-        for count, path in enumerate(self._wanted.keys() - new.files.keys()):
+        rows = old.rows if is_same_shape else {path: old.rows[path] for path in files}
+        for count, path in enumerate(sorted(wanted.keys() - files.keys())):
             if count % 64 == 0:
                 check_cancelled()
-            is_exact = self._write(path, root + path, version := self._wanted[path])
-            status = os.lstat(root + path)
-            new.files[path] = Sighting(version, status if is_exact else None)
-            new.rows[path] = baseline.entry(self._prefix + path, version, new.files[path].status)
+            is_exact = self._write(path, root + path, wanted[path])
+            files[path] = Sighting(wanted[path], os.lstat(root + path) if is_exact else None)
+            rows[path] = baseline.entry(self._prefix + path, wanted[path], files[path].status)
         moment = sightings.now()
-        for path, sighting in new.files.items():
-            if not sighting.settled and sighting.version and sighting.status:
-                new.files[path] = sightings.sighted(sighting.version, sighting.status, moment)
-        new.rows = dict(sorted(new.rows.items(), key=lambda item: baseline.order(item[1])))
-        return new
+        for path, (version, status, _, settled) in files.items():
+            if not settled and version and status:
+                files[path] = sightings.sighted(version, status, moment)
+        if not is_same_shape:
+            rows = dict(sorted(rows.items(), key=lambda item: baseline.order(item[1])))
+        return Inventory(files, rows, folders)
 
-    def _scrub(self, old: Inventory, needed: set[str]) -> set[str]:
-        """Removes all but the files that are already right. Returns the folders that are left."""
-        left, pending, cut = set(), [""], len(self._prefix)
+    def _scrub(self, old: Inventory, needed: set[str]) -> tuple[dict[str, Sighting], set[str]]:
+        """Removes all but the files that are already right. Returns those, and the folders that are left."""
+        kept, left, pending = {}, set(), [""]
         while pending:
             with os.scandir(f"{self._top}/{(folder := pending.pop())}") as found:
                 entries = list(found)
+            inner = folder[len(self._prefix) :] if folder.startswith(self._prefix) else "../"
             for entry in entries:
-                full = folder + entry.name
                 if not entry.is_dir(follow_symlinks=False):
-                    if not (folder.startswith(self._prefix) and self._keep(full[cut:], entry, old)):
+                    if (last := old.files.get(path := inner + entry.name)) and self._is_right(path, entry, last):
+                        kept[path] = last
+                    else:
                         os.unlink(entry.path)
-                elif f"{full}/" in needed and entry.stat().st_mode & stat.S_IRWXU == stat.S_IRWXU:
-                    left.add(f"{full}/")
-                    pending.append(f"{full}/")
+                elif (full := f"{folder}{entry.name}/") in needed and not ~entry.stat().st_mode & stat.S_IRWXU:
+                    left.add(full)
+                    pending.append(full)
                 else:
                     copies.delete(Path(entry.path))
                     if os.path.lexists(entry.path):
                         raise PermissionError(entry.path)
-        return left
+        return kept, left
 
-    def _keep(self, path: str, entry: os.DirEntry[str], old: Inventory) -> bool:
-        last = old.files.get(path)
-        if not (last and last.status and last.version == self._wanted.get(path)):
+    def _is_right(self, path: str, entry: os.DirEntry[str], last: Sighting) -> bool:
+        if not (last.status and last.version == self._wanted.get(path)):
             return False
         status = entry.stat(follow_symlinks=False)
-        if not sightings.vouches(last._replace(trusted=True) if not last.trusted else last, status):
+        if status.st_ctime_ns != last.status.st_ctime_ns or status.st_ino != last.status.st_ino:
             return False
-        if not last.trusted and self._objects.version(entry.path, status, keep=False) != last.version:
-            return False
-        self._new.files[path], self._new.rows[path] = last, old.rows[path]
-        return True
+        return last.trusted or self._objects.version(entry.path, status, keep=False) == last.version
 
     def _write(self, path: str, target: str, version: str) -> bool:
         """False if the store lacks its bytes, as with a huge file, so that they had to come from the workspace."""

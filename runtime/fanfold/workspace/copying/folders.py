@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,10 +31,19 @@ class Folders:
         self.original = original
         self.store = store
         self._spares: list[tuple[Path, str, Inventory]] = []
+        self._listed: tuple[str, dict[str, str]] = EMPTY, {}
         self._copying = anyio.Semaphore(_AT_ONCE)
 
-    async def listing(self, tree: str) -> dict[str, str]:
-        return {path: version for path, (_, version) in (await self.store.diff(EMPTY, tree)).items() if version}
+    async def listing(self, tree: str) -> Mapping[str, str]:
+        """One worktree's files are mostly the last one's, so only the difference is read."""
+        last, known = self._listed
+        if tree != last:
+            changes = await self.store.diff(last, tree)
+            known = known | {path: version for path, (_, version) in changes.items() if version}
+            for path in [path for path, (_, version) in changes.items() if not version]:
+                del known[path]
+            self._listed = tree, known
+        return known
 
     async def build(self, top: Path, state: WorktreeState, tree: str) -> Inventory:
         """Makes a worktree's folder, with the files of `tree`."""
@@ -69,7 +78,7 @@ class Folders:
         else:
             await copies.remove(top)
 
-    async def _fill(self, draft: Path, prefix: str, wanted: dict[str, str]) -> Inventory:
+    async def _fill(self, draft: Path, prefix: str, wanted: Mapping[str, str]) -> Inventory:
         def filling() -> Filling:
             return Filling(self.store.objects, self.original.root, draft, prefix, wanted)
 

@@ -27,12 +27,16 @@ class Original:
     def __init__(self, root: Path, routes: Path) -> None:
         self.root = root
         self._routes = routes
+        self._repository: Repository | None = None
         self._ignored: dict[str, bool] = {}
         self._linking_back: dict[tuple[str, int], bool] = {}
 
     async def repository(self) -> Repository | None:
-        found = await repository.locate(self.root)
-        return None if found is None or await repository.disowns(found) else found
+        """Until there is one it is looked for each time, since a command may run `git init`."""
+        if not (self._repository and self._repository.git_dir.is_dir()):
+            found = await repository.locate(self.root)
+            self._repository = None if found is None or await repository.disowns(found) else found
+        return self._repository
 
     def open_routes(self) -> None:
         (self._routes / "mounted" / _NAME).mkdir(0o700, parents=True, exist_ok=True)

@@ -66,7 +66,7 @@ def look(objects: Objects, root: Path, paths: Iterable[str], earlier: Mapping[st
         last = earlier.get(path)
         if not real.lead_to(path):
             version = None
-        elif last and vouches(last, status):
+        elif last and last.trusted and last.status and _signature(last.status) == _signature(status):
             version = last.version
         else:
             if status.st_size > MIB:
@@ -81,10 +81,6 @@ def sighted(version: str, status: os.stat_result, moment: int) -> Sighting:
     # Some file systems round times to one or two seconds.
     quiet_from = status.st_ctime_ns + (_TICK if status.st_ctime_ns % _SECOND else 2 * _SECOND)
     return Sighting(version, status, quiet_from < moment, quiet_from // _SECOND < moment // _SECOND)
-
-
-def vouches(last: Sighting, status: os.stat_result) -> bool:
-    return last.trusted and last.status is not None and _signature(last.status) == _signature(status)
 
 
 def worth_folding(baseline: Baseline, seen: Mapping[str, Sighting]) -> bool:
