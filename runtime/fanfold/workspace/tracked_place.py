@@ -151,6 +151,7 @@ class TrackedPlace(Place):
             finally:
                 self._watched |= (after := {path: self._look(path) for path in before})
                 self._unsettled -= before.keys()
+                self._scanned_at = 0  # The scanner knows nothing of this.
                 changes = {
                     path: (old, after[path]) for path, old in before.items() if all_written or old != after[path]
                 }
