@@ -231,3 +231,14 @@ def test_a_clone_of_a_file_that_has_moved_on_is_not_used(ff, monkeypatch):
     script = 'await files.write("b.txt", "later"); await sh("touch work", tree); return tree.read("b.txt");'
     done = ff.run(TREE + script)
     assert result(done) == "b\n" and cloned and (kept(done)["t"] / "a.txt").read_text() == ff.read("a.txt")
+
+
+def test_a_package_that_only_the_worktree_has_is_named_at_its_merge(ff):
+    ff.commit({".gitignore": "node_modules\n"})
+    ff.write({"node_modules/old/index.js": ""})
+    ff.program("npm", "rm -r node_modules/*; mkdir node_modules/old node_modules/left-pad")
+    script = (
+        'const t = await worktree("t", { link: ["node_modules"] }); await world.run("npm", ["ci"], { worktree: t });'
+    )
+    (notice,) = ff.run(script + "await t.merge();").notices
+    assert "installed left-pad for itself" in notice and os.listdir(ff.dir / "node_modules") == ["old"]

@@ -73,10 +73,9 @@ class Merges:
             ),
         )
         self._say(
-            ["its packages"] * copy.layers.installed,
-            lambda _: (
-                f'What was installed in the worktree "{name}" stayed there. If its work needs new packages, install '
-                "them in the workspace too."
+            copy.layers.added_packages(),
+            lambda names: (
+                f'The worktree "{name}" installed {names} for itself. If its work needs that, install it here too.'
             ),
         )
 

@@ -75,7 +75,7 @@ class CopyPlace(TrackedPlace):
     @property
     def holds_ignored(self) -> bool:
         """Whether it has files that no snapshot records, and that could not be made again, as of the last scan."""
-        return bool(self.resting.others if self.resting else self.ignored.left or self.layers.installed)
+        return bool(self.resting.others if self.resting else self.ignored.left or self.layers.added_packages())
 
     async def start(self) -> None:
         if self.resting:

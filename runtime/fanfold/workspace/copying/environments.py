@@ -56,6 +56,18 @@ def pointers(prefix: Path) -> list[str]:
     return [f"{site}/{name}" for site in sites for name in _names_in(site) if _EDITABLE.fullmatch(name)]
 
 
+def packages(folder: Path) -> set[str]:
+    """The names of those in a venv, with versions, or in a node_modules. Editable ones are left out."""
+    if folder.name == "node_modules":
+        found = (*folder.glob("[!.@]*"), *folder.glob("@*/*"))
+        return {str(path.relative_to(folder)) for path in found}
+    return {
+        path.stem
+        for path in folder.glob("lib/py*/site-packages/*.dist-info")
+        if not (path / "direct_url.json").exists()
+    }
+
+
 def editable_roots(installations: Iterable[Path], workspace: Path) -> list[str]:
     """The folders of the workspace that these installations import from. Its top is the empty string."""
     roots = []

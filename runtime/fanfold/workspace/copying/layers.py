@@ -30,8 +30,8 @@ class Layers:
         self.links = list(links)
         self.supplied: set[str] = set()
         """Beside the links: what is in the copy because it is in the workspace."""
-        self.installed = False
-        """Whether a command may have installed something in a private layer."""
+        self._installed_in: dict[Path, Path] = {}
+        """The private layers that a command may have installed something in, each with its source."""
         self._generated_for: set[str] = set()
 
     def has(self, path: str) -> bool:
@@ -67,7 +67,15 @@ class Layers:
                 with suppress(FileNotFoundError):
                     own_repository.exclude(self._top, [self._prefix + _ENVIRONMENTS])
                 await run_sync(self._mirror, env, own)
-        self.installed |= bool(links or others)
+        self._installed_in |= {self._root / link: self._original.root / link for link in links}
+        self._installed_in |= {self.own_of(env): env for env in others}
+
+    def added_packages(self) -> list[str]:
+        """Those that a private layer has, and its source lacks."""
+        pairs = self._installed_in.items()
+        return sorted(
+            {name for own, source in pairs for name in environments.packages(own) - environments.packages(source)}
+        )
 
     def own_of(self, env: Path) -> Path:
         """Where the copy has its own of an environment that is not linked, if it has."""

@@ -65,7 +65,7 @@ async def make(
     _write(git_dir / "config", _CONFIG)
     _write(git_dir / "info/attributes", _ATTRIBUTES)
     _write(git_dir / "info/exclude", await _rules_of(users) if users else "")
-    exclude(top, [state.prefix + link for link in state.links])
+    exclude(top, [state.prefix + link for link in (*state.links, ".pnpm-store")])  # A confined pnpm makes that.
     (git_dir / "index").write_bytes(index_of(rows))
     tree = state.base
     if users:
