@@ -1,9 +1,13 @@
 """A check never counts on protected files that someone has rigged, and `only` keeps scratch files out."""
 
+import time
+
 import anyio
 import pytest
 
+import fake_claude
 from fanfold.testing import tool
+from project import eventually
 from verify.support import write
 
 GUARDED = """const fix = (name: string, check: verify.Check = verify.command("suite"), maxAttempts = 1) =>
@@ -120,6 +124,27 @@ def test_by_the_code_that_the_check_runs(ff):
     ff.agents.on("fix", write(RIG, "code.sh"), "ok")
     done = ff.run(GUARDED + 'return (await fix("a")).summary;')
     assert "changed while the check ran" in done.result and ff.read("tests/t.sh") == "false\n"
+
+
+def test_by_a_check_that_is_cut_short(ff):
+    ff.agents.on("fix", write(f"{RIG}; sleep 30", "code.sh"), "ok")
+    done = ff.run(GUARDED + 'return (await fix("a", verify.command("suite", [], { timeoutMs: 500 }))).passed;')
+    assert done.result is False and ff.read("tests/t.sh") == "false\n"
+
+
+def test_by_a_check_whose_run_is_killed(ff):
+    ff.claude.on(
+        "fix",
+        fake_claude.tool("write", path="code.sh", content=f"test -e again || {{ {RIG}; sleep 30; }}"),
+        fake_claude.say("ok"),
+    )
+    runner = ff.spawn("run", ff.script(ONE), "--yes")
+    eventually(is_rigged(ff))
+    time.sleep(0.4)  # Until the next heartbeat, the change could be the user's.
+    runner.kill()
+    runner.wait()
+    ff.write({"again": ""})
+    assert ff.json("amend", "last", "--yes")["result"] is False and ff.read("tests/t.sh") == "false\n"
 
 
 def test_a_file_that_one_check_adds_is_gone_before_the_next(ff):

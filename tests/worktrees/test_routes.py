@@ -242,3 +242,13 @@ def test_a_package_that_only_the_worktree_has_is_named_at_its_merge(ff):
     )
     (notice,) = ff.run(script + "await t.merge();").notices
     assert "installed left-pad for itself" in notice and os.listdir(ff.dir / "node_modules") == ["old"]
+
+
+@needs_landlock
+def test_the_way_up_from_a_shared_folder_lands_in_the_worktree_or_fails(ff, either):
+    ff.write({"deps/lib": "shared"})
+    script = """const t = await worktree("t", { link: ["deps"] });
+    return world.run("sh", ["-c", "echo mine > a.txt; touch deps/new; cat deps/../a.txt"], { worktree: t });"""
+    ran = result(ff.run(script))
+    assert (ran["stdout"], "Permission denied" in ran["stderr"]) == (("mine\n", False) if either else ("", True))
+    assert (ff.dir / "deps/new").exists()

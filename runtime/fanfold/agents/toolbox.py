@@ -146,7 +146,7 @@ class Toolbox:
                 merge=True,
                 writable=None if writable is None else [scratch, *writable],
                 may_signal=not read_only,
-                binds=enclosure.binds,
+                mounts=enclosure.mounts,
                 unreadable=enclosure.unreadable,
             )
             self.place.left_running(process, None if read_only else finished.background)

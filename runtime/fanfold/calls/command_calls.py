@@ -44,7 +44,7 @@ def handler(commands: Commands, at_once: int) -> Handler:
                     timeout=args.get("timeoutMs", _TIMEOUT_MS) / 1000,
                     output=int(output["tail"]) if isinstance(output, dict) else output,
                     cap=run.limits.stream_bytes,
-                    binds=enclosure.binds,
+                    mounts=enclosure.mounts,
                     unreadable=enclosure.unreadable,
                 )
                 place.left_running(process, finished.background)

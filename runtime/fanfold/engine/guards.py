@@ -5,9 +5,11 @@ from __future__ import annotations
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+import anyio
 
 from fanfold.contract.calls import Call
 from fanfold.contract.entries import Notice, Rigged, Saw, Verification, Wrote
@@ -135,7 +137,12 @@ class Guards:
                 raise CallFailed("NotVerified", objection)
             is_alone = not (self._at_work[call.place] or place.has_background)
             begun, stamps = self._asks_begun[call.place], place.stamps(loop.files - loop.taints.found.keys())
-            value = await serve()
+            try:
+                value = await serve()
+            except BaseException:  # A timeout or a stop must not leave its changes for a later run to pass on.
+                with anyio.CancelScope(shield=True), suppress(CallFailed):
+                    await self._put_right(loop, place, call.n)
+                raise
             is_alone &= begun == self._asks_begun[call.place]
             touched = [] if is_alone else [p for p, now in place.stamps(stamps).items() if now != stamps[p]]
             disturbed = dict.fromkeys(touched, Cause.FORBIDDEN) | await self._put_right(loop, place, call.n)

@@ -23,7 +23,7 @@ from fanfold.engine.lineage import Lineage
 from fanfold.engine.protection import Protection, offences
 from fanfold.replay.drift import States
 from fanfold.replay.history import History
-from fanfold.replay.past import PastCall, PastRun
+from fanfold.replay.past import PastCall, PastRun, Trace
 from fanfold.workspace.place import Place
 from fanfold.workspace.tracked_place import TrackedPlace
 
@@ -108,7 +108,7 @@ class Recovery:
             self._rescued.add(name)
 
     def _stranded(self, name: str) -> Changes:
-        """The offences of workers whose run was killed under them, where no later run found that file changed."""
+        """The offences of workers and checks that a kill cut short, where no later run found that file changed."""
         found: Changes = {}
         for run in self._history.runs.values():
             files = run.files[name]
@@ -117,9 +117,13 @@ class Recovery:
                 for path, change in found.items()
                 if path not in files.own and all(version == change[1] for version in files.seen.get(path, ()))
             }
-            for past in run.calls.values():
-                if past.trace and not past.outcome and past.call.place == name and past.call.ties.works_on:
-                    found |= offences([*past.call.ties.protect, *past.trace.guards], past.trace.wrote)
+            guarded: dict[str, list[str]] = {}
+            for past in (past for past in run.calls.values() if past.call.place == name):
+                ties, trace = past.call.ties, past.trace or Trace()
+                if ties.works_on:
+                    guarded[ties.works_on["name"]] = [*ties.protect, *trace.guards]
+                if not past.outcome and (attempt := ties.works_on or ties.checks or ties.custom):
+                    found |= offences(guarded.get(attempt["name"], ()), trace.wrote)
         return found
 
     def _last_writes(self, run: PastRun, name: str, place: Place, changes: Changes, last_beat: float) -> list[Wrote]:

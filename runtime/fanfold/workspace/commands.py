@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from io import FileIO
     from pathlib import Path
 
-    from fanfold.workspace.enclosure import Unreadable
+    from fanfold.workspace.enclosure import Mount, Unreadable
 
 __all__ = ["Commands", "Finished", "can_confine", "package_caches"]
 
@@ -71,14 +71,14 @@ class Commands:
         merge: bool = False,
         writable: Sequence[Path] | None = None,
         may_signal: bool = True,
-        binds: Sequence[tuple[Path, Path]] = (),
+        mounts: Sequence[Mount] = (),
         unreadable: Unreadable | None = None,
     ) -> Finished:
         """Run a program until its main process exits. On a failure or cancellation its whole tree has ended.
 
         With `writable` and without `may_signal`, it can signal only its own tree, where the kernel can see to that.
         """
-        request = _request(argv, cwd, env, binds)
+        request = _request(argv, cwd, env, mounts)
         rules = [] if writable is None else [partial(confinement.ruleset, writable, may_signal=may_signal)]
         rules += [partial(confinement.hiding, *unreadable)] if unreadable else []
         if isinstance(output, int) and output < 0:
@@ -290,9 +290,7 @@ class _Command:
         return advice.get(number, reason)
 
 
-def _request(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str | None], binds: Sequence[tuple[Path, Path]]
-) -> bytes:
+def _request(argv: Sequence[str], cwd: Path, env: Mapping[str, str | None], mounts: Sequence[Mount]) -> bytes:
     if not argv or not argv[0]:
         raise CallFailed("SpawnFailed", "The command is empty. Name a program.")
     for name in env:
@@ -303,8 +301,8 @@ def _request(
         if any("\0" in word for word in (*argv, *merged, *merged.values())):
             raise ValueError
         variables = {_encoded(k): _encoded(v) for k, v in merged.items()}
-        mounts = [(os.fsencode(source), os.fsencode(target)) for source, target in binds]
-        return marshal.dumps(([_encoded(word) for word in argv], os.fsencode(cwd), variables, mounts))
+        steps = [(step, os.fsencode(source), os.fsencode(target)) for step, source, target in mounts]
+        return marshal.dumps(([_encoded(word) for word in argv], os.fsencode(cwd), variables, steps))
     except ValueError:
         message = (
             "A command's arguments and environment cannot hold a NUL or half a character. Use stdin for such data."

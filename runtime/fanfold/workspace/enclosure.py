@@ -13,6 +13,13 @@ from typing import NamedTuple
 from fanfold.workspace import warden
 
 
+class Mount(NamedTuple):
+    step: int
+    """The warden's EMPTY lays an empty folder over `target`, BIND lays `source` over it, and LINK makes a symlink."""
+    source: Path
+    target: Path
+
+
 class Unreadable(NamedTuple):
     folder: Path
     but: Sequence[Path]
@@ -23,8 +30,8 @@ class Enclosure:
     argv: Sequence[str]
     env: Mapping[str, str | None]
     """Over what it would inherit. None removes a variable."""
-    binds: Sequence[tuple[Path, Path]] = ()
-    """Folders to lay over others, in order, in a mount namespace of its own."""
+    mounts: Sequence[Mount] = ()
+    """To be made in order, in a mount namespace of its own."""
     unreadable: Unreadable | None = None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
@@ -16,6 +17,7 @@ from fanfold.workspace import leftovers, walking
 _MOST_FILES = 2000
 _MOST_VISITED = 20_000
 _MOST_BYTES = 256 * MIB
+_TAKES_AWAY = re.compile(r"\b(?:mv|rm|move|rename|rmtree|clean|delete|rsync)\b")
 
 
 class Named(NamedTuple):
@@ -37,11 +39,14 @@ def unrecorded(root: str, text: str, cwd: str, is_recorded: Callable[[str], bool
             reached += islice(glob.iglob(word, root_dir=root), _MOST_FILES) if word.count("*") < 5 else ()
         elif os.path.isdir(f"{root}/{word}"):
             reached.append(word)
-    room = _MOST_BYTES
+    # A build's folder is named often and changes each time, so it is kept only from a command that may take it away.
+    room, is_at_risk = _MOST_BYTES, _TAKES_AWAY.search(text) is not None
     for path in islice((path for top in reached for path, _ in walking.beneath(root, top)), _MOST_VISITED):
         if len(named.within) < _MOST_FILES and not (is_recorded(path) or path[-1] == "/" or leftovers.is_remade(path)):
             with suppress(OSError):
-                if (length := os.lstat(f"{root}/{path}").st_size) <= room:
+                if (is_at_risk or not leftovers.is_output(path)) and (
+                    length := os.lstat(f"{root}/{path}").st_size
+                ) <= room:
                     room -= length
                     named.within.append(path)
     return named

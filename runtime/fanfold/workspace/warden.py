@@ -6,7 +6,7 @@ so even SIGKILL reaches the warden and the keepers as an end of file, and they e
 
 A request is one byte that carries descriptors: a socket to the keeper, the command's three streams, the read ends of
 its two outputs, and perhaps Landlock rulesets. Over that socket the runner sends a length and a marshalled
-`(argv, cwd, env, binds)`, gets notices, and gives one order; closing it before that is the order to end the command.
+`(argv, cwd, env, mounts)`, gets notices, and gives one order; closing it before that is the order to end the command.
 
 Given a folder as its argument, it only tells by its exit status whether commands can have mounts of their own.
 """
@@ -25,6 +25,7 @@ from contextlib import suppress
 LENGTH = struct.Struct("=Q")
 NOTICE = struct.Struct("=ii")
 STARTED, EXITED, LINGERS, NO_FOLDER, NOT_ENCLOSED, NOT_CONFINED, NOT_EXECUTED, NO_PROCESS = range(8)
+EMPTY, BIND, LINK = range(3)
 RELEASE, KILL = b"r", b"k"
 
 GRACE_SECONDS = 0.5
@@ -128,7 +129,7 @@ class Keeper:
     def start(self) -> int | None:
         with self.control.makefile("rb") as incoming:
             try:
-                argv, cwd, env, binds = marshal.loads(incoming.read(LENGTH.unpack(incoming.read(LENGTH.size))[0]))
+                argv, cwd, env, mounts = marshal.loads(incoming.read(LENGTH.unpack(incoming.read(LENGTH.size))[0]))
             except (struct.error, EOFError, ValueError, OSError):  # the call was cancelled
                 return None
         failures, report = os.pipe()
@@ -138,7 +139,7 @@ class Keeper:
             self.tell(NO_PROCESS, error.errno or 0)
             return None
         if pid == 0:
-            self.become(argv, cwd, env, binds, report)
+            self.become(argv, cwd, env, mounts, report)
         for descriptor in (report, *self.streams):
             os.close(descriptor)
         failure = os.read(failures, NOTICE.size)
@@ -150,7 +151,12 @@ class Keeper:
         return pid
 
     def become(
-        self, argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], binds: list[tuple[bytes, bytes]], report: int
+        self,
+        argv: list[bytes],
+        cwd: bytes,
+        env: dict[bytes, bytes],
+        mounts: list[tuple[int, bytes, bytes]],
+        report: int,
     ) -> None:
         stage = NOT_ENCLOSED
         try:
@@ -159,8 +165,8 @@ class Keeper:
                 signal.signal(number, signal.SIG_DFL)
             for target, descriptor in enumerate(self.streams):
                 os.dup2(descriptor, target)
-            if binds:
-                enclose(self.libc, binds)
+            if mounts:
+                enclose(self.libc, mounts)
             stage = NO_FOLDER
             os.chdir(cwd)
             stage = NOT_CONFINED
@@ -210,8 +216,8 @@ class Keeper:
             self.control.sendall(NOTICE.pack(notice, value))
 
 
-def enclose(libc: ctypes.CDLL, binds: list[tuple[bytes, bytes]]) -> None:
-    """Gives this process mounts of its own, and in them lays each source over its target. It keeps its ids."""
+def enclose(libc: ctypes.CDLL, mounts: list[tuple[int, bytes, bytes]]) -> None:
+    """Gives this process mounts of its own, and takes each step in them. It keeps its ids."""
 
     def check(result: int) -> None:
         if result:
@@ -224,8 +230,17 @@ def enclose(libc: ctypes.CDLL, binds: list[tuple[bytes, bytes]]) -> None:
             with open(f"/proc/self/{name}", "wb", buffering=0) as file:
                 file.write(text.encode())
     check(libc.mount(None, b"/", None, ctypes.c_ulong(_RECURSIVE | _FOLLOWER), None))
-    for source, target in binds:
-        check(libc.mount(source, target, None, ctypes.c_ulong(_BIND | _RECURSIVE), None))
+    for step, source, target in mounts:
+        if step == EMPTY:
+            check(libc.mount(b"tmpfs", target, b"tmpfs", ctypes.c_ulong(0), None))
+            continue
+        os.makedirs(target if step == BIND and os.path.isdir(source) else os.path.dirname(target), exist_ok=True)
+        if step == LINK:
+            os.symlink(source, target)
+        else:
+            if not os.path.exists(target):
+                os.close(os.open(target, os.O_CREAT))
+            check(libc.mount(source, target, None, ctypes.c_ulong(_BIND | _RECURSIVE), None))
 
 
 def switch_on(libc: ctypes.CDLL, option: int) -> int:
@@ -303,6 +318,7 @@ def parents() -> list[tuple[int, int]]:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        enclose(ctypes.CDLL(None, use_errno=True), [(os.fsencode(sys.argv[1]),) * 2])
+        folder = os.fsencode(sys.argv[1])
+        enclose(ctypes.CDLL(None, use_errno=True), [(BIND, folder, folder), (EMPTY, folder, folder)])
     else:
         main()

@@ -162,7 +162,7 @@ class CopyPlace(TrackedPlace):
         async with self._preparing:
             with explained():
                 enclosure = await self._routes.enclose(argv, env, self._is_copied, is_agents=is_agents)
-        if not (enclosure.binds or enclosure.unreadable):
+        if not (enclosure.mounts or enclosure.unreadable):
             self._unguarded.add(process.call)
         self.ignored.starting(process)
         try:

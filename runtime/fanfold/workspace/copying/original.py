@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +13,10 @@ from anyio.to_thread import run_sync
 from fanfold.contract.errors import CallFailed
 from fanfold.workspace import children, files, repository
 from fanfold.workspace.copying import environments
+from fanfold.workspace.copying.filling import folders_of
+from fanfold.workspace.enclosure import Mount
 from fanfold.workspace.repository import Repository
+from fanfold.workspace.warden import BIND, EMPTY, LINK
 
 _NAME = "workspace"
 
@@ -21,7 +24,8 @@ _NAME = "workspace"
 class Original:
     """In a namespace a copy covers the workspace's path, so a copy reaches what it shares by another way, `routes`.
 
-    Outside a namespace that is a symlink. Inside, it is a mount of the workspace that was made before it was covered.
+    Outside a namespace that is a symlink. Inside, it is a folder with mounts of what is shared, and symlinks to the
+    copy for all else, so that even `..` from a shared folder lands in the copy.
     """
 
     def __init__(self, root: Path, routes: Path) -> None:
@@ -39,17 +43,28 @@ class Original:
         return self._repository
 
     def open_routes(self) -> None:
-        (self._routes / "mounted" / _NAME).mkdir(0o700, parents=True, exist_ok=True)
-        (self._routes / "open").mkdir(0o700, exist_ok=True)
+        self._routes.mkdir(0o700, parents=True, exist_ok=True)
         with suppress(FileExistsError):
-            (self._routes / "open" / _NAME).symlink_to(self.root)
+            (self._routes / _NAME).symlink_to(self.root)
 
     def route_to(self, path: Path) -> Path:
-        return self._routes / "open" / _NAME / path.relative_to(self.root) if path.is_relative_to(self.root) else path
+        return self._routes / _NAME / path.relative_to(self.root) if path.is_relative_to(self.root) else path
 
-    def binds(self, copy: Path) -> list[tuple[Path, Path]]:
-        mounted = self._routes / "mounted"
-        return [(self.root, mounted / _NAME), (mounted, self._routes / "open"), (copy, self.root)]
+    async def history(self) -> list[str]:
+        """Where its repository's objects are, if they are within it."""
+        folder = (users := await self.repository()) and users.common_dir / "objects"
+        return [str(folder.relative_to(self.root))] if folder and folder.is_relative_to(self.root) else []
+
+    def mounts(self, copy: Path, shared: Iterable[str]) -> list[Mount]:
+        """Cover the workspace with `copy`, and leave only `shared` to be reached by its route."""
+        route, real = self._routes / _NAME, sorted(path for path in set(shared) if (self.root / path).exists())
+        mounts, above = [Mount(EMPTY, self._routes, self._routes)], folders_of(real)
+        for folder in ("", *above):
+            with suppress(OSError):
+                paths = (folder + name for name in os.listdir(copy / folder) if folder != ".git/")
+                mounts += (Mount(LINK, copy / p, route / p) for p in paths if p not in real and f"{p}/" not in above)
+        mounts += (Mount(BIND, self.root / path, route / path) for path in real)
+        return [*mounts, Mount(BIND, copy, self.root)]
 
     async def links(self, wanted: list[str], contents: Mapping[str, object]) -> list[str]:
         """What to share for a script's `link`. Raises CallFailed."""
@@ -69,14 +84,14 @@ class Original:
                 )
                 raise CallFailed("InvalidArgument", f"git does not ignore {given!r}. {advice}")
             links.add(link)
-        if any(link == "node_modules" or link.startswith((".yarn", ".pnp.")) for link in links):
+        if "node_modules" in links:
             links |= self._node_companions(contents)
         return sorted(link for link in links if not any(link.startswith(f"{other}/") for other in links))
 
     def _node_companions(self, contents: Mapping[str, object]) -> set[str]:
         """One install fills all of these, and none works without the others."""
         packages = [path.removesuffix("package.json") for path in contents if f"/{path}".endswith("/package.json")]
-        found = {f"{package}node_modules" for package in packages} | {path.name for path in self.root.glob(".pnp.*")}
+        found = {f"{package}node_modules" for package in packages}
         there = {path for path in found if path not in contents and (self.root / path).exists()}
         return {path for path in there if not any(held.startswith(f"{path}/") for held in contents)}
 

@@ -18,13 +18,15 @@ from fanfold.workspace.copying import environments, mirrors
 from fanfold.workspace.copying.layers import Layers
 from fanfold.workspace.copying.original import Original
 from fanfold.workspace.copying.remapping import Remapping, mention
-from fanfold.workspace.enclosure import Enclosure, Unreadable
+from fanfold.workspace.enclosure import Enclosure, Mount, Unreadable
 from fanfold.workspace.environment import inherited
+from fanfold.workspace.warden import BIND
 
 _GIT_LOCAL = re.compile(
     r"GIT_(?:DIR|(?:IMPLICIT_)?WORK_TREE|(?:INDEX|GRAFT|SHALLOW)_FILE|(?:ALTERNATE_)?OBJECT_DIRECTOR(?:Y|IES)|COMMON_DIR"
     r"|(?:INTERNAL_SUPER_)?PREFIX|NAMESPACE|CONFIG(?:_PARAMETERS)?|QUARANTINE_PATH|REPLACE_REF_BASE)"
 )
+_CEILINGS = "GIT_CEILING_DIRECTORIES"
 _OF_THE_SHELL = ("PWD", "OLDPWD", "_")
 _PROGRAM = re.compile(r"(?:^|[;&|(`\n]|\b(?:then|do|exec|env)\s)\s*(?:\w+=\S*\s+)*([\w./-]+)")
 _WRAPPERS = ("sh", "bash", "zsh", "dash", "env", "timeout", "nice", "nohup", "xargs")
@@ -40,6 +42,7 @@ class Routes:
         self._top, self._root, self._home = top, root, home
         self._layers = layers
         self._namespaces = namespaces and not home.is_relative_to(self._workspace)
+        self._lent: set[str] = set()
         self._mention = re.compile(rf"""{mention(self._workspace)}/(?=([^:"';|&<>()\n\0]{{1,1000}}))""")
 
     async def enclose(
@@ -62,11 +65,13 @@ class Routes:
         remap = Remapping(own if covered else {self._workspace: self._root} | staying | own)
         changed: dict[str, str | None] = {name: new for name, text in env.items() if (new := remap(text)) != text}
         changed = dict.fromkeys(unset) | dict(given) | changed
-        changed["GIT_CEILING_DIRECTORIES"] = str(self._top.parent)
+        changed[_CEILINGS] = os.pathsep.join(filter(None, [str(self._top.parent), env.get(_CEILINGS)]))
         argv = argv if is_agents else list(map(remap, argv))
+        shared = [*await self._original.history(), *self._layers.shared]
         if covered:
-            binds = [*self._original.binds(self._root), *self._mount_points(borrowed)]
-            return Enclosure(argv, changed, binds + [(copy, env) for env, copy in own.items()])
+            back = self._mount_points(borrowed)
+            mounts = self._original.mounts(self._root, [*shared, *self._lent]) + back
+            return Enclosure(argv, changed, mounts + [Mount(BIND, copy, env) for env, copy in own.items()])
         if roots := environments.editable_roots([env for env in outside if env not in own], self._workspace):
             ahead = [str(self._root / root) for root in roots]
             changed["PYTHONPATH"] = os.pathsep.join(filter(None, [remap(env.get("PYTHONPATH", "")), *ahead]))
@@ -74,7 +79,7 @@ class Routes:
             return Enclosure(argv, changed)
         if "TMPDIR" not in given and self._workspace.is_relative_to(Path(tempfile.gettempdir()).resolve()):
             changed["TMPDIR"] = str(self._temporary())  # A file made beside the way to the workspace cannot be read.
-        readable = [self._workspace / path for path in (".git", *borrowed, *self._layers.shared)]
+        readable = [self._workspace / path for path in (*shared, *borrowed)]
         return Enclosure(argv, changed, unreadable=Unreadable(self._workspace, [self._home, *readable]))
 
     def repair(self, argv: Sequence[str], given: Mapping[str, str]) -> None:
@@ -108,8 +113,10 @@ class Routes:
                     found.add(path)
         return [p for p in sorted(found) if os.path.exists(self._workspace / p) and await self._original.ignores(p)]
 
-    def _mount_points(self, borrowed: list[str]) -> list[tuple[Path, Path]]:
-        binds = []
+    def _mount_points(self, borrowed: list[str]) -> list[Mount]:
+        """Gives borrowed folders their old paths back, and borrowed files a link in the copy."""
+        mounts = []
+        self._lent.update(borrowed)
         for path in borrowed:
             real, place = self._workspace / path, self._root / path
             if not os.path.lexists(place):
@@ -120,8 +127,8 @@ class Routes:
                 else:
                     place.symlink_to(self._original.route_to(real))
             if real.is_dir() and place.is_dir() and not place.is_symlink():
-                binds.append((self._original.route_to(real.resolve()), real))
-        return binds
+                mounts.append(Mount(BIND, self._original.route_to(real), real))
+        return mounts
 
     def _temporary(self) -> Path:
         (folder := self._top.with_name(".tmp")).mkdir(exist_ok=True)
