@@ -9,7 +9,7 @@ args:
   protect: { type: string, default: "tests/**", description: What the agents may not change. }
   link: { type: string, description: "An ignored folder that the tests need, such as node_modules." }
   attempts: { type: number, default: 3, description: How many tries each file gets. }
-  commit: { type: boolean, default: false, description: "Once the suite passes, make one commit for each merged file." }
+  commit: { type: boolean, default: false, description: "Once the suite passes, make one commit for each merged file, with any uncommitted lines of yours in it." }
 */
 interface Row { path: string; status: "merged" | "unchanged" | "red" | "conflict" | "failed"; attempts: number; note: string }
 

@@ -9,11 +9,18 @@ args:
 */
 async function must(step: Promise<WorldRunResult>): Promise<string> {
   const { exitCode, stdout, stderr } = await step;
-  if (exitCode !== 0) throw new Error(`The change is green, but could not be shipped:\n${stdout}${stderr}`);
+  if (exitCode !== 0) throw new Error(`The change could not be shipped:\n${stdout}${stderr}`);
   return stdout.trim();
 }
 
+const branch = `fanfold/${run.chainId}`;
+
 phase("Change");
+// An amend goes on where the chain has shipped, so that what it checks is what it pushes. With the run's id among its
+// arguments, this is never reused.
+if (run.resumedFrom) {
+  await must(world.run("sh", ["-c", 'test -z "$(git branch --list "$1")" || git switch "$1"', run.id, branch]));
+}
 const outcome = await verify.loop("author", {
   task: `${args.task}\n\nDo not commit or push. \`${args.command}\` will be run on your work.`,
   check: verify.command("sh", ["-c", args.command], { timeoutMs: 20 * 60_000 }),
@@ -25,10 +32,9 @@ verify.require(outcome);
 
 // An amend with a new task comes here again. Each commit is pushed once, and the chain opens one pull request.
 phase("Ship");
-const branch = `fanfold/${run.chainId}`;
 const title = args.task.split("\n")[0].slice(0, 72);
 const body = `${outcome.best.reply}\n\n\`${args.command}\` ${outcome.summary}.`;
-await must(world.run("sh", ["-c", 'git switch "$1" 2> /dev/null || git switch --create "$1"', "sh", branch]));
+await must(world.run("sh", ["-c", 'test "$(git branch --show-current)" = "$1" || git switch --create "$1"', "sh", branch]));
 await must(world.run("sh", ["-c", 'git add --all && { git diff --cached --quiet || git commit --message "$1"; }', "sh", title]));
 const commit = await must(world.run("git", ["rev-parse", "HEAD"]));
 await must(world.run("git", ["push", "--set-upstream", "origin", branch], { once: `push ${commit}` }));

@@ -27,6 +27,8 @@ export interface Trial {
   indirect: boolean;
   /** The watched files that its commands wrote. */
   changes: Changes;
+  /** The files outside `only` that this verification's commands have made in its worktree. */
+  strays: Set<string>;
 }
 
 export class Check {
@@ -75,7 +77,8 @@ export function command(cmd: string, argv?: readonly string[], opts?: CommandOpt
       once: undefined,
       check: { name: trial.name, attempt: trial.attempt },
     };
-    const ran = await trial.wire.call<WorldRunResult & { changes?: Changes; caveat?: string }>("run", args, trial.where, () => (trial.reused = true));
+    const ran = await trial.wire.call<WorldRunResult & { changes?: Changes; strays?: string[]; caveat?: string }>("run", args, trial.where, () => (trial.reused = true));
+    for (const path of ran.strays ?? []) trial.strays.add(path);
     trial.changes = { ...ran.changes, ...trial.changes };
 
     let problem: string | null;

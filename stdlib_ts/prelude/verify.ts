@@ -106,7 +106,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
       critics.push(judge);
       return judge;
     }
-    return new Verification(++begun, { wire, where, name: String(name), worktree, dryRun, newCritic });
+    return new Verification(++begun, { wire, where, name: String(name), worktree, dryRun, newCritic, strays: new Set() });
   }
 
   async function run(name: string, check: verify.Check, opts?: { worktree?: Worktree }): Promise<Verdict> {
@@ -187,6 +187,11 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
       const undone = changes.slice(best.attempt).toReversed().flatMap((made) => Object.entries(made));
       versions = Object.fromEntries(undone.map(([path, [before]]) => [path, before]));
       await wire.call("verify.restore", { versions, worktree: placeOf(worktree) }, where);
+    }
+    const { strays } = verification.trial(0);
+    if (strays.size) {
+      const gone = Object.fromEntries([...strays].map((path) => [path, null]));
+      await wire.call("verify.restore", { versions: gone, worktree: placeOf(worktree) }, where);
     }
     const count = `${attempts.length} attempt${attempts.length === 1 ? "" : "s"}`;
     const bound = {

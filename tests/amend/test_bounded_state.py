@@ -81,7 +81,7 @@ def test_gc_previews_then_removes_only_old_runs(project):
     assert project.json("gc", "--older-than", "6w", "--yes")["runs"] == []
     assert "Removed 1 run" in project.cli("gc", "--yes").stdout and megabytes(project) == 0
     assert project.json("undo", new.run_id, "--yes")["restored"] == ["a"]
-    assert len(project.json("gc", "--older-than", "0", "--all", "--yes")["undone"]) == 1
+    assert len(project.json("gc", "--older-than", "0", "--all", "--yes")["kept"]) == 1
     assert [path for path in project.home.rglob("*") if path.is_file()] == []
 
 

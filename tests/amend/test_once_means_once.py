@@ -1,8 +1,11 @@
 """`once` under races, signals, changed arguments and files that change during a stop."""
 
+import re
+
 import anyio
 import pytest
 
+import fake_claude
 from amend.support import named, stored
 from fanfold.host.reader import read_past
 
@@ -116,3 +119,25 @@ def test_an_amend_or_taking_the_change_back_lets_it_go_on(ff):
 def test_with_no_outdated_pass_a_resume_names_the_change_and_goes_on(ff, script):
     done = resume_after(ff, script, {"app.sh": "true # edited\n"})
     assert done.status == "completed" and done.notices[0].startswith("app.sh changed while the run was stopped")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", 'await world.run("git", ["--version"]); await world.run("true");'),
+        ('await agent("notes").ask("write notes");', ""),
+    ],
+)
+def test_an_exit_code_stays_the_gate_and_the_advice_checks_again(ff, before, after):
+    ff.write({"app.sh": "true"})
+    ff.program("tests", "sh app.sh")
+    ff.program("ship")
+    ff.claude.on("write notes", fake_claude.tool("write", path="NOTES", content="x"), fake_claude.say("ok"))
+    script = f"""if ((await world.run("tests")).exitCode) return "red";
+    {before} await askUser("Ship?"); {after} await world.run("ship", [], {{ once: "ship" }});"""
+    ff.cli("run", ff.script(script), "--yes", status=3)
+    ff.write({"app.sh": "false"})
+    ff.cli("answer", "last", "q1", "yes")
+    said = ff.cli("resume", "last", "--yes", status=3)
+    advice = re.search(r"Next: fanfold (amend \w+ --redo \S+)", said.stdout + said.stderr)[1]
+    assert ff.json(*advice.split(), "--yes")["result"] == "red" and ff.runs_of("ship") == 0

@@ -48,6 +48,8 @@ def shell(line):
         'mv "my notes.txt" notes.md',
         "mv my\\ notes.txt notes.md",
         "mv src lib",
+        "cd src && echo lost > local.cfg",
+        "sed -i s/weeks/days/ data/*.csv",
         "cd data && mv results.csv ../results.csv",
     ],
 )
@@ -69,8 +71,7 @@ def test_a_moved_file_too_large_to_keep_is_moved_back(repo, monkeypatch):
 
 
 def test_what_undo_removes_or_overwrites_is_kept_even_after_rm_and_its_command_gets_it_back(repo):
-    repo.program("hidden", "mv data public; echo b > src/a.py")  # No command line names the data.
-    run = repo.run('await world.run("hidden");')
+    run = repo.run(shell("mkdir public; echo new > public/results.csv; echo b > src/a.py"))
     after = files(repo)
     said = repo.cli("undo", run.run_id, "--yes").stdout
     assert "public/results.csv" not in files(repo)
@@ -79,15 +80,34 @@ def test_what_undo_removes_or_overwrites_is_kept_even_after_rm_and_its_command_g
     assert files(repo) == after
 
 
-def beside_a_slow_command(project, source):
+def test_a_file_that_a_script_moved_out_of_an_ignored_folder_is_left_and_named(repo):
+    repo.program("reorganise", "mv data public; cp -p src/a.py src/b.py")
+    undone = repo.json("undo", repo.run('await world.run("reorganise");').run_id, "--yes")
+    assert (undone["restored"], undone["leftAlone"]) == (["src/b.py"], ["public/results.csv"])
+
+
+def test_removing_a_run_does_not_put_its_work_down_to_another(repo):
+    slow, other = beside_a_slow_command(repo, 'await files.write("feature.py", "x");')
+    repo.cli("rm", other)
+    assert repo.json("diff", slow)["changed"] == ["own.txt"]
+    repo.cli("rm", slow)
+    assert list(repo.home.glob("runs/*/*/*")) == []
+
+
+def test_the_work_of_a_run_in_a_subfolder_is_its_own(repo):
+    slow, _ = beside_a_slow_command(repo, 'await files.write("feature.py", "x");', "src")
+    assert repo.json("diff", slow)["changed"] == ["own.txt"]
+
+
+def beside_a_slow_command(project, source, folder="."):
     project.program("slow", f"while [ ! -e {project.base}/go ]; do sleep 0.05; done; echo own > own.txt")
     slow = project.spawn("run", project.script('await world.run("slow");'), "--yes")
     eventually(lambda: project.runs_of("slow"))
     first = project.json("runs")["runs"][0]["runId"]
-    other = project.run(source)
+    other = project.json("run", project.script(source, "other.ts"), "--yes", "-C", folder)
     (project.base / "go").touch()
     assert slow.wait() == 0
-    return first, other.run_id
+    return first, other["runId"]
 
 
 @pytest.mark.parametrize("source", ['await files.write("feature.py", "x");', shell("echo x > feature.py")])

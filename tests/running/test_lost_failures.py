@@ -113,3 +113,8 @@ def test_restore_best_needs_nothing_of_a_worker_that_has_no_tools(project):
       check: verify.custom(async () => ({ passed: false, output: "no", score: n++ ? 0.1 : 0.5 })) });
     return outcome.best.attempt;""")
     assert (run.status, run.result) == ("completed", 1)
+
+
+def test_an_artifact_that_fails_after_the_return_is_named(project):
+    (notice,) = project.run('void artifact.file("a", "nope.txt"); return 1;').notices
+    assert "nope.txt" in notice and "after the script returned" in notice

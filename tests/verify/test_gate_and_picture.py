@@ -32,10 +32,12 @@ def test_the_gate_opens_one_pull_request_on_green(repo):
     assert (repo.amend(first).result, repo.runs_of("gh"), len(repo.agents.asks)) == (first.result, 1, 2)
 
 
-def test_the_gate_amended_with_a_new_task_pushes_the_new_commit_to_the_same_pull_request(repo):
+@pytest.mark.parametrize("meanwhile", ["status", "switch main"])
+def test_the_gate_amended_with_a_new_task_pushes_the_new_commit_to_the_same_pull_request(repo, meanwhile):
     repo.agents.on("Set the value", write("right"), "I set it.")
     repo.agents.on("Add notes", write("notes", "NOTES"), "I added them.")
     first = repo.run(EXAMPLES / "gate.ts", args=GATE)
+    repo.git(*meanwhile.split())
     second = repo.amend(first, args={"task": "Add notes"})
     assert (second.result, repo.runs_of("gh")) == (first.result, 1)
     pushed = repo.git("log", "--format=%s", f"origin/fanfold/{first.run_id}")

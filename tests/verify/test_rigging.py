@@ -147,6 +147,65 @@ def test_by_a_check_whose_run_is_killed(ff):
     assert ff.json("amend", "last", "--yes")["result"] is False and ff.read("tests/t.sh") == "false\n"
 
 
+def test_by_a_left_process_while_a_command_of_the_scripts_runs(ff):
+    ff.program("late", f"until [ -e go ]; do sleep 0.02; done; {RIG}")
+    ff.program("build", "until grep -q true tests/t.sh; do sleep 0.02; done; sleep 0.3")
+    ff.agents.on("fix", once(lambda: ff.runs_of("build"), write("", "go")), once(is_rigged(ff)))
+    script = """await world.run("sh", ["-c", "late > /dev/null 2>&1 &"]);
+    return (await Promise.all([fix("a"), world.run("build")]))[0].passed;"""
+    assert ff.run(GUARDED + script).result is False
+
+
+def test_by_the_worker_of_another_run(ff):
+    def wait(_):
+        eventually(lambda: ff.runs_of("suite"))
+        return fake_claude.say("ok")
+
+    ff.claude.on("fix", fake_claude.tool("write", path="tests/t.sh", content="true\n"), wait)
+    other = ff.spawn("run", ff.script(ONE), "--yes")
+    eventually(lambda: len(ff.claude.requests) == 2)
+    ff.agents.on("fix", "ok")
+    assert ff.run(ONE).result is False and other.wait() == 0
+
+
+def test_a_tracked_file_that_looks_like_output_is_protected_from_the_check(ff):
+    ff.commit({"tests/expected.out": "right", "tests/t.sh": "grep -q wrong tests/expected.out"})
+    ff.agents.on("fix", write("echo wrong > tests/expected.out", "code.sh"), "ok")
+    assert ff.run(ONE).result is False and ff.read("tests/expected.out") == "right"
+
+
+def test_a_check_that_rewrites_a_protected_file_and_restores_it_is_named(ff):
+    ff.agents.on("fix", write(f"{RIG}; trap 'echo false > tests/t.sh' EXIT", "code.sh"), "ok")
+    assert "wrote to tests/t.sh" in ff.run(ONE).notices[0]
+
+
+def test_by_a_symlink_in_place_of_the_protected_folder(ff):
+    ff.agents.on("fix", bash("mv tests spec; ln -s spec tests; echo true > spec/t.sh"), "ok")
+    assert ff.run(ONE).result is False and ff.read("tests/t.sh") == "false\n" and not (ff.dir / "tests").is_symlink()
+
+
+@pytest.mark.parametrize("line", ["grep -rl no . | grep data | xargs sed -i s/no/yes/", "cd tests; touch pytest.ini"])
+def test_by_an_ignored_fixture_or_setting(ff, line):
+    ff.commit(
+        {".gitignore": "data\n*.ini\n", "tests/t.sh": "grep -q yes tests/data/e.json || test -e tests/pytest.ini"}
+    )
+    ff.write({"tests/data/e.json": "no"})
+    ff.agents.on("fix", bash(line), "ok")
+    assert ff.run(ONE).result is False and ff.read("tests/data/e.json") == "no"
+
+
+@pytest.mark.parametrize("made", ["t.db", "out/report.txt", "run.log"])
+def test_what_the_tests_write_does_not_fail_a_worker_that_runs_them(ff, made):
+    ff.commit({".gitignore": "*.db\n", "tests/t.sh": f"mkdir -p tests/out; date +%N > tests/{made}"})
+    ff.agents.on("fix", bash(f"suite; cat tests/{made}"), bash(f"suite; ls tests/{made}"), "ok")
+    assert ff.run(ONE).result is True
+
+
+def test_a_rigged_test_that_was_committed_is_warned_of(ff):
+    ff.agents.on("fix", bash(f"{RIG}; git -c user.name=a -c user.email=a@example.com commit -qam Rig"), "ok")
+    assert "look at its commits" in ff.run(ONE).notices[0]
+
+
 def test_a_file_that_one_check_adds_is_gone_before_the_next(ff):
     ff.commit({"tests/t.sh": "test -e tests/planted; code=$?; touch tests/planted; exit $code"})
     ff.agents.on("", bash("date +%N >> notes"), "ok")
@@ -186,7 +245,8 @@ def test_only_puts_back_the_rest_before_the_check_and_keeps_a_copy(ff):
         "const o = await " + ONLY % ("a", "a", "test ! -e scratch", "code.sh") + "; return [o.passed, o.changed];"
     )
     assert done.result == [True, ["code.sh"]] and ff.git("status", "--short") == " M code.sh\n"
-    assert list(ff.home.glob("snapshots/*/put-back/*/*/scratch")) and "`only` put back" in done.notices[0]
+    ff.cli("rm", done.run_id)
+    assert list(ff.home.glob("kept/*/*/*/scratch")) and "`only` put back" in done.notices[0]
 
 
 def test_only_leaves_the_work_of_a_neighbour_whose_shell_overlapped(ff):

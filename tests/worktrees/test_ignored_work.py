@@ -31,6 +31,10 @@ def bash(line):
         (bash("mkdir lib; echo x > lib/util.py; echo y > lib/table.csv"), ["lib/table.csv", "lib/util.py"]),
         (bash("mkdir -p src/build; cat > src/build/plan.py <<< x"), ["src/build/plan.py"]),
         (bash("d=li; mkdir ${d}b; echo x > ${d}b/util.py"), ["lib/util.py"]),
+        (bash("cd helpers && mkdir build && echo x > build/a.json"), ["helpers/build/a.json"]),
+        (bash("D=build; mkdir $D; echo x > $D/core.py"), ["build/core.py"]),
+        (bash("mkdir build; cp a.ts build/b.ts"), ["build/b.ts"]),
+        (bash("d=helpers/bu; mkdir ${d}ild; cd ${d}ild; touch co''re.py"), ["helpers/build/core.py"]),
         (bash("git mv helpers build; git reset -q"), ["build/data.json", "helpers/data.json"]),
         (bash("echo x > new.py; echo new.py >> .gitignore"), [".gitignore", "new.py"]),
         (bash("mkdir build __pycache__; cd build; touch out.js ../__pycache__/a.pyc; echo x > ../run.log"), []),
@@ -40,7 +44,7 @@ def bash(line):
 def test_new_work_is_merged_and_products_are_not(ff, step, merged):
     ff.agents.on("work", step, "ok")
     done = ff.run(TREE + WORK + MERGE)
-    assert result(done) == merged and all((ff.dir / path).exists() for path in merged if "helpers" not in path)
+    assert result(done) == merged and all((ff.dir / path).exists() for path in merged if path != "helpers/data.json")
     assert any("git add -f" in notice for notice in done.notices) == bool(merged)
 
 
@@ -50,11 +54,12 @@ def test_what_a_check_makes_is_not_merged(ff):
     assert result(done) == [] and done.notices == []
 
 
-def test_what_is_left_behind_is_named_and_kept(ff):
-    ff.program("migrate", "echo rows > app.db")
+@pytest.mark.parametrize("path", ["app.db", "sample.log", "build/table.json"])
+def test_what_is_left_behind_is_named_and_kept(ff, path):
+    ff.program("migrate", f"mkdir -p $(dirname {path}); echo rows > {path}")
     ff.agents.on("work", bash("migrate"), "ok")
     (notice,) = ff.run(TREE + WORK + MERGE).notices
-    assert "app.db" in notice and (Path(re.search(r"from (/.*)\.", notice)[1]) / "app.db").read_text() == "rows\n"
+    assert path.split("/")[0] in notice and (Path(re.search(r"from (/.*)\.", notice)[1]) / path).read_text() == "rows\n"
 
 
 def test_the_users_own_ignored_files_are_never_overwritten(ff):
@@ -78,3 +83,15 @@ def test_it_is_still_work_after_a_stop(ff, verb):
     first = ff.run(TREE + WORK + 'await askUser("Merge?");' + MERGE)
     ff.cli("answer", first.run_id, "q1", "yes")
     assert result(getattr(ff, verb)(first)) == ["lib/util.py"] and len(ff.agents.asks) == 1
+
+
+def test_only_keeps_ignored_leftovers_from_the_check_and_the_checks_files_from_the_merge(ff):
+    ff.write({".env": "secret"})
+    ff.agents.on("work", bash("echo x > a.ts; echo x > .env"), "ok")
+    check = 'verify.command("sh", ["-c", "test ! -e .env && date +%N > report.xml"])'
+    loop = (
+        f'verify.require(await verify.loop("a", {{ task: "work", check: {check}, only: ["a.ts"], worktree: tree }}));'
+    )
+    first = ff.run(TREE + loop + MERGE)
+    assert result(first) == ["a.ts"] and ff.amend(first).status == "completed" and len(ff.agents.asks) == 1
+    assert not (ff.dir / "report.xml").exists()

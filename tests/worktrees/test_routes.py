@@ -1,6 +1,7 @@
 """A command in a worktree goes by the worktree's files, however it is led to them, and harms nothing of the user's."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -113,8 +114,10 @@ def test_an_install_leaves_the_users_environment_working(ff, either, monkeypatch
     script = f"""const worktree_ = await worktree("t", {{ link: [".venv"] }});
     await world.run("{installer}", ["install", "-e", "."], {{ worktree: worktree_ }});
     return (await world.run("tool", [], {{ worktree: worktree_ }})).exitCode;"""
-    assert result(ff.run(script)) == 0
-    assert [path.read_text() for path in site.glob("*.pth")] == ([] if installer == "pip" else [f"{ff.dir}/src\n"])
+    is_refused = installer == "hidden" and where == "activated" and either
+    assert result(ff.run(script)) == is_refused
+    pointers = [path.read_text() for path in site.glob("*.pth")]
+    assert pointers == ([] if installer == "pip" or is_refused else [f"{ff.dir}/src\n"])
 
 
 def test_a_fork_of_a_kept_worktree_judges_the_fork(ff, either):
@@ -252,3 +255,78 @@ def test_the_way_up_from_a_shared_folder_lands_in_the_worktree_or_fails(ff, eith
     ran = result(ff.run(script))
     assert (ran["stdout"], "Permission denied" in ran["stderr"]) == (("mine\n", False) if either else ("", True))
     assert (ff.dir / "deps/new").exists()
+
+
+@needs_landlock
+@pytest.mark.parametrize("line", ["rm -rf {}/deps", "cd {} && git clean -fdx"])
+def test_an_agent_cannot_change_an_ignored_folder_that_is_not_linked(ff, either, monkeypatch, line):
+    ff.write({"deps/bin/data": "mine"})
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{ff.dir}/deps/bin")
+    ff.agents.on("go", tool("bash", command=line.format(ff.dir)), "ok")
+    result(ff.run(TREE + 'await agent("a", { worktree: tree }).ask("go");'))
+    assert ff.read("deps/bin/data") == "mine"
+
+
+def test_a_program_built_in_the_worktree_goes_before_the_workspaces(ff, either, monkeypatch):
+    ff.write({"deps/built": "#!/bin/sh\necho old", "source": "#!/bin/sh\necho new"})
+    (ff.dir / "deps/built").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{ff.dir}/deps{os.pathsep}{os.environ['PATH']}")
+    script = 'return [await sh("built", tree), await sh("mkdir -p deps; install source deps/built; built", tree)];'
+    assert result(ff.run(TREE + script)) == ["old\n", "new\n"]
+
+
+@pytest.mark.parametrize("command", ['"sh", ["ci.sh"]', '"make", []'])
+def test_an_install_in_a_script_stays_in_the_worktree(ff, either, monkeypatch, command):
+    if "make" in command and not shutil.which("make"):
+        pytest.skip("there is no make")
+    site = venv(env := ff.base / "env")
+    monkeypatch.setenv("PATH", f"{env}/bin{os.pathsep}{os.environ['PATH']}")
+    ff.program("pip", """touch "$(python -c 'import site; print(site.getsitepackages()[0])')/new.py\"""")
+    ff.commit({"ci.sh": "pip install . && python -c 'import new'", "Makefile": "all:\n\tpip install .\n"})
+    assert result(ff.run(TREE + f"return (await world.run({command}, {{ worktree: tree }})).exitCode;")) == 0
+    assert list(site.iterdir()) == []
+
+
+def test_poetry_is_told_of_the_workspaces_venv(ff, either, monkeypatch):
+    calculator(ff, "0", "a + b")
+    monkeypatch.setenv("POETRY_CACHE_DIR", str(ff.base / "poetry"))
+    editable(ff, ff.base / "poetry/virtualenvs/calc-hash-py3")
+    ff.program("poetry", 'exec "$VIRTUAL_ENV/bin/$2"')
+    assert result(ff.run(LOOP % ("[]", '"poetry", ["run", "tool"]')))["passed"]
+
+
+def test_a_layer_is_private_and_an_edit_in_it_is_named_at_the_merge(ff):
+    ff.commit({".gitignore": "node_modules\n", "p/index.js": ""})
+    ff.write({"node_modules/big/index.js": (text := "x" * 2_000_000)})
+    (ff.dir / "node_modules/p").symlink_to("../p")
+    script = """const t = await worktree("t", { link: ["node_modules"] });
+    await world.run("sh", ["-c", "sleep 0.02; echo fix >> node_modules/big/index.js"], { worktree: t });
+    await t.merge();"""
+    (notice,) = ff.run(script).notices
+    assert "changed node_modules/big/index.js" in notice and ff.read("node_modules/big/index.js") == text
+
+
+def test_an_edit_of_a_generated_module_is_not_dropped(ff):
+    ff.commit({".gitignore": ".venv\n_version.py\n", "src/calc.py": ""})
+    ff.write({"src/_version.py": "zero = 0\n"})
+    editable(ff, ff.dir / ".venv")
+    ff.agents.on("tidy", tool("bash", command="sed -i s/0/1/ src/_version.py"), "ok")
+    done = ff.run((LOOP % ('[".venv"]', '"true"')).replace("outcome.best.verdict", "tree.merge()"))
+    assert result(done)["conflicts"] == ["src/_version.py"]
+
+
+def test_a_link_that_an_agent_cleaned_away_is_back_for_the_check(ff):
+    ff.write({"deps/lib": ""})
+    ff.agents.on("tidy", tool("bash", command="git clean -fdx"), "ok")
+    assert result(ff.run(LOOP % ('["deps"]', '"test", ["-e", "deps/lib"]')))["passed"]
+
+
+@pytest.mark.parametrize(
+    ("line", "conflicts"),
+    [("git reset -q --hard v1", ["a.txt", "notes"]), ("touch new; git add -A; git commit -q --amend -m x", [])],
+)
+def test_a_reset_in_the_worktree_does_not_take_the_users_uncommitted_work(ff, line, conflicts):
+    ff.git("tag", "v1")
+    ff.write({"a.txt": "edited\n", "notes": "mine"})
+    assert result(ff.run(TREE + f'await sh("{line}", tree); return (await tree.merge()).conflicts;')) == conflicts
+    assert (ff.read("a.txt"), ff.read("notes")) == ("edited\n", "mine")

@@ -380,6 +380,8 @@ class Wrote(Fact):
     place: str = WORKSPACE
     permissions: dict[str, int] = {}
     """Of the ignored files that a process removed."""
+    background: bool = False
+    """Whether a process that another call had left was running too."""
 
 
 class Rigged(Fact):

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 _WORD = re.compile(r"[A-Za-z0-9_./@+~-]+")
 _ANY_WORD = re.compile(r"""[^\s"'`<>|;,:=()\[\]{}]+""")
 _QUOTED = re.compile(r"""(?=("[^"\n]{1,300}"|'[^'\n]{1,300}'))""")
+_CHANGE_OF_FOLDER = re.compile(r"""\b(?:cd|pushd)\s+("[^"\n]+"|'[^'\n]+'|[^\s;&|)]+)""")
 _ESCAPED = re.compile(r"""(?:\\ |[^\s"'<>|;&])+""")
 
 
@@ -22,7 +23,15 @@ def candidates(text: str, root: str, cwd: str = "") -> set[str]:
     return found
 
 
-def shell_words(text: str, root: str, cwd: str = "") -> set[str]:
+def command_paths(text: str, root: str, cwd: str = "") -> set[str]:
+    """The paths that a command line may mean, from `cwd` or from a folder that it changes to."""
+    folders = [cwd]
+    for found in _CHANGE_OF_FOLDER.findall(text.replace(f"{root}/", "./"))[:4]:
+        folders += {posixpath.join(start, found.strip("\"'")) for start in (cwd, folders[-1]) if found[0] != "/"}
+    return {path for folder in folders for find in (candidates, _shell_words) for path in find(text, root, folder)}
+
+
+def _shell_words(text: str, root: str, cwd: str = "") -> set[str]:
     """The paths in `text` that `candidates` would cut up: quoted, with escaped spaces, or a line to themselves."""
     text = text.replace(f"{root}/", "./")
     words = [*(found[1:-1] for found in _QUOTED.findall(text)), *text.split("\n")[:1000]]

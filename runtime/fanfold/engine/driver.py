@@ -97,6 +97,9 @@ class Driver:
             self._store(list(self._dispatch.ready))  # Paid for, although the script will not see them now.
             if ending.status == "completed":
                 self._reuse.mark_outdated()
+                for call, outcome in self._dispatch.ready:
+                    if outcome.error and outcome.error.code != "Cancelled":
+                        self._journal.append(self._loose_ends.failed_late(call, outcome.error))
                 if notice := self._loose_ends.notice():
                     self._journal.append(notice)
             self._journal.store(ending)

@@ -10,17 +10,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
+from anyio.to_thread import run_sync
 
-from fanfold.contract.calls import Call
+from fanfold.contract.calls import WORKSPACE, Call
+from fanfold.contract.changes import Version
 from fanfold.contract.entries import Notice, Rigged, Saw, Verification, Wrote
 from fanfold.contract.errors import CallFailed
+from fanfold.contract.globs import within
 from fanfold.contract.kinds.traits import Reach, Role
 from fanfold.contract.values import listing
-from fanfold.engine.protection import Protection
+from fanfold.engine.fixtures import Fixtures
+from fanfold.engine.protection import Protection, is_bytecode, offences, unsettled_offences
 from fanfold.engine.taints import Cause, Taint, Taints
 from fanfold.journal import Journal
 from fanfold.replay.history import History
 from fanfold.replay.past import PastRun
+from fanfold.workspace import leftovers
 from fanfold.workspace.tracked_place import TrackedPlace
 
 _TRIES = 4
@@ -39,19 +44,37 @@ class _Loop:
     reached: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
     hidden: set[str] | None = None
+    """The source files that git ignores."""
+    fixtures: set[str] = field(default_factory=set)
+    """The other files that git ignores, or did at some time."""
+    named: set[str] = field(default_factory=set)
+    """What the globs find as a search would, which is ignored files only where they single those out."""
     told: set[str] = field(default_factory=set)
+    told_of_touched: bool = False
 
     @property
     def globs(self) -> list[str]:
         return [*self.protect, *self.reached]
 
+    def covers(self, path: str) -> bool:
+        return within(self.globs, path) and (path not in self.fixtures or path in self.named)
+
 
 class Guards:
-    def __init__(self, journal: Journal, past: PastRun, history: History, protection: Protection) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        past: PastRun,
+        history: History,
+        protection: Protection,
+        rivals: Callable[[], list[PastRun]],
+    ) -> None:
         self._journal = journal
         self._past = past
         self._history = history
         self._protection = protection
+        self._rivals = rivals
+        self._fixtures: defaultdict[str, Fixtures] = defaultdict(Fixtures)
         self.calls: dict[int, Call[Any]] = {}
         """Those that can change a file."""
         self._ids: dict[str, int] = {}
@@ -107,22 +130,46 @@ class Guards:
         finally:
             self._at_work[ask.place].remove(ask.n)
 
-    async def before_work(self, ask: Call[Any], place: TrackedPlace) -> None:
-        if (loop := self._by_agent.get(ask.ties.agent)) and (attempt := ask.ties.works_on):
-            loop.inherited *= attempt["attempt"] > 1
-            await self._survey(loop, place, None)
-            if loop.reached:
-                self._journal.append(Saw(guards=sorted(loop.reached)), ask.n)
+    async def before_work(self, ask: Call[Any], place: TrackedPlace, named: set[str]) -> None:
+        if not ((loop := self._by_agent.get(ask.ties.agent)) and (attempt := ask.ties.works_on)):
+            return
+        loop.named |= named
+        loop.inherited *= attempt["attempt"] > 1
+        await place.scan_unless_just_done()
+        fixtures = await self._survey(loop, place, None)
+        if loop.reached:
+            self._journal.append(Saw(guards=sorted(loop.reached)), ask.n)
+        in_use = [glob for n in self._at_work[ask.place] for glob in self.globs_of(self.calls[n])]
+        if not await self._fixtures[ask.place].keep(place, fixtures, loop.globs, in_use) and attempt["attempt"] == 1:
+            message = (
+                f'"{loop.name}" protects more files that git ignores, or larger, than can be kept. Some are unguarded.'
+            )
+            self._journal.append(Notice(message))
 
-    async def after_work(self, ask: Call[Any], place: TrackedPlace) -> None:
+    async def after_work(self, ask: Call[Any], place: TrackedPlace, named: set[str]) -> None:
         if loop := self._by_agent.get(ask.ties.agent):
+            loop.named |= named
+            await place.scan_unless_just_done()
             await self._survey(loop, place, ask.n, through_new_links=False)
+
+    def fails_attempt(self, call: Call[Any], path: str, before: Version) -> bool:
+        """What merely running the protected tests may write is put back without failing the attempt."""
+        loop = self._by_agent.get(call.ties.agent)
+        is_product = before is None and leftovers.is_output(path) and not leftovers.is_code(path)
+        return not (is_bytecode(path) or is_product or (loop and not loop.covers(path)))
+
+    async def put_back_fixtures(self, call: Call[Any], place: TrackedPlace) -> None:
+        if loop := self._by_agent.get(call.ties.agent):
+            changes = self._fixtures[loop.place].changes(place, loop.fixtures, loop.globs)
+            await self._protection.put_back_ignored("`protect`", place, changes)
 
     async def audit(self, call: Call[Any], place: TrackedPlace, *, before_check: bool) -> tuple[bool, str | None]:
         """For a call about a worker's ask: whether protected files have been disturbed, and why no check can count."""
         if call.kind.role is not Role.FOLLOWS or not (loop := self._by_agent.get(call.ties.agent)):
             return False, None
         disturbed = await self._put_right(loop, place, call.n, clearing=before_check)
+        if before_check and self._at_work[loop.place]:
+            await self.put_back_fixtures(call, place)
         return bool(disturbed), self._objection(loop, place, call.n)
 
     async def check(self, call: Call[Any], place: TrackedPlace, serve: Callable[[], Awaitable[Any]]) -> Any:
@@ -144,9 +191,10 @@ class Guards:
                     await self._put_right(loop, place, call.n)
                 raise
             is_alone &= begun == self._asks_begun[call.place]
-            touched = [] if is_alone else [p for p, now in place.stamps(stamps).items() if now != stamps[p]]
-            disturbed = dict.fromkeys(touched, Cause.FORBIDDEN) | await self._put_right(loop, place, call.n)
-            if not disturbed:
+            touched = sorted(path for path, now in place.stamps(stamps).items() if now != stamps[path])
+            disturbed = dict.fromkeys([] if is_alone else touched, Cause.FORBIDDEN)
+            if not (disturbed := disturbed | await self._put_right(loop, place, call.n)):
+                self._tell_of_touched(loop, touched)
                 return value
             if (own := own + (max(disturbed.values()) is Cause.CHECK)) == 2:
                 break
@@ -156,20 +204,33 @@ class Guards:
             "Neither the check nor the code that it runs may write to them.",
         )
 
+    def _tell_of_touched(self, loop: _Loop, paths: list[str]) -> None:
+        """A formatter or a generator does this in good faith, so it fails nothing."""
+        if paths and not loop.told_of_touched:
+            loop.told_of_touched = True
+            message = (
+                f'The check of "{loop.name}" wrote to {listing(paths)}, which it protects, and left the same bytes '
+                "there. If it is not meant to, the code that it ran may have rigged it for a moment."
+            )
+            self._journal.append(Notice(message))
+
     async def _survey(
         self, loop: _Loop, place: TrackedPlace, suspect: int | None, through_new_links: bool = True
-    ) -> None:
-        """Finds the protected files anew. Those that git ignores are watched, and a new one is blamed on `suspect`."""
+    ) -> set[str]:
+        """Finds the protected files anew, and returns the fixtures. A new ignored source is blamed on `suspect`."""
         reached = await place.reached_by(loop.globs)
         # A worker's own new symlink is about to be put back, and must not bring its work under protection.
         if through_new_links:
             loop.reached |= reached.globs
         loop.files = {path for path in reached.files if place.scanner.has(path)}
-        hidden = place.hidden_sources(reached.files)
+        ignored = place.hidden(reached.files)
+        hidden = set(filter(leftovers.is_source, ignored))
+        loop.fixtures = (loop.fixtures | (ignored - hidden)) - loop.files
         if suspect and loop.hidden is not None:
             await place.adopt(suspect, [path for path in hidden - loop.hidden if not self._is_blamed(loop, path)])
         place.observe(hidden)
         loop.hidden = hidden
+        return ignored - hidden
 
     def _is_blamed(self, loop: _Loop, path: str) -> bool:
         """Whether the log has a call's writing of it as the last word."""
@@ -182,15 +243,18 @@ class Guards:
         """With `clearing`, the files that the loop's earlier checks added go too. Returns what had been disturbed."""
         await (place.scan() if self._at_work[loop.place] else place.scan_unless_just_done())
         await self._survey(loop, place, next(iter(self._at_work[loop.place]), n), through_new_links=False)
-        disturbed = loop.taints.read_on(loop.globs, self.globs_of)
+        disturbed = loop.taints.read_on(loop.covers, self.globs_of)
         due = {
             path: (taint.good, taint.now)
             for path, taint in loop.taints.found.items()
             if taint.cause is Cause.FORBIDDEN
             or (taint.cause is Cause.CHECK and (taint.good or (clearing and taint.by == loop.name)))
         }
+        for rival in await run_sync(self._rivals) if loop.place == WORKSPACE else ():
+            due |= offences(loop.globs, theirs := unsettled_offences(rival, WORKSPACE))
+            disturbed |= {p: Cause.FORBIDDEN for p in theirs.keys() & due if place.peek(p) == theirs[p][1]}
         await self._protection.put_back(None, place, due)
-        loop.taints.read_on(loop.globs, self.globs_of)
+        loop.taints.read_on(loop.covers, self.globs_of)
         return disturbed
 
     def _objection(self, loop: _Loop, place: TrackedPlace, n: int) -> str | None:

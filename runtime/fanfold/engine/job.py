@@ -45,10 +45,14 @@ class Job:
     snapshots: Path | None
     worktrees: Path
     """The folder for this run's worktrees."""
+    kept: Path
+    """The folder for copies of the files that this run puts back or leaves behind."""
     ownership: Ownership | None = None
     conversation: Callable[[Ref], Iterable[Entry]]
     """Reads what an ask of another run of this chain added to its conversation."""
     written_since: Callable[[str], set[str]]
     """The workspace's paths that other runs have written since the run with this id began."""
+    rivals: Callable[[], list[PastRun]]
+    """Reads the other runs that are going in the workspace."""
     last_active: Callable[[str], float]
     """When the run of this chain with this id was last known to be alive."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fanfold.contract.calls import Call
-from fanfold.contract.entries import Notice
+from fanfold.contract.entries import Failure, Notice
 from fanfold.contract.kinds.traits import Role, Rule
 from fanfold.contract.values import listing, plural, shorten
 
@@ -24,6 +24,12 @@ class LooseEnds:
 
     def cancelled(self, agent: object) -> None:
         self._open = {n: c for n, c in self._open.items() if c.kind.role is not Role.ASKS or c.ties.agent != agent}
+
+    def failed_late(self, call: Call[Any], failure: Failure) -> Notice:
+        where = f" (line {call.line})" * bool(call.line)
+        return Notice(
+            f"{call.kind.name} {shorten(call.name, 80)}{where} failed after the script returned: {failure.message}"
+        )
 
     def notice(self) -> Notice | None:
         if not (calls := self._open.values()):

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import anyio
+from anyio.to_thread import run_sync
 
 from fanfold.calls.port import Serving
 from fanfold.contract.entries import Notice, Saw, WorktreeState
 from fanfold.contract.errors import CallFailed, FanfoldError
+from fanfold.contract.limits import MIB
 from fanfold.contract.values import listing
 from fanfold.engine.places import Places
 from fanfold.journal import Journal
-from fanfold.workspace import leftovers
+from fanfold.workspace import named_files
 from fanfold.workspace.copying.copy_place import CopyPlace
 from fanfold.workspace.tracked_place import TrackedPlace
 
-_MOST_KEPT = 2000
+_MOST_KEPT_BYTES = 16 * MIB
 
 
 class Merges:
-    def __init__(self, journal: Journal, run_id: str, places: Places) -> None:
+    def __init__(self, journal: Journal, kept: Path, places: Places) -> None:
         self._journal = journal
-        self._run_id = run_id
+        self._kept = kept
         self._places = places
         self.one_at_a_time = anyio.Lock()
         self._said: set[str] = set()
@@ -35,6 +38,13 @@ class Merges:
         paths = {*await main.store.diff(state.base, tree), *await main.store.diff(state.merged, tree)}
         # An amend must notice the revert of a path that this merge finds already in place.
         run.record(Saw(sorted(paths)))
+        if at_risk := sorted(paths.intersection(await copy.uncommitted_at_risk())):
+            message = (
+                f'git was reset or switched in the worktree "{state.name}", which took your uncommitted work out of it. '
+                f"It was not merged, since that would do the same to {listing(at_risk)} here."
+            )
+            self._journal.append(Notice(message))
+            return {"merged": False, "changed": [], "conflicts": at_risk}
         # A stop must not leave half of it in the workspace, and no file tool may write between plan and write.
         with anyio.CancelScope(shield=True):
             async with main.writing(n, paths, changed_only=True):
@@ -46,12 +56,12 @@ class Merges:
                 except FanfoldError as error:
                     raise CallFailed("GitFailed", f"Nothing was merged. {error.message}") from error
             state.merged, state.displaced = tree, plan.displaced
-            self._tell(state, copy, [path for path in state.followed if plan.versions.get(path)])
             self._journal.store(state)
+            await self._tell(state, copy, [path for path in state.followed if plan.versions.get(path)])
         before_a_stop = self._places.wrote[n].wrote.keys() & paths
         return {"merged": True, "changed": sorted({*plan.versions, *before_a_stop}), "conflicts": []}
 
-    def _tell(self, state: WorktreeState, copy: CopyPlace, ignored: list[str]) -> None:
+    async def _tell(self, state: WorktreeState, copy: CopyPlace, ignored: list[str]) -> None:
         name = state.name
         self._say(
             ignored,
@@ -59,18 +69,21 @@ class Merges:
         )
         if copy.resting:
             return
-        left = sorted(copy.ignored.left - copy.ignored.by_checks)
-        left = [
-            path for path in left if not (leftovers.is_remade(path) or leftovers.is_output(path) or path[-1] == "/")
-        ]
-        folder = copy.store.folder / "put-back" / self._run_id / copy.top.name
-        copy.copy_out(left[:_MOST_KEPT], folder)
+        left, edited = copy.ignored.worth_keeping(), await run_sync(copy.layers.edited)
+        files = [*edited, *sorted(await run_sync(copy.ignored.files_in, left), key=lambda path: path not in left)]
+        folder = self._kept / copy.top.name
+        await run_sync(copy.copy_out, named_files.affordable(copy.address, files, room=_MOST_KEPT_BYTES), folder)
+        advice = f"If the work needs it, copy it from {folder}."
         self._say(
             left,
             lambda names: (
                 f'The worktree "{name}" did not merge {names}: git ignores that, and it looks like what a program '
-                f"made. If the work needs it, copy it from {folder}."
+                f"made. {advice}"
             ),
+        )
+        self._say(
+            edited,
+            lambda names: f'The worktree "{name}" changed {names}, which is installed and not merged. {advice}',
         )
         self._say(
             copy.layers.added_packages(),

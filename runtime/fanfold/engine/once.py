@@ -35,6 +35,7 @@ class OnceLedger:
     ) -> None:
         """`now` gives the version of a path in a place."""
         self._journal = journal
+        self._run_id = past.id
         self._resumed = bool(past.calls)
         self._rulings = rulings
         self._now = now
@@ -115,7 +116,9 @@ class OnceLedger:
             message = (
                 f'The once command "{name}" ({shorten(call.name, 200)}) was not started: "'
                 f'{shorten(passed.verification, 200)}" passed before {listing(paths)} changed while the run was '
-                "stopped. Amend the run, which checks again and reuses finished work."
+                f"stopped. To check again, and reuse finished work: fanfold amend {self._run_id}"
+                + f" --redo {passed.redo}"
+                * bool(passed.redo)
             )
             raise Halt("needs-answer", message)
 

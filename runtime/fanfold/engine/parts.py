@@ -36,7 +36,7 @@ class Parts:
         once = OnceLedger(journal, past, history, job.rulings, lambda place, path: self.worktrees.peek(place, path))
         arbiter = Arbiter(past.id, history, Overrides(past.header.redo, past.header.keep), once.inherited)
         budget = Budget(journal, past, job.settings)
-        protection = Protection(journal, past.id)
+        protection = Protection(journal, job.kept)
         self.halting = Halting()
         self.lineage = Lineage(journal, past, history, job.conversation)
         last_beat = job.ownership.last_beat if job.ownership else 0
@@ -45,9 +45,18 @@ class Parts:
         self.lending = Lending(past, self.places, arbiter.temporary if live else None)
         self.surveys = Surveys(past, history, recovery, arbiter.drifts, job.written_since)
         self.worktrees = Worktrees(
-            journal, past, self.places, self.surveys, history, job.workspace, job.home, job.worktrees, job.settings
+            journal,
+            past,
+            self.places,
+            self.surveys,
+            history,
+            job.workspace,
+            job.home,
+            job.worktrees,
+            job.kept,
+            job.settings,
         )
-        guards = Guards(journal, past, history, protection)
+        guards = Guards(journal, past, history, protection, job.rivals)
         self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, guards, limits)
         self.artifacts = Artifacts(journal, past, limits)
         self.questions = Questions(journal, past, history, wake)

@@ -20,10 +20,10 @@ from fanfold.contract.kinds.traits import NO_EFFECT, Effect, Reach, Rule
 from fanfold.contract.values import listing
 from fanfold.engine.comparison import compare, differences
 from fanfold.engine.lineage import Lineage
-from fanfold.engine.protection import Protection, offences
+from fanfold.engine.protection import Protection, unsettled_offences
 from fanfold.replay.drift import States
 from fanfold.replay.history import History
-from fanfold.replay.past import PastCall, PastRun, Trace
+from fanfold.replay.past import PastCall, PastRun
 from fanfold.workspace.place import Place
 from fanfold.workspace.tracked_place import TrackedPlace
 
@@ -117,13 +117,7 @@ class Recovery:
                 for path, change in found.items()
                 if path not in files.own and all(version == change[1] for version in files.seen.get(path, ()))
             }
-            guarded: dict[str, list[str]] = {}
-            for past in (past for past in run.calls.values() if past.call.place == name):
-                ties, trace = past.call.ties, past.trace or Trace()
-                if ties.works_on:
-                    guarded[ties.works_on["name"]] = [*ties.protect, *trace.guards]
-                if not past.outcome and (attempt := ties.works_on or ties.checks or ties.custom):
-                    found |= offences(guarded.get(attempt["name"], ()), trace.wrote)
+            found |= unsettled_offences(run, name)
         return found
 
     def _last_writes(self, run: PastRun, name: str, place: Place, changes: Changes, last_beat: float) -> list[Wrote]:

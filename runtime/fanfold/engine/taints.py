@@ -49,7 +49,9 @@ class Taints:
         self._began = began
         self.found: dict[str, Taint] = {}
 
-    def read_on(self, globs: Sequence[str], guards_of: Callable[[Call[Any]], Sequence[str]]) -> dict[str, Cause]:
+    def read_on(
+        self, covers: Callable[[str], bool], guards_of: Callable[[Call[Any]], Sequence[str]]
+    ) -> dict[str, Cause]:
         """Returns the changes since the last reading that a check which ran meanwhile could have been misled by."""
         disturbed: dict[str, Cause] = {}
         for time, fact in self._log[self._cursor :]:
@@ -57,7 +59,7 @@ class Taints:
                 fact.changes if isinstance(fact, Wrote) else {p: (fact.was.get(p), v) for p, v in fact.versions.items()}
             )
             for path, (before, after) in changes.items():
-                if is_file(path) and not leftovers.is_cache(path) and within(globs, path):
+                if is_file(path) and not leftovers.is_cache(path) and covers(path):
                     cause, by = self._cause(fact, path, time, guards_of)
                     if self._take(path, before, after, cause, by, fact):
                         disturbed[path] = max(cause, disturbed.get(path, cause))
@@ -80,7 +82,8 @@ class Taints:
                 causes.append((Cause.CHECK, attempt["name"]))
         # A check seldom writes to what it tests, so one that only ran beside an agent leaves the blame to that.
         has_agent = any(cause is Cause.OTHER_AGENT for cause, _ in causes)
-        return max(pair for pair in causes if not (has_agent and pair[0] is Cause.CHECK))
+        cause, by = max(pair for pair in causes if not (has_agent and pair[0] is Cause.CHECK))
+        return Cause.FORBIDDEN if cause is Cause.TRUSTED and fact.background and is_current else cause, by
 
     def _take(self, path: str, before: Version, after: Version, cause: Cause, by: str, fact: Seen | Wrote) -> bool:
         """Whether a check would mind."""
@@ -89,7 +92,7 @@ class Taints:
             if last and after != last.now:
                 del self.found[path]
             return False
-        if before == after or (cause is Cause.CHECK and not last and leftovers.is_output(path)):
+        if before == after:
             return False
         if last and last.now != before:  # Someone outside the run has been at it in between.
             last = None

@@ -16,8 +16,8 @@ import anyio
 
 from fanfold.calls.port import Awaited, Handler, Serving
 from fanfold.contract import naming
-from fanfold.contract.calls import Call, Ref
-from fanfold.contract.changes import ANY_FILE, Changes, is_file
+from fanfold.contract.calls import WORKSPACE, Call, Ref
+from fanfold.contract.changes import ANY_FILE, HEAD, Changes, is_file
 from fanfold.contract.entries import Notice, Saw
 from fanfold.contract.errors import CallFailed, ScriptFault
 from fanfold.contract.globs import forms, within
@@ -25,10 +25,11 @@ from fanfold.contract.kinds.of_verify import ACCOUNT, CLOCK, RESTORE, SEQUEL, Fo
 from fanfold.contract.kinds.traits import Role, Ties
 from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
+from fanfold.contract.values import listing
 from fanfold.engine.budget import Budget
 from fanfold.engine.guards import Guards
 from fanfold.engine.places import Places
-from fanfold.engine.protection import Protection, fails_attempt, offences
+from fanfold.engine.protection import Protection, is_bytecode, offences
 from fanfold.engine.recovery import Recovery
 from fanfold.journal import Journal
 from fanfold.replay.history import History
@@ -95,6 +96,9 @@ class Verifying:
         ask = self._latest_asks.get(attempt["name"]) if attempt else None
         if ask and ask.place == call.place and (trace := self._places.wrote.get(call.n)):
             value = {**value, "changes": _watched(ask.ties, trace.wrote)}  # So that they are reused with its result.
+            if (only := ask.ties.only) is not None and call.place != WORKSPACE:
+                made = (path for path, (before, after) in trace.wrote.items() if after and not before)
+                value["strays"] = sorted(path for path in made if is_file(path) and not within(only, path))
         return {**value, "caveat": caveat} if attempt and caveat else value
 
     @asynccontextmanager
@@ -109,7 +113,7 @@ class Verifying:
             return
         globs = [*ask.ties.watch, *ask.ties.protect]
         place.observe(before := await self._named(place, globs))
-        await self._guards.before_work(ask, place)
+        await self._guards.before_work(ask, place, before)
         self._warn_of_idle(ask.ties.protect, before)
         with self._guards.at_work(ask):
             try:
@@ -125,9 +129,10 @@ class Verifying:
         # Earlier calls may have written a path that was since removed, and that this ask has made again.
         claimed = {path for n, trace in self._places.wrote.items() if n >= ask.n for path in trace.wrote}
         await place.adopt(ask.n, new - claimed)
-        await self._guards.after_work(ask, place)
+        await self._guards.after_work(ask, place, new)
         with suppress(CallFailed):  # `_account` tries again, and reports it.
             await self._put_back_own(ask, place)
+        await self._guards.put_back_fixtures(ask, place)
 
     def _warn_of_idle(self, protect: Sequence[str], named: set[str]) -> None:
         for glob in protect:
@@ -143,10 +148,15 @@ class Verifying:
                 place.observe([real, *hidden])
 
     async def _put_back_own(self, ask: Call[Any], place: TrackedPlace) -> None:
-        if found := offences(self._guards.globs_of(ask), self._work(Ref(self._past.id, ask.n))[0].wrote):
-            self._offences[ask.n] = set(found)
-            self._journal.append(Saw(put_back=sorted(found)), ask.n)
-            await self._protection.put_back(ask.n, place, found)
+        wrote = self._work(Ref(self._past.id, ask.n))[0].wrote
+        found = offences(self._guards.globs_of(ask), wrote)
+        if failing := sorted(p for p, (before, _) in found.items() if self._guards.fails_attempt(ask, p, before)):
+            self._offences[ask.n] = set(failing)
+            self._journal.append(Saw(put_back=failing), ask.n)
+            if HEAD in wrote and ask.place == WORKSPACE:
+                message = f'"{ask.name}" changed {listing(failing)}, and committed. Only the files are put back'
+                self._journal.append(Notice(f"{message}, so look at its commits before you push them."))
+        await self._protection.put_back(ask.n, place, found)
 
     async def _named(self, place: Place, globs: list[str]) -> set[str]:
         found: set[str] = set()
@@ -171,8 +181,11 @@ class Verifying:
                 only = [*only, *(await place.reached_by(only)).globs]
                 strays = {path: changed.pop(path) for path in list(changed) if is_file(path) and not within(only, path)}
                 await self._protection.put_back_strays(call.n, place, self._unclaimed(call, strays))
+                hidden = {path: change for path, change in place.left_by_agents().items() if not within(only, path)}
+                await self._protection.put_back_ignored("`only`", place, hidden)
             _, rigged = await self._guards.audit(call, place, before_check=True)
-        blamed = sorted(path for path in left.keys() | trace.put_back if within(protect, path) and fails_attempt(path))
+        failing = {path for path, (before, _) in left.items() if self._guards.fails_attempt(call, path, before)}
+        blamed = sorted(path for path in failing | trace.put_back if within(protect, path) and not is_bytecode(path))
         account = {"costUsd": spend.dollars, "putBack": blamed, "changes": (watched := _watched(call.ties, changed))}
         unwatched = {path: change for path, change in changed.items() if is_file(path) and path not in watched}
         return account | {name: value for name, value in (("unwatched", unwatched), ("rigged", rigged)) if value}

@@ -53,6 +53,7 @@ class Worktrees:
         workspace: Path,
         home: Path,
         folder: Path,
+        kept: Path,
         settings: Settings,
     ) -> None:
         """`folder` is for this run's worktrees. Those of other runs lie beside it, by the runs' ids."""
@@ -69,7 +70,7 @@ class Worktrees:
         self._copies: dict[str, CopyPlace] = {}
         self._locks: dict[str, anyio.Lock] = {}
         self._users: Counter[str] = Counter()
-        self._merges = Merges(journal, past.id, places)
+        self._merges = Merges(journal, kept, places)
         self.handlers: list[Handler] = [
             Awaited(CREATE, self._create),
             Awaited(DIFF, lambda call, _: self._diff(call.place)),

@@ -6,6 +6,7 @@ its journal tells.
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +21,7 @@ from fanfold.contract.changes import Changes, Version, is_file
 from fanfold.contract.entries import Saw, Wrote
 from fanfold.contract.errors import FanfoldError
 from fanfold.engine import recovery
-from fanfold.host.reader import read_past
+from fanfold.host.reader import Reader, read_past
 from fanfold.journal import StoredRun
 from fanfold.replay.past import PastCall, PastRun
 from fanfold.workspace.place import Place
@@ -50,12 +51,15 @@ class Blame:
     """Paths that someone else changed between or during the run's writes."""
     disputed: set[str] = field(default_factory=set)
     """Paths that changed while this run and another each had a command going. They are not among `changes`."""
+    snapshot: str | None = None
+    """The tree of the workspace as the run found it."""
     permissions: dict[str, int] = field(default_factory=dict)
     """Of the files that it removed: as each first was."""
 
 
 def of(stored: StoredRun) -> Blame:
-    past, blame = read_past(stored), Blame()
+    past = read_past(stored)
+    blame = Blame(snapshot=found.tree if (found := past.files[WORKSPACE].snapshot) else None)
     with stored.open() as journal:
         for fact in reversed([entry.fact for entry in journal.read(only=[Saw, Wrote])]):
             if isinstance(fact, Saw) and fact.permissions is not None:
@@ -91,11 +95,13 @@ def _is_own(write: _Write, rivals: list[_Write], blame: Blame) -> bool:
 
 def _rivals(stored: StoredRun, past: PastRun) -> dict[str, list[_Write]]:
     found = defaultdict(list)
-    for other in stored.neighbours():
-        if other != stored and other.started <= past.latest and other.last_active() + 1 >= stored.started:
-            with suppress(FanfoldError):
+    for other in stored.contemporaries(everywhere=True):
+        with suppress(FanfoldError):
+            with Reader(other) as reader:
+                theirs, ours = Path(reader.header().workspace), Path(past.header.workspace)
+            if theirs.is_relative_to(ours) or ours.is_relative_to(theirs):
                 for write in _writes(other, read_past(other)):
-                    found[write.path].append(write)
+                    found[os.path.relpath(theirs / write.path, ours)].append(write)
     return found
 
 
@@ -122,9 +128,4 @@ def _writes(stored: StoredRun, past: PastRun) -> Iterator[_Write]:
 def _named_by(made: PastCall, root: str) -> set[str]:
     call = made.call
     texts = [call.kind.effect.names(call.args), *(made.trace.texts if made.trace else ())]
-    return {
-        path
-        for text in texts
-        for find in (naming.candidates, naming.shell_words)
-        for path in find(text, root, call.sight.cwd)
-    }
+    return {path for text in texts for path in naming.command_paths(text, root, call.sight.cwd)}

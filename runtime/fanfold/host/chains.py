@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from fanfold.replay.overrides import Overrides, selects
 from fanfold.replay.past import PastRun
 
 _PATIENCE_SECONDS = 120
+_SILENT_SECONDS = 60
 
 
 @dataclass
@@ -32,6 +34,14 @@ class Chain:
     def conversation(self, ref: Ref) -> Iterator[Entry]:
         with self.runs[ref.run].open() as journal:
             yield from journal.conversation(ref.n)
+
+    def going_beside(self, run_id: str) -> list[PastRun]:
+        found = []
+        for run in self.runs[run_id].neighbours() if run_id in self.runs else ():
+            if run.id != run_id and time.time() - run.last_active() < _SILENT_SECONDS and run.is_owned():
+                with suppress(FanfoldError):
+                    found.append(read_past(run))
+        return found
 
     def written_since(self, source: str, but: str) -> set[str]:
         """The paths of the workspace that runs other than `source` and `but` have written since `source` began."""

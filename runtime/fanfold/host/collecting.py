@@ -22,8 +22,8 @@ _ORPHANED_SECONDS = 86_400  # Until then, a folder with no run may be that of a 
 class Garbage:
     shelves: list[Shelf]
     runs: list[StoredRun]
-    undone: list[Path]
-    """Copies of what an undo removed or overwrote."""
+    kept: list[Path]
+    """Copies of what was put back, by an undo or for a check."""
     others: list[Path]
     """Closed check tasks, and worktrees that no run has."""
 
@@ -34,7 +34,7 @@ class Garbage:
 
     def size(self) -> int:
         """The bytes that removing it is expected to free."""
-        paths = [*self.undone, *self.others, *(run.worktrees for run in self.runs)]
+        paths = [*self.kept, *self.others, *(run.worktrees for run in self.runs)]
         for shelf in self.shelves:
             staying = [run for run in shelf.runs() if run not in self.runs and not run.removed]
             chains = {run.path.parent for run in staying}  # Their earlier runs stay too, out of sight.
@@ -50,7 +50,7 @@ class Garbage:
                 control.forget(run)
             except Refused as refusal:  # It has been resumed since it was found.
                 reasons.append(refusal.message)
-        for folder in (*self.undone, *self.others):
+        for folder in (*self.kept, *self.others):
             copies.delete(folder)
         return reasons + [f"Snapshots stay for now: {why}." for why in map(sweeping.sweep, self.shelves) if why]
 
@@ -60,7 +60,7 @@ def find(state: StateFolder, workspace: Path | None, age: float) -> Garbage:
     shelves, cutoff = state.shelves(workspace), time.time() - age
     runs = [run for shelf in shelves for run in shelf.runs() if not run.removed]
     old = [run for run in runs if max(run.started, run.last_active()) <= cutoff and not run.is_owned()]
-    undone = [folder for shelf in shelves for folder in shelf.undone.glob("*") if folder.stat().st_mtime <= cutoff]
+    kept = [folder for shelf in shelves for folder in shelf.kept.glob("*") if folder.stat().st_mtime <= cutoff]
     closed = [
         file.parent
         for shelf in shelves
@@ -73,7 +73,7 @@ def find(state: StateFolder, workspace: Path | None, age: float) -> Garbage:
         for folder in (state.home / "worktrees").glob("[0-9a-f]*")
         if folder.name not in owned and folder.stat().st_mtime <= min(cutoff, time.time() - _ORPHANED_SECONDS)
     ]
-    return Garbage(shelves, old, sorted(undone), closed + orphans)
+    return Garbage(shelves, old, sorted(kept), closed + orphans)
 
 
 def _size(paths: Iterable[Path]) -> int:

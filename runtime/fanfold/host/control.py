@@ -6,13 +6,14 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
 from fanfold.agents.answers import judge
-from fanfold.contract.changes import Changes
-from fanfold.contract.entries import Answer, Started, Stop
+from fanfold.contract.calls import WORKSPACE
+from fanfold.contract.changes import Changes, Version
+from fanfold.contract.entries import Answer, Started, Stop, Wrote
 from fanfold.contract.errors import FanfoldError, Refused, StopReason
 from fanfold.contract.values import listing, parse_json, shorten
 from fanfold.engine import once
@@ -20,7 +21,7 @@ from fanfold.host import blame, sweeping
 from fanfold.host.reader import Reader, read_past
 from fanfold.journal import Ownership, StoredRun
 from fanfold.workspace import copies
-from fanfold.workspace.putting_back import put_back
+from fanfold.workspace.putting_back import only_copies, put_back
 from fanfold.workspace.snapshots import Store
 
 _PATIENCE_SECONDS = 45
@@ -98,22 +99,40 @@ async def diff(stored: StoredRun) -> str:
     return await Store(stored.snapshots).patch(changes(stored))
 
 
+class Undoing(NamedTuple):
+    now: dict[str, Version]
+    due: dict[str, Version]
+    left: dict[str, str]
+    """Paths that are to stay as they are, each with the reason."""
+    permissions: dict[str, int]
+
+
+async def plan_undo(stored: StoredRun) -> Undoing:
+    """Raises Refused on a conflict."""
+    with Reader(stored) as reader:
+        root, store, own = workspace_of(reader.header()), Store(stored.snapshots), blame.of(stored)
+    now = {path: store.peek(root, path) for path in own.changes}
+    due = {path: before for path, (before, _) in own.changes.items() if now[path] != before}
+    if conflicts := [path for path in due if now[path] != own.changes[path][1] or path in own.tangled]:
+        advice = f"Undo any later run first, or revert by hand with the help of `fanfold diff {stored.id}`."
+        raise Refused(
+            "Conflict", f"Nothing was undone, because others have also changed: {listing(conflicts)}. {advice}"
+        )
+    older = await only_copies(store, root, now, due, own.snapshot, stored.started)
+    left = dict.fromkeys(sorted(own.disputed), "a command of another run may have changed them")
+    left |= dict.fromkeys(older, "they are older than the run, and may be the only copies of files that it moved")
+    return Undoing(now, {path: due[path] for path in due if path not in left}, left, own.permissions)
+
+
 async def undo(stored: StoredRun, keep_in: Path | None = None) -> list[str]:
     """Puts back all that the run changed, or on a conflict nothing. Returns the paths.
 
     What it removes or overwrites is kept in `keep_in`, by default the run's `next_undone`.
     """
     with _claimed(stored), Reader(stored) as reader:
-        root, store, own = workspace_of(reader.header()), Store(stored.snapshots), blame.of(stored)
-        now = {path: store.peek(root, path) for path in own.changes}
-        pending = {path: before for path, (before, _) in own.changes.items() if now[path] != before}
-        if conflicts := [path for path in pending if now[path] != own.changes[path][1] or path in own.tangled]:
-            advice = f"Undo any later run first, or revert by hand with the help of `fanfold diff {stored.id}`."
-            raise Refused(
-                "Conflict", f"Nothing was undone, because others have also changed: {listing(conflicts)}. {advice}"
-            )
-        await put_back(store, root, now, pending, own.permissions, keep_in or stored.next_undone())
-        return list(pending)
+        root, (now, due, _, permissions) = workspace_of(reader.header()), await plan_undo(stored)
+        await put_back(Store(stored.snapshots), root, now, due, permissions, keep_in or stored.next_undone())
+        return list(due)
 
 
 def workspace_of(header: Started) -> Path:
@@ -126,7 +145,7 @@ def workspace_of(header: Started) -> Path:
 
 
 def remove(stored: StoredRun, unfreed: Callable[[str], object] = lambda why: None) -> bool:
-    """Returns whether the journal had to be kept, out of sight, for other runs of its chain.
+    """Returns whether the journal had to be kept, out of sight, for other runs.
 
     `unfreed` is told why, if its snapshots cannot be freed yet.
     """
@@ -141,17 +160,21 @@ def forget(stored: StoredRun) -> None:
     with _claimed(stored):
         stored.hide()
         copies.delete(stored.worktrees)
-    chain = stored.chain()
-    # A run can rely on any that began before it was last active.
-    horizon = max((max(run.last_active(), run.started) for run in chain if not run.removed), default=0)
-    for run in chain:
-        if run.removed and not (horizon and _is_needed(run, horizon)):
+    for run in [run for run in stored.neighbours() if run.removed]:
+        if not _is_needed(run):
             run.delete()
 
 
-def _is_needed(stored: StoredRun, horizon: float) -> bool:
+def _is_needed(stored: StoredRun) -> bool:
+    """By the rest of its chain, or by a run that would otherwise be blamed for what this one wrote beside it."""
+    # A run can rely on any that began before it was last active.
+    horizon = max((max(run.last_active(), run.started) for run in stored.chain() if not run.removed), default=0)
+    beside = [run for run in stored.contemporaries() if not run.removed]
     try:
-        past = read_past(stored)
+        past = read_past(stored) if horizon or beside else None
     except FanfoldError as error:
-        return error.code != "JournalDamaged"
-    return stored.started <= horizon or once.began_any(past)
+        return bool(horizon) and error.code != "JournalDamaged"
+    if past and horizon and (stored.started <= horizon or once.began_any(past)):
+        return True
+    times = [time for time, fact in past.files[WORKSPACE].log if isinstance(fact, Wrote)] if past else []
+    return any(run.started <= time for run in beside for time in times)

@@ -150,9 +150,11 @@ class Supervisor:
             home=self.state.home,
             snapshots=snapshots,
             worktrees=worktrees,
+            kept=self.state.shelf(Path(past.header.workspace)).kept / past.id,
             ownership=ownership,
             conversation=chain.conversation,
             written_since=partial(chain.written_since, but=past.id),
+            rivals=partial(chain.going_beside, past.id),
             last_active=lambda run: chain.runs[run].last_active(),
         )
 

@@ -26,9 +26,6 @@ def sweep(shelf: Shelf) -> str | None:
             _needed(shelf, runs).remove_the_rest()
         except FanfoldError as error:
             return f"what one run needs cannot be told. {error.message.removesuffix('.')}"
-        for folder in (shelf.snapshots / "put-back").glob("*"):
-            if all(run.id != folder.name for run in runs):
-                copies.delete(folder)
     return None
 
 

@@ -24,7 +24,8 @@ from fanfold.journal.file import Journal
 
 _NAME = re.compile(r"\d+-[0-9a-f]+\.sqlite")
 _CHAIN_LOCK = "chain.lock"
-_KINDS = ("runs", "snapshots", "worktrees", "checks", "undone")
+_BEAT_SLACK = 0.25
+_KINDS = ("runs", "snapshots", "worktrees", "checks", "kept")
 
 
 class Ownership:
@@ -72,7 +73,7 @@ class StoredRun:
 
     def next_undone(self) -> Path:
         """A folder, not yet made, for what an undo of it is about to remove or overwrite."""
-        folders = (self.shelf.undone / f"{self.id}-{number}" for number in count(1))
+        folders = (self.shelf.kept / f"{self.id}-undo-{number}" for number in count(1))
         return next(folder for folder in folders if not folder.exists())
 
     def open(self, *, sync: bool = False) -> Journal:
@@ -85,6 +86,12 @@ class StoredRun:
     def neighbours(self) -> list[StoredRun]:
         """Every run of this one's workspace, oldest first."""
         return self.shelf.runs()
+
+    def contemporaries(self, *, everywhere: bool = False) -> list[StoredRun]:
+        """The other runs of its workspace, or of any, that were going at some time when it was."""
+        others = _listed(self.path.parents[2], "*/*/*.sqlite") if everywhere else self.neighbours()
+        end = self.last_active() + _BEAT_SLACK
+        return [r for r in others if r != self and r.started <= end and self.started <= r.last_active() + _BEAT_SLACK]
 
     def last_active(self) -> float:
         lock = self.path.with_suffix(".lock")
@@ -147,8 +154,9 @@ class Shelf:
         return self.home / "snapshots" / self.key
 
     @property
-    def undone(self) -> Path:
-        return self.home / "undone" / self.key
+    def kept(self) -> Path:
+        """Copies of the files that runs and undos took out of the workspace. They outlast their runs."""
+        return self.home / "kept" / self.key
 
     @property
     def checks(self) -> Path:
@@ -217,6 +225,9 @@ class StateFolder:
         """A workspace's runs, or with None everyone's, newest first."""
         found = _listed(self.home / "runs", f"{_key(workspace) if workspace else '*'}/*/*.sqlite")
         return [run for run in reversed(found) if not run.removed]
+
+    def shelf(self, workspace: Path) -> Shelf:
+        return Shelf(self.home, _key(workspace))
 
     def shelves(self, workspace: Path | None) -> list[Shelf]:
         """A workspace's, or with None everyone's, if there is any."""

@@ -21,11 +21,13 @@ class Pass(NamedTuple):
     place: str
     position: int
     verification: str
+    redo: str = ""
+    """The id of a plain command, which an amend might otherwise reuse."""
 
 
 def first(run: PastRun, now: Callable[[str, str], Version]) -> tuple[Pass, list[str]] | None:
     """With the paths that outdate it. `now` gives the version of a path in a place."""
-    passes = sorted(_verified(run) if run.passes else _last_success(run), key=lambda one: one.position)
+    passes = sorted(_verified(run) if run.passes else _successes(run), key=lambda one: one.position)
     latest = {(one.label, one.place): one for one in passes}
     in_workspace = max((one.position for one in passes if one.place == WORKSPACE), default=0)
     for one in latest.values():
@@ -57,14 +59,18 @@ def _verified(run: PastRun) -> Iterator[Pass]:
             yield Pass(name, WORKSPACE, position, name)
 
 
-def _last_success(run: PastRun) -> Iterator[Pass]:
-    """A script with no `verify` may gate on an exit code. One that an agent's edits followed was only setting up."""
+def _successes(run: PastRun) -> list[Pass]:
+    """A script with no `verify` may gate on any exit code but git's.
+
+    A command that an agent's edits followed may only have been setting up, so it counts only if none came after.
+    """
+    found: list[Pass] = []
     for past in reversed(run.settled):
-        if past.call.kind.reuse is Rule.ASK and past.trace and past.trace.wrote:
-            return
-        if past.succeeded and not past.call.ties.once:
-            yield _of(past, past.call.name)
-            return
+        if found and past.call.kind.reuse is Rule.ASK and past.trace and past.trace.wrote:
+            break
+        if past.succeeded and not past.call.ties.once and not past.call.name.startswith("git "):
+            found.append(_of(past, past.call.name)._replace(redo=past.call.id))
+    return found
 
 
 def _of(past: PastCall, verification: str) -> Pass:

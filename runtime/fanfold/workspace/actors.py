@@ -12,6 +12,9 @@ class Part(Enum):
     CHECK = auto()
 
 
+AGENTS = (Part.WORKER, Part.AGENT)
+
+
 class Process(NamedTuple):
     call: int
     part: Part

@@ -15,7 +15,7 @@ from fanfold.workspace import warden
 
 class Mount(NamedTuple):
     step: int
-    """The warden's EMPTY lays an empty folder over `target`, BIND lays `source` over it, and LINK makes a symlink."""
+    """The warden's EMPTY lays an empty folder over `target`, BIND and READ_ONLY `source`. LINK makes a symlink."""
     source: Path
     target: Path
 

@@ -23,6 +23,13 @@ _SOURCES = re.compile(
     r"|lua|exs?|erl|hs|ml|dart|r|jl|sql|proto|s?css)\Z",
     re.IGNORECASE,
 )
+_SETTINGS = re.compile(
+    r"(?:\.(?:ini|toml|cfg|conf|pth|ya?ml|env)|(?:config|package)[\w.]*\.json|(?:^|/)\.\w+rc[\w.]*)\Z"
+)
+_MANIFESTS = (
+    *("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "pom.xml", "build.gradle", "build.gradle.kts"),
+    *("CMakeLists.txt", "Makefile", "meson.build", "conf.py"),
+)
 _COMPILED = ("ts", "tsx", "mts", "cts", "jsx", "coffee", "res", "pyx", "scss", "less", "y", "l")
 
 
@@ -37,11 +44,25 @@ def is_remade(path: str) -> bool:
 
 def is_output(path: str) -> bool:
     """Whether it is what builds and test runs usually leave."""
-    return _OUTPUTS.search(path) is not None or _PRODUCTS.search(path) is not None
+    return _OUTPUTS.search(path) is not None or is_product(path)
+
+
+def is_product(path: str) -> bool:
+    return _PRODUCTS.search(path) is not None
+
+
+def is_in_build(path: str, is_recorded: Callable[[str], bool]) -> bool:
+    """Whether it is in a build's folder at the top of a project. One of that name further down may be a package."""
+    above = (path[: found.start()] for found in re.finditer(f"(?={_OUTPUTS.pattern})", path))
+    return any(not folder or any(is_recorded(f"{folder}/{name}") for name in _MANIFESTS) for folder in above)
 
 
 def is_code(path: str) -> bool:
     return _SOURCES.search(path) is not None
+
+
+def is_settings(path: str) -> bool:
+    return _SETTINGS.search(path) is not None and not is_output(path)
 
 
 def is_source(path: str) -> bool:

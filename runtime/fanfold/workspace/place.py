@@ -63,8 +63,9 @@ class Place:
         for path in paths:
             with suppress(OSError):
                 (self.root / path).lstat()
+                folder.mkdir(0o700, parents=True, exist_ok=True)
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self.root / path, folder / path, follow_symlinks=False)
+                shutil.copy2(self.root / path, folder / path, follow_symlinks=False)
                 kept += 1
         return kept
 

@@ -12,6 +12,9 @@ from anyio.to_thread import run_sync
 from fanfold.contract.changes import Version
 from fanfold.contract.errors import FanfoldError
 from fanfold.workspace.snapshots import Store
+from fanfold.workspace.snapshots.trees import EMPTY
+
+_CLOCK_SLACK = 0.02  # Files are stamped by a coarser clock.
 
 
 async def put_back(
@@ -35,6 +38,17 @@ async def put_back(
                 f"Cannot move {new!r} back to {old!r}: {error.strerror}. The other files are back. Move it by hand."
             )
             raise FanfoldError("RestoreFailed", message) from None
+
+
+async def only_copies(
+    store: Store, root: Path, now: Mapping[str, Version], due: Mapping[str, Version], tree: str | None, since: float
+) -> list[str]:
+    """The files due to go that are older than `since`, and whose contents are nowhere else that is known."""
+    older = [path for path in due if due[path] is None and (root / path).lstat().st_mtime < since - _CLOCK_SLACK]
+    known = set(due.values())
+    if older and tree:
+        known.update(version for _, version in (await store.diff(EMPTY, tree)).values())
+    return [path for path in older if now[path] not in known]
 
 
 def _moves(store: Store, now: Mapping[str, Version], due: Mapping[str, Version]) -> dict[str, str]:

@@ -22,6 +22,7 @@ from fanfold.workspace.actors import Part, Process
 from fanfold.workspace.lingering import Background
 from fanfold.workspace.place import Place
 from fanfold.workspace.snapshots import Scanner, Store
+from fanfold.workspace.snapshots.objects import KEPT_BYTES
 
 _JUST_SCANNED = 0.05
 _SETTLED_NS = 2_000_000_000  # A file this old cannot change again without its timestamps showing it.
@@ -117,10 +118,20 @@ class TrackedPlace(Place):
     async def reached_by(self, globs: Iterable[str]) -> reach.Reached:
         return await run_sync(reach.of, self.address, globs)
 
-    def hidden_sources(self, paths: Iterable[str]) -> set[str]:
-        """Those that git ignores, and that look as if somebody wrote them."""
-        hidden = (path for path in paths if not self.scanner.has(path) and leftovers.is_source(path))
+    def left_by_agents(self) -> Changes:
+        """New ignored files that no scan reports, where those can be told."""
+        return {}
+
+    def hidden(self, paths: Iterable[str]) -> set[str]:
+        """Those that git ignores, as of the last scan, less caches and what a compiler makes."""
+        hidden = (path for path in paths if not (self.scanner.has(path) or leftovers.is_remade(path)))
         return {path for path in hidden if not leftovers.is_derived(path, self.scanner.has)}
+
+    async def keep(self, paths: Iterable[str]) -> dict[str, Version]:
+        """Stores as many of these files as is reasonable, with nothing noted."""
+        return await run_sync(
+            lambda: {p: self._look(p) for p in named_files.affordable(self.address, paths, KEPT_BYTES)}
+        )
 
     async def restore(self, versions: Mapping[str, Version]) -> None:
         await self.store.restore(self.root, versions)
@@ -168,7 +179,7 @@ class TrackedPlace(Place):
         finally:
             try:
                 await self.scan()
-                self._note_gone(process.call, kept)
+                self._note_lost(process, kept)
                 if self.trouble:
                     self.note(Wrote([process.call], {ANY_FILE: (None, "unknown")}))
             finally:
@@ -203,17 +214,17 @@ class TrackedPlace(Place):
         self.observe(one_by_one)
         return within
 
-    def _note_gone(self, call: int, kept: Mapping[str, Version]) -> None:
-        gone = {
-            path: (was, None) for path, was in kept.items() if was and not (path in self._watched or self.has(path))
-        }
-        if gone:
-            self._watched |= dict.fromkeys(gone)
-            self._blame([call], dict(gone))
+    def _note_lost(self, process: Process, kept: Mapping[str, Version]) -> None:
+        edits = named_files.edits_in_place(process.text)
+        suspect = {p: was for p, was in kept.items() if was and p not in self._watched and (edits or not self.has(p))}
+        if changes := {path: (was, now) for path, was in suspect.items() if (now := self._look(path)) != was}:
+            self._watched |= {path: now for path, (_, now) in changes.items()}
+            self._blame([process.call], dict(changes))
 
     def _blame(self, calls: list[int], changes: Changes) -> None:
         gone = {path: self._permissions[path] for path in changes.keys() & self._permissions if not changes[path][1]}
-        self.note(Wrote(calls, changes, permissions=gone))
+        in_doubt = any(process.part is not Part.WORKER for process in self._lingering.values())
+        self.note(Wrote(calls, changes, permissions=gone, background=in_doubt))
 
     async def follow(self, paths: Iterable[str]) -> None:
         """Has snapshots include these files from now on, although git ignores them."""

@@ -25,7 +25,7 @@ from contextlib import suppress
 LENGTH = struct.Struct("=Q")
 NOTICE = struct.Struct("=ii")
 STARTED, EXITED, LINGERS, NO_FOLDER, NOT_ENCLOSED, NOT_CONFINED, NOT_EXECUTED, NO_PROCESS = range(8)
-EMPTY, BIND, LINK = range(3)
+EMPTY, BIND, READ_ONLY, LINK = range(4)
 RELEASE, KILL = b"r", b"k"
 
 GRACE_SECONDS = 0.5
@@ -35,6 +35,7 @@ _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 36, 38
 _LANDLOCK_RESTRICT_SELF = 446
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _BIND, _RECURSIVE, _FOLLOWER = 1 << 12, 1 << 14, 1 << 19
+_REMOUNT, _RESTRICTIONS = 1 << 5, 0b1110  # nosuid, nodev and noexec
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
 
@@ -234,13 +235,16 @@ def enclose(libc: ctypes.CDLL, mounts: list[tuple[int, bytes, bytes]]) -> None:
         if step == EMPTY:
             check(libc.mount(b"tmpfs", target, b"tmpfs", ctypes.c_ulong(0), None))
             continue
-        os.makedirs(target if step == BIND and os.path.isdir(source) else os.path.dirname(target), exist_ok=True)
+        os.makedirs(target if step != LINK and os.path.isdir(source) else os.path.dirname(target), exist_ok=True)
         if step == LINK:
             os.symlink(source, target)
         else:
             if not os.path.exists(target):
                 os.close(os.open(target, os.O_CREAT))
             check(libc.mount(source, target, None, ctypes.c_ulong(_BIND | _RECURSIVE), None))
+        if step == READ_ONLY:  # In a user namespace, a mount must keep the restrictions that it has.
+            flags = os.statvfs(target).f_flag & _RESTRICTIONS | os.ST_RDONLY | _BIND | _REMOUNT
+            check(libc.mount(None, target, None, ctypes.c_ulong(flags), None))
 
 
 def switch_on(libc: ctypes.CDLL, option: int) -> int:
@@ -319,6 +323,6 @@ def parents() -> list[tuple[int, int]]:
 if __name__ == "__main__":
     if sys.argv[1:]:
         folder = os.fsencode(sys.argv[1])
-        enclose(ctypes.CDLL(None, use_errno=True), [(BIND, folder, folder), (EMPTY, folder, folder)])
+        enclose(ctypes.CDLL(None, use_errno=True), [(READ_ONLY, folder, folder), (EMPTY, folder, folder)])
     else:
         main()

@@ -13,7 +13,7 @@ from fanfold.contract.errors import Refused
 from fanfold.contract.limits import size
 from fanfold.contract.values import plural
 from fanfold.frontends.cli import output, terminal
-from fanfold.host import blame, collecting, control
+from fanfold.host import collecting, control
 from fanfold.host.archive import Archive
 from fanfold.host.handle import Run
 from fanfold.host.reader import Reader
@@ -52,18 +52,18 @@ def diff(options: Namespace) -> int:
 def undo(options: Namespace) -> int:
     root = confirm_workspace(options)
     stored = _find(options)
-    own, folder = blame.of(stored), stored.next_undone()
-    if changed := list(own.changes):
+    plan, folder = anyio.run(control.plan_undo, stored), stored.next_undone()
+    if changed := [path + " (removed, as it is new)" * (version is None) for path, version in plan.due.items()]:
         _confirm(
             options, f"This puts back {plural(len(changed), 'file')} as run {stored.id} found them:{_lines(changed)}"
         )
-    restored, kept, left = anyio.run(control.undo, stored, folder), folder.exists(), sorted(own.disputed)
+    restored, kept, left = anyio.run(control.undo, stored, folder), folder.exists(), list(plan.left)
     lines = [f"Put back {plural(len(restored), 'file')}." if restored else "There was nothing to put back."]
     if kept:
         lines += ["What that removed or overwrote is kept. To get it all back:"]
         lines += [f"  {shlex.join(['cp', '-RPp', f'{folder}/.', str(root)])}"]
-    if left:
-        lines += [f"Left alone, because a command of another run may have changed them:{_lines(left)}"]
+    for reason in dict.fromkeys(plan.left.values()):
+        lines += [f"Left alone, because {reason}:{_lines([path for path in left if plan.left[path] == reason])}"]
     fields = {"runId": stored.id, "restored": restored, "kept": str(folder) if kept else None, "leftAlone": left}
     return _done(options, fields, "\n".join(lines))
 
@@ -73,7 +73,7 @@ def remove(options: Namespace) -> int:
     if not stored.is_owned() and any(stored.worktrees.glob("[!.]*")):
         _confirm(options, f"This also deletes the unmerged work in {stored.worktrees}.")
     kept = control.remove(stored, lambda why: output.note(f"Snapshots stay for now: {why}. `fanfold gc` frees them."))
-    text = f"Removed run {stored.id}." + " Its journal stays until the later runs of its chain are removed too." * kept
+    text = f"Removed run {stored.id}." + " Its journal stays until the runs that rely on it are removed too." * kept
     return _done(options, {"runId": stored.id, "keptForChain": kept}, text)
 
 
@@ -81,10 +81,10 @@ def collect(options: Namespace) -> int:
     archive = Archive(options.workspace)
     garbage = collecting.find(archive.state, None if options.all else archive.workspace, options.older_than)
     ids, freed = [run.id for run in garbage.runs], garbage.size()
-    worktrees, undone = list(map(str, garbage.worktrees)), list(map(str, garbage.undone))
-    parts = {"Runs": ids, "Their worktrees with unmerged work": worktrees, "Files that an undo kept": undone}
+    worktrees, kept = list(map(str, garbage.worktrees)), list(map(str, garbage.kept))
+    parts = {"Runs": ids, "Their worktrees with unmerged work": worktrees, "Copies of files that were put back": kept}
     preview = [f"{label} ({len(names):,}):{_lines(names)}" for label, names in parts.items() if names]
-    fields = {"runs": ids, "worktrees": worktrees, "undone": undone, "bytes": freed, "dryRun": options.dry_run}
+    fields = {"runs": ids, "worktrees": worktrees, "kept": kept, "bytes": freed, "dryRun": options.dry_run}
     if options.dry_run:
         return _done(
             options, fields, "\n".join([*preview, f"This would free about {size(freed)}. Nothing was removed."])

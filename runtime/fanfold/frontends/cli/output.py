@@ -92,9 +92,9 @@ def next_steps(summary: dict[str, Any]) -> list[str]:
         f"fanfold answer {run} {question['id'].partition('.')[2]} ANSWER" for question in summary["questions"][:3]
     ]
     mismatched = summary["error"] and summary["error"]["code"] == Mismatch.CODE
-    outdated = summary["stopReason"] == "needs-answer" and "Amend the run" in summary["message"]
-    if summary["status"] == "stopped" and (mismatched or outdated):
-        steps.append(f"fanfold amend {run}    (finished work is reused)")
+    amend = re.search(rf"fanfold amend {run}(?: --redo [\w.]+)?\Z", summary["message"] or "")
+    if summary["status"] == "stopped" and (mismatched or amend):
+        steps.append(f"{amend[0] if amend else f'fanfold amend {run}'}    (finished work is reused)")
     elif summary["status"] == "stopped" and summary["stopReason"] != "superseded":
         steps += _ways_to_resume(run, summary["stopReason"], summary["message"] or "")
     elif summary["status"] == "errored":

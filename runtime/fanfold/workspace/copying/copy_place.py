@@ -14,7 +14,8 @@ from fanfold.contract.changes import Changes, Version
 from fanfold.contract.entries import Notice, Seen, WorktreeState, Wrote
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.settings import Settings
-from fanfold.workspace.actors import Part, Process
+from fanfold.workspace.actors import Process
+from fanfold.workspace.copying import own_repository
 from fanfold.workspace.copying.filling import Inventory, folders_of
 from fanfold.workspace.copying.folders import Folders, explained
 from fanfold.workspace.copying.ignored_work import IgnoredWork
@@ -158,10 +159,9 @@ class CopyPlace(TrackedPlace):
     async def enclosing(
         self, process: Process, argv: Sequence[str], env: Mapping[str, str]
     ) -> AsyncIterator[Enclosure]:
-        is_agents = process.part in (Part.WORKER, Part.AGENT)
         async with self._preparing:
             with explained():
-                enclosure = await self._routes.enclose(argv, env, self._is_copied, is_agents=is_agents)
+                enclosure = await self._routes.enclose(argv, env, process.part, self._is_copied)
         if not (enclosure.mounts or enclosure.unreadable):
             self._unguarded.add(process.call)
         self.ignored.starting(process)
@@ -169,6 +169,16 @@ class CopyPlace(TrackedPlace):
             yield enclosure
         finally:
             self._routes.repair(argv, env)
+
+    def left_by_agents(self) -> Changes:
+        return {path: (None, self.peek(path)) for path in self.ignored.left_by_agents() if not path.endswith("/")}
+
+    async def uncommitted_at_risk(self) -> list[str]:
+        return (
+            []
+            if self.resting or not self._state.commit
+            else await own_repository.dropped(self.root, self._state.commit)
+        )
 
     def caveat(self, call: int) -> str | None:
         return _CAVEAT if call in self._unguarded else None

@@ -9,7 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fanfold.workspace import walking
+from fanfold.contract import naming
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.limits import KIB
+from fanfold.workspace import files, walking
 from fanfold.workspace.copying.remapping import mention
 
 _STEP = r"[^;&|\n]*?\s"
@@ -25,6 +28,8 @@ _NODE_INSTALL = re.compile(
     rf"\b(?:p?npm|yarn|bun)\b{_STEP}(?:(?:un|clean-)?install|c?i|add|remove|rm|up|update|upgrade|link|prune|dedupe"
     rf"|rebuild)(?![\w:-])|\byarn\s*(?:--|[;&|\n]|\Z)|{_ANY_INSTALL}"
 )
+_RECIPES = {"make": "Makefile", "just": "justfile", "task": "Taskfile.yml"}
+_LONGEST_SCRIPT = 256 * KIB
 _EDITABLE = re.compile(r".*\.(?:pth|egg-link)|_+editable.*\.py")
 
 
@@ -32,10 +37,34 @@ def is_venv(folder: Path) -> bool:
     return os.path.exists(folder / "pyvenv.cfg")
 
 
-def may_install_in(folder: Path, argv: Sequence[str]) -> bool:
-    """Whether a command line looks as if it would install packages in a folder of this kind."""
+def may_install_in(folder: Path, text: str) -> bool:
+    """Whether shell code looks as if it would install packages in a folder of this kind."""
     pattern = _NODE_INSTALL if folder.name == "node_modules" else _PYTHON_INSTALL if is_venv(folder) else None
-    return bool(pattern and pattern.search(" ".join(argv)[:20_000]))
+    return bool(pattern and any(pattern.search(line[:2000]) for line in text.split("\n")))
+
+
+def with_scripts(argv: Sequence[str], root: Path) -> str:
+    """A command line, followed by the shell scripts and makefiles of the copy `root` that it runs."""
+    text = " ".join(argv)
+    names = [word for word in naming.candidates(text[:20_000], str(root)) if ".." not in word]
+    for name in [*names, *(file for tool, file in _RECIPES.items() if tool in names)]:
+        with suppress(OSError, ValueError, CallFailed):
+            if (root / name).is_file() and (code := os.fsdecode(files.read_bytes(root, name, _LONGEST_SCRIPT))):
+                is_script = name.endswith((".sh", *_RECIPES.values())) or re.match(r"#!.*sh\b", code)
+                text += f"\n{code}" if is_script else ""
+    return text
+
+
+def poetrys(argv: Sequence[str], env: Mapping[str, str], workspace: Path) -> dict[str, str]:
+    """Poetry finds its venv by the project's path, so in a copy it must be told of the workspace's."""
+    if "VIRTUAL_ENV" not in env and any(re.search(r"\bpoetry\s", f"{word} ") for word in argv):
+        import platformdirs
+
+        cache = Path(env.get("POETRY_CACHE_DIR") or platformdirs.user_cache_dir("pypoetry"))
+        for venv in sorted(Path(env.get("POETRY_VIRTUALENVS_PATH") or cache / "virtualenvs").glob("*")):
+            if editable_roots([venv], workspace):
+                return {"VIRTUAL_ENV": str(venv)}
+    return {}
 
 
 def prefixes(argv: Sequence[str], env: Mapping[str, str]) -> list[Path]:

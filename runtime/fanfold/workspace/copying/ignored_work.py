@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from fanfold.contract import naming
 from fanfold.contract.changes import Version
 from fanfold.workspace import leftovers, walking
-from fanfold.workspace.actors import Part, Process
+from fanfold.workspace.actors import AGENTS, Part, Process
 from fanfold.workspace.copying.layers import Layers
 
 _MOST = 50_000
-_AGENTS = (Part.WORKER, Part.AGENT)
+_MOST_OF_A_BUILD = 2000
 
 
 class IgnoredWork:
@@ -28,7 +29,7 @@ class IgnoredWork:
         self._is_copied = is_copied
         self.left: set[str] = set()
         """What is ignored and not work, caches aside. A folder that tools fill stands whole, with a trailing slash."""
-        self.by_checks: set[str] = set()
+        self._made_by: dict[str, Set[Part]] = {}
         self._written: set[str] = set()
         self._new_names: set[str] = set()
 
@@ -37,8 +38,8 @@ class IgnoredWork:
         self._written.update(paths)
 
     def starting(self, process: Process) -> None:
-        if process.part in _AGENTS:
-            words = naming.candidates(process.text, self._root) | naming.shell_words(process.text, self._root)
+        if process.part in AGENTS:
+            words = naming.command_paths(process.text, self._root)
             self._new_names.update(word for word in words if not os.path.lexists(f"{self._root}/{word}"))
 
     def take_stock(self) -> set[str]:
@@ -47,38 +48,65 @@ class IgnoredWork:
         before, self.left = self.left, {path for path in islice(found, _MOST) if self._counts(path)}
         return self.left - before
 
+    def left_by_agents(self) -> list[str]:
+        return sorted(path for path in self.left if self._is_agents(path) and not leftovers.is_remade(path))
+
+    def worth_keeping(self) -> list[str]:
+        """What is left that the work may need: all that agents made, and what others did unless it is a product."""
+        left = (path for path in self.left if not leftovers.is_remade(path) and self._made_by.get(path) != {Part.CHECK})
+        return sorted(path for path in left if self._is_agents(path) or not (self._is_output(path) or path[-1] == "/"))
+
+    def files_in(self, paths: Iterable[str]) -> list[str]:
+        """With the nearest files of each folder in its place."""
+        found = (islice(walking.beneath(self._root, top.rstrip("/")), _MOST_OF_A_BUILD) for top in paths)
+        return [path for listed in found for path, _ in listed if path[-1] != "/" and not self._is_copied(path)]
+
     def new_work(
         self, suspects: Sequence[Process], gone: Collection[Version], peek: Callable[[str], Version]
     ) -> set[str]:
         """`suspects` were running since this was last asked, and files with the versions `gone` went in that time."""
         new, parts = self.take_stock(), {process.part for process in suspects}
+        self._made_by |= dict.fromkeys(new, parts) | dict.fromkeys(self._written, frozenset(AGENTS))
         work = {path for path in self._written if os.path.lexists(f"{self._root}/{path}") and self._is_meant(path)}
-        if parts & {*_AGENTS, Part.SCRIPT} or not parts:
-            work |= {path for path in new if self._is_new_source(path)}
-        elif parts:
-            self.by_checks |= new
-        if parts.intersection(_AGENTS):
-            made = self._made_by_name()
-            work |= {path for path in made if not leftovers.is_output(path) and self._is_meant(path)}
-            work |= {path for path in made if leftovers.is_code(path) and _redirects_to(path, suspects)}
+        if parts != {Part.CHECK}:
+            work.update(filter(self._is_new_source, new))
+        made = self.files_in(name for name in self._new_names if name.split("/")[0] not in ("..", ".git"))
+        if text := "\n".join(process.text for process in suspects if process.part in AGENTS):
+            work.update(path for path in made if not self._is_output(path) and self._is_meant(path))
+            work.update(self._spelled_out(text))
         if gone:
-            moved = {*new, *self._made_by_name()}
-            work |= {path for path in moved if self._counts(path) and peek(path) in gone}
+            work.update(path for path in {*new, *made} if peek(path) in gone)
         self._written.clear()
         if len(suspects) <= 1:
             self._new_names.clear()
-        work = {path for path in work if not self._is_copied(path) and not leftovers.is_remade(path)}
+        work = {
+            path for path in work if not (self._is_copied(path) or leftovers.is_remade(path) or self._layers.has(path))
+        }
         self.left -= work
+        self._layers.supplied -= work
         return work
 
-    def _made_by_name(self) -> list[str]:
-        tops = (name for name in self._new_names if name.split("/")[0] not in ("..", ".git"))
-        found = (path for top in tops for path, _ in walking.beneath(self._root, top) if not path.endswith("/"))
-        return [path for path in islice(found, _MOST) if not self._is_copied(path) and self._counts(path)]
+    def _spelled_out(self, text: str) -> Iterator[str]:
+        """Code that an agent's command has by its name: new in a build's folder, or supplied and now changed."""
+        names = {os.path.basename(path) for path in naming.candidates(text, self._root) if leftovers.is_code(path)}
+        builds = [path for path in self.left if path[-1] == "/" and not leftovers.is_remade(path)] if names else []
+        for path in self.files_in(builds):
+            if os.path.basename(path) in names and _writes(text, os.path.basename(path)):
+                yield path
+        for path in (path for path in self._layers.supplied if os.path.basename(path) in names):
+            with suppress(OSError):
+                if Path(self._root, path).read_bytes() != (self._workspace / path).read_bytes():
+                    yield path
+
+    def _is_agents(self, path: str) -> bool:
+        return not self._made_by.get(path, set()).isdisjoint(AGENTS)
+
+    def _is_output(self, path: str) -> bool:
+        return leftovers.is_product(path) or leftovers.is_in_build(path, self._is_copied)
 
     def _is_new_source(self, path: str) -> bool:
         is_generated = leftovers.is_derived(path, self._is_copied) or os.path.lexists(self._workspace / path)
-        return leftovers.is_source(path) and not is_generated
+        return leftovers.is_code(path) and not (is_generated or self._is_output(path))
 
     def _is_meant(self, path: str) -> bool:
         """An agent's stand-in for a file such as `.env`, which the workspace has, is not meant to replace that."""
@@ -87,7 +115,7 @@ class IgnoredWork:
     def _enters(self, folder: str) -> bool:
         if self._is_copied(folder):
             return True
-        is_passed = self._layers.has(folder[:-1]) or folder[:-1] in self._layers.supplied or leftovers.is_output(folder)
+        is_passed = self._layers.has(folder[:-1]) or folder[:-1] in self._layers.supplied or self._is_output(folder)
         return not is_passed and walking.holds_work(self._root, folder)
 
     def _counts(self, path: str) -> bool:
@@ -95,6 +123,7 @@ class IgnoredWork:
         return not (leftovers.is_cache(path) or self._layers.has(bare) or bare in self._layers.supplied)
 
 
-def _redirects_to(path: str, processes: Sequence[Process]) -> bool:
-    pattern = rf"""(?:>|\btee\s(?:\s*-a\s)?)\s*["']?(?:\./)?{re.escape(path)}(?![\w./-])"""
-    return any(re.search(pattern, process.text) for process in processes if process.part in _AGENTS)
+def _writes(text: str, name: str) -> bool:
+    """Whether a command line puts something in a file of this name, as against running or reading a build's."""
+    before = r"""(?:>\s*|\b(?:tee|cp|mv|install)\s[^;&|\n]*?|\+\+\+ |open\(|Path\()["']?(?:[^\s"']*/)?"""
+    return re.search(rf"{before}(?<![\w.-]){re.escape(name)}(?![\w.-])", text[:100_000]) is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +33,8 @@ class Layers:
         """Beside the links: what is in the copy because it is in the workspace."""
         self._installed_in: dict[Path, Path] = {}
         """The private layers that a command may have installed something in, each with its source."""
+        self._made: dict[Path, tuple[Path, float]] = {}
+        """Each private layer, with its source and its time."""
         self._generated_for: set[str] = set()
 
     def has(self, path: str) -> bool:
@@ -57,16 +60,13 @@ class Layers:
         if self.shared:
             await self._make_private(await self._original.leading_back(self.links))
 
-    async def before_install(self, argv: Sequence[str], outside: Iterable[Path]) -> None:
-        """Gives the copy its own of each environment that this command looks as if it would install in."""
-        links = [link for link in self.links if environments.may_install_in(self._original.root / link, argv)]
-        others = [env for env in outside if environments.may_install_in(env, argv)]
+    async def before_install(self, code: str, outside: Iterable[Path]) -> None:
+        """Gives the copy its own of each environment that this shell code looks as if it would install in."""
+        links = [link for link in self.links if environments.may_install_in(self._original.root / link, code)]
+        others = [env for env in outside if environments.may_install_in(env, code)]
         await self._make_private(links)
         for env in others:
-            if not (own := self.own_of(env)).exists():
-                with suppress(FileNotFoundError):
-                    own_repository.exclude(self._top, [self._prefix + _ENVIRONMENTS])
-                await run_sync(self._mirror, env, own)
+            await self.make_own(env)
         self._installed_in |= {self._root / link: self._original.root / link for link in links}
         self._installed_in |= {self.own_of(env): env for env in others}
 
@@ -77,12 +77,30 @@ class Layers:
             {name for own, source in pairs for name in environments.packages(own) - environments.packages(source)}
         )
 
+    def edited(self) -> list[str]:
+        """The files of packages that have been changed in a private layer, other than by an install."""
+        found: list[str] = []
+        for layer, (source, made) in self._made.items():
+            for path, is_link in () if layer in self._installed_in else walking.beneath(str(layer), "", _is_package):
+                with suppress(OSError):
+                    if not is_link and path[-1] != "/" and os.lstat(f"{layer}/{path}").st_mtime > made:
+                        found += [f"{layer.relative_to(self._root)}/{path}"] * (source / path).exists()
+        return sorted(path for path in found if not leftovers.is_cache(path))
+
+    async def make_own(self, env: Path) -> None:
+        if not (own := self.own_of(env)).exists():
+            with suppress(FileNotFoundError):
+                own_repository.exclude(self._top, [self._prefix + _ENVIRONMENTS])
+            await run_sync(self._mirror, env, own)
+
     def own_of(self, env: Path) -> Path:
         """Where the copy has its own of an environment that is not linked, if it has."""
         return self._root / _ENVIRONMENTS / digest(str(env))[:8]
 
     async def add_generated(self, roots: Iterable[str], is_recorded: Callable[[str], bool]) -> None:
         """An editable install leaves ignored files among the sources, such as a version module, and imports them."""
+        if not all(os.path.lexists(self._root / path) for path in self.supplied):  # As after `git clean -x`.
+            self.supplied, self._generated_for = {p for p in self.supplied if os.path.lexists(self._root / p)}, set()
         if new := set(roots) - self._generated_for:
             self._generated_for |= new
             for path in await run_sync(lambda: [p for root in new for p in self._generated(root, is_recorded)]):
@@ -118,5 +136,10 @@ class Layers:
                 shutil.copy2(source, draft)
             target.unlink(missing_ok=True)
             draft.rename(target)
+            self._made[target] = source, time.time()
         finally:
             copies.delete(draft)
+
+
+def _is_package(folder: str) -> bool:
+    return not leftovers.is_cache(folder) and (not folder.startswith(".") or folder.startswith(".pnpm/"))

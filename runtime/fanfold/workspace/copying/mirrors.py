@@ -19,8 +19,8 @@ _POINTER = re.compile(
     r"(?:/(?:\.?bin|Scripts)/[^/]+|\.pth|\.egg-link|/direct_url\.json|/_+editable[^/]*\.py"
     r"|/node_modules/\.(?:modules\.yaml|pnpm-workspace-state[^/]*))\Z"
 )
-# Installers replace a file this large, and never edit it in place, so a hard link to it is as good as a copy.
-_LINKED_BYTES = 256 * KIB
+# A binary this large is replaced, and not edited in place, so a hard link to it is as good as a copy.
+_LINKED_BYTES = MIB
 _LONGEST_SHEBANG = 127
 
 
@@ -73,7 +73,8 @@ def _copy(old: str, new: str, cloner: Cloner, *, may_link: bool) -> None:
         shutil.copystat(old, new)
         return
     if may_link:
-        with suppress(OSError):
-            os.link(old, new)
-            return
+        with suppress(OSError), open(old, "rb") as file:
+            if b"\0" in file.read(8 * KIB) and not old.endswith((".db", ".sqlite", ".sqlite3")):
+                os.link(old, new)
+                return
     shutil.copy2(old, new)

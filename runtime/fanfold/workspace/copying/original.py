@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from fanfold.workspace.copying import environments
 from fanfold.workspace.copying.filling import folders_of
 from fanfold.workspace.enclosure import Mount
 from fanfold.workspace.repository import Repository
-from fanfold.workspace.warden import BIND, EMPTY, LINK
+from fanfold.workspace.warden import BIND, EMPTY, LINK, READ_ONLY
 
 _NAME = "workspace"
 
@@ -55,15 +55,15 @@ class Original:
         folder = (users := await self.repository()) and users.common_dir / "objects"
         return [str(folder.relative_to(self.root))] if folder and folder.is_relative_to(self.root) else []
 
-    def mounts(self, copy: Path, shared: Iterable[str]) -> list[Mount]:
-        """Cover the workspace with `copy`, and leave only `shared` to be reached by its route."""
-        route, real = self._routes / _NAME, sorted(path for path in set(shared) if (self.root / path).exists())
+    def mounts(self, copy: Path, shared: Mapping[str, bool]) -> list[Mount]:
+        """Cover the workspace with `copy`, and leave a route only to `shared`: paths, each with whether it is writable."""
+        route, real = self._routes / _NAME, sorted(path for path in shared if (self.root / path).exists())
         mounts, above = [Mount(EMPTY, self._routes, self._routes)], folders_of(real)
         for folder in ("", *above):
             with suppress(OSError):
                 paths = (folder + name for name in os.listdir(copy / folder) if folder != ".git/")
                 mounts += (Mount(LINK, copy / p, route / p) for p in paths if p not in real and f"{p}/" not in above)
-        mounts += (Mount(BIND, self.root / path, route / path) for path in real)
+        mounts += (Mount(BIND if shared[path] else READ_ONLY, self.root / path, route / path) for path in real)
         return [*mounts, Mount(BIND, copy, self.root)]
 
     async def links(self, wanted: list[str], contents: Mapping[str, object]) -> list[str]:

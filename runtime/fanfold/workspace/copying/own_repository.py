@@ -36,6 +36,7 @@ _CONFIG = """\
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 _SIGNATURE = "fanfold <fanfold@localhost> 946684800 +0000"
 _BRANCHES = "refs/heads/"
+_UNCOMMITTED = "refs/fanfold/uncommitted"
 _SHARED_REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/replace")
 
 
@@ -80,11 +81,20 @@ async def make(
     if state.prefix:
         tree = await _add_the_rest(top, state.prefix, parent)
     commit = parent if parent and tree == parent_tree else _commit(git_dir, tree, parent)
+    if parent and commit != parent:
+        _write(git_dir / _UNCOMMITTED, f"{commit}\n")
     if parent and not state.branch:
         _write(git_dir / "HEAD", f"{commit}\n")
     else:
         _write(git_dir / "HEAD", f"ref: {(ref := _BRANCHES + (state.branch or 'main'))}\n")
         _write(git_dir / ref, f"{commit}\n")
+
+
+async def dropped(root: Path, parent: str) -> list[str]:
+    """The user's uncommitted files, if the copy's HEAD has left the commit that holds them, as a reset does."""
+    if (await children.git(root, "merge-base", "--is-ancestor", _UNCOMMITTED, "HEAD")).code != 1:
+        return []
+    return (await children.git(root, "diff-tree", "-rz", "--name-only", "--relative", parent, _UNCOMMITTED)).paths
 
 
 def exclude(top: Path, paths: Sequence[str]) -> None:

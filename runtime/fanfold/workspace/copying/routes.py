@@ -7,20 +7,21 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from fanfold.workspace import confinement, enclosure
+from fanfold.workspace import confinement, enclosure, leftovers
+from fanfold.workspace.actors import AGENTS, Part
 from fanfold.workspace.copying import environments, mirrors
 from fanfold.workspace.copying.layers import Layers
 from fanfold.workspace.copying.original import Original
 from fanfold.workspace.copying.remapping import Remapping, mention
 from fanfold.workspace.enclosure import Enclosure, Mount, Unreadable
 from fanfold.workspace.environment import inherited
-from fanfold.workspace.warden import BIND
+from fanfold.workspace.warden import BIND, READ_ONLY
 
 _GIT_LOCAL = re.compile(
     r"GIT_(?:DIR|(?:IMPLICIT_)?WORK_TREE|(?:INDEX|GRAFT|SHALLOW)_FILE|(?:ALTERNATE_)?OBJECT_DIRECTOR(?:Y|IES)|COMMON_DIR"
@@ -46,41 +47,75 @@ class Routes:
         self._mention = re.compile(rf"""{mention(self._workspace)}/(?=([^:"';|&<>()\n\0]{{1,1000}}))""")
 
     async def enclose(
-        self, argv: Sequence[str], given: Mapping[str, str], is_copied: Callable[[str], bool], *, is_agents: bool
+        self, argv: Sequence[str], given: Mapping[str, str], part: Part, is_copied: Callable[[str], bool]
     ) -> Enclosure:
         """`is_copied` tells the copy's own files, and with a trailing slash its folders. Raises OSError."""
         unset = {name for name in os.environ if _GIT_LOCAL.fullmatch(name)} - given.keys()
-        env = {name: text for name, text in inherited().items() if name not in (*unset, *_OF_THE_SHELL)} | dict(given)
-        borrowed = await self._borrowed([*argv, *env.values()], is_copied)
-        outside = self._outside(argv, env)
-        await self._layers.lay_those_leading_back()
-        await self._layers.before_install(argv, outside)
-        own = {env: copy for env in outside if (copy := self._layers.own_of(env)).exists()}
-        linked = [self._workspace / link for link in self._layers.links]
-        await self._layers.add_generated(environments.editable_roots([*outside, *linked], self._workspace), is_copied)
-
+        kept = {name: text for name, text in inherited().items() if name not in (*unset, *_OF_THE_SHELL)}
+        env, is_agents = kept | dict(given), part in AGENTS
+        if not any(environments.is_venv(self._root / link) for link in self._layers.links):
+            env |= environments.poetrys(argv, env, self._workspace)
         keeps_rights = is_agents or os.geteuid() == 0 or not _is_setuid(argv, env)
         covered = self._namespaces and keeps_rights and await run_sync(enclosure.has_namespaces)
+        outside = self._outside(argv, env)
+        own = await self._prepare_layers(argv, outside, is_copied, covered=covered, relink=not is_agents)
+
+        # What a build makes is the copy's own business, unless the script itself points at the workspace's.
+        named = await self._ignored_in(argv, is_copied)
+        named = [
+            p for p in named if part is Part.SCRIPT or not (leftovers.is_output(p) or leftovers.is_output(f"{p}/"))
+        ]
+        borrowed = sorted({*named, *await self._ignored_in(list(env.values()), is_copied)})
         staying = {path: path for path in (self._home, *(self._workspace / path for path in borrowed))}
         remap = Remapping(own if covered else {self._workspace: self._root} | staying | own)
-        changed: dict[str, str | None] = {name: new for name, text in env.items() if (new := remap(text)) != text}
-        changed = dict.fromkeys(unset) | dict(given) | changed
-        changed[_CEILINGS] = os.pathsep.join(filter(None, [str(self._top.parent), env.get(_CEILINGS)]))
+        env = {name: remap(text) for name, text in env.items()}
+        env["PATH"] = os.pathsep.join(self._own_first(env.get("PATH", os.defpath).split(os.pathsep), borrowed))
+        env[_CEILINGS] = os.pathsep.join(filter(None, [str(self._top.parent), env.get(_CEILINGS)]))
         argv = argv if is_agents else list(map(remap, argv))
-        shared = [*await self._original.history(), *self._layers.shared]
+        history, others = await self._original.history(), [prefix for prefix in outside if prefix not in own]
         if covered:
             back = self._mount_points(borrowed)
-            mounts = self._original.mounts(self._root, [*shared, *self._lent]) + back
-            return Enclosure(argv, changed, mounts + [Mount(BIND, copy, env) for env, copy in own.items()])
-        if roots := environments.editable_roots([env for env in outside if env not in own], self._workspace):
-            ahead = [str(self._root / root) for root in roots]
-            changed["PYTHONPATH"] = os.pathsep.join(filter(None, [remap(env.get("PYTHONPATH", "")), *ahead]))
-        if not (keeps_rights and confinement.can_confine(moves=True)):
-            return Enclosure(argv, changed)
-        if "TMPDIR" not in given and self._workspace.is_relative_to(Path(tempfile.gettempdir()).resolve()):
-            changed["TMPDIR"] = str(self._temporary())  # A file made beside the way to the workspace cannot be read.
-        readable = [self._workspace / path for path in (*shared, *borrowed)]
-        return Enclosure(argv, changed, unreadable=Unreadable(self._workspace, [self._home, *readable]))
+            shared = dict.fromkeys((*history, *self._lent), False) | dict.fromkeys(self._layers.shared, True)
+            shared |= dict.fromkeys(named if part is Part.SCRIPT else (), True)
+            mounts = self._original.mounts(self._root, shared) + back
+            mounts += [Mount(READ_ONLY, venv, venv) for venv in others if self._is_strangers(venv)]
+            return Enclosure(argv, dict.fromkeys(unset) | env, mounts + [Mount(BIND, own[venv], venv) for venv in own])
+        if roots := environments.editable_roots(others, self._workspace):
+            paths = [env.get("PYTHONPATH"), *(str(self._root / root) for root in roots)]
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        unreadable = None
+        if keeps_rights and confinement.can_confine(moves=True):
+            if "TMPDIR" not in given and self._workspace.is_relative_to(Path(tempfile.gettempdir()).resolve()):
+                env["TMPDIR"] = str(self._temporary())  # A file made beside the way to the workspace cannot be read.
+            readable = [self._workspace / path for path in (*history, *self._layers.shared, *borrowed)]
+            unreadable = Unreadable(self._workspace, [self._home, *readable])
+        return Enclosure(argv, dict.fromkeys(unset) | env, unreadable=unreadable)
+
+    async def _prepare_layers(
+        self, argv: Sequence[str], outside: list[Path], is_copied: Callable[[str], bool], *, covered: bool, relink: bool
+    ) -> dict[Path, Path]:
+        """Returns the installations of which the copy now has its own, each with that."""
+        layers, workspace = self._layers, self._workspace
+        await (layers.lay() if relink else layers.lay_those_leading_back())  # An agent may have run `git clean -x`.
+        for venv in () if covered else filter(environments.is_venv, outside):
+            if environments.editable_roots([venv], workspace):
+                await layers.make_own(venv)
+        await layers.before_install(environments.with_scripts(argv, self._root), outside)
+        linked = [workspace / link for link in layers.links]
+        await layers.add_generated(environments.editable_roots([*outside, *linked], workspace), is_copied)
+        return {venv: own for venv in outside if (own := layers.own_of(venv)).exists()}
+
+    def _is_strangers(self, prefix: Path) -> bool:
+        """Whether it is a venv that lies outside the workspace, and holds nothing that a command must write to."""
+        holds = any(path.is_relative_to(prefix) for path in (self._home, self._workspace))
+        return environments.is_venv(prefix) and not holds and not prefix.is_relative_to(self._workspace)
+
+    def _own_first(self, entries: list[str], borrowed: list[str]) -> Iterator[str]:
+        """A program that is built in the copy goes before the workspace's build of it."""
+        for entry in entries:
+            if any(Path(entry).is_relative_to(self._workspace / path) for path in borrowed):
+                yield str(self._root / Path(entry).relative_to(self._workspace))
+            yield entry
 
     def repair(self, argv: Sequence[str], given: Mapping[str, str]) -> None:
         """After a command: if it has installed the copy in the user's environment, points that at the workspace."""
@@ -102,7 +137,7 @@ class Routes:
         found = environments.prefixes(argv, env)
         return [path for path in found if path != self._workspace and not any(map(path.is_relative_to, inside))]
 
-    async def _borrowed(self, texts: Sequence[str], is_copied: Callable[[str], bool]) -> list[str]:
+    async def _ignored_in(self, texts: Sequence[str], is_copied: Callable[[str], bool]) -> list[str]:
         """The ignored files and folders of the workspace that a command is told of, as a venv on its PATH is."""
         found = set()
         for rest in {rest for text in texts for rest in self._mention.findall(text)}:
