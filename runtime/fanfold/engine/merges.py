@@ -40,7 +40,7 @@ class Merges:
         run.record(Saw(sorted(paths)))
         if at_risk := sorted(paths.intersection(await copy.uncommitted_at_risk())):
             message = (
-                f'git was reset or switched in the worktree "{state.name}", which took your uncommitted work out of it. '
+                f'git was reset or switched in the worktree "{state.name}", which took out your uncommitted work. '
                 f"It was not merged, since that would do the same to {listing(at_risk)} here."
             )
             self._journal.append(Notice(message))

@@ -36,6 +36,7 @@ __all__ = ["Commands", "Finished", "can_confine", "package_caches"]
 
 # How long a filter such as `> >(tee log)` has to pass on the last output of a command that has exited.
 _LINGER_SECONDS = 0.05
+_KEEPER_GONE = -1
 _ENDING_SECONDS = warden.PATIENCE_SECONDS + 4 * warden.GRACE_SECONDS
 
 
@@ -192,6 +193,8 @@ class _Command:
         self._theirs.close()
         await _write(self._control.fileno(), warden.LENGTH.pack(len(request)) + request)
         notice, value = await self._notice()
+        if notice == _KEEPER_GONE:  # The command may have started even so.
+            raise self._ended_from_outside()
         if notice != warden.STARTED:
             raise CallFailed("SpawnFailed", f"Cannot start {self._program!r}: {self._explain(notice, value)}.")
 
@@ -237,7 +240,7 @@ class _Command:
                     'Keep only the end with `output: { tail: BYTES }`, use `output: "discard"`, or write to a file.',
                 )
         if self._lost:
-            raise CallFailed("Cancelled", f"{self._program!r} was ended from outside before it finished. Run it again.")
+            raise self._ended_from_outside()
         if self._exit_code is None:
             words = "\n".join(filter(None, (capture.last_words() for capture in self._captures)))
             raise CallFailed(
@@ -247,6 +250,9 @@ class _Command:
             )
         (stdout, dropped), (stderr, more) = (capture.result() for capture in self._captures)
         return Finished(self._exit_code, stdout, stderr, dropped + more, self.background)
+
+    def _ended_from_outside(self) -> CallFailed:
+        return CallFailed("Cancelled", f"{self._program!r} was ended from outside before it finished. Run it again.")
 
     def _own(self, descriptor: int, mode: Literal["rb", "wb"]) -> FileIO:
         os.set_blocking(descriptor, False)
@@ -264,7 +270,7 @@ class _Command:
             except OSError:
                 more = b""
             if not more:
-                return warden.NO_PROCESS, errno.ESRCH
+                return _KEEPER_GONE, 0
             data += more
         notice, value = warden.NOTICE.unpack(data)
         return notice, value

@@ -56,7 +56,7 @@ class Original:
         return [str(folder.relative_to(self.root))] if folder and folder.is_relative_to(self.root) else []
 
     def mounts(self, copy: Path, shared: Mapping[str, bool]) -> list[Mount]:
-        """Cover the workspace with `copy`, and leave a route only to `shared`: paths, each with whether it is writable."""
+        """Cover the workspace with `copy`. Routes stay only to `shared`: paths, each with whether it is writable."""
         route, real = self._routes / _NAME, sorted(path for path in shared if (self.root / path).exists())
         mounts, above = [Mount(EMPTY, self._routes, self._routes)], folders_of(real)
         for folder in ("", *above):

@@ -94,7 +94,7 @@ async def dropped(root: Path, parent: str) -> list[str]:
     """The user's uncommitted files, if the copy's HEAD has left the commit that holds them, as a reset does."""
     if (await children.git(root, "merge-base", "--is-ancestor", _UNCOMMITTED, "HEAD")).code != 1:
         return []
-    return (await children.git(root, "diff-tree", "-rz", "--name-only", "--relative", parent, _UNCOMMITTED)).paths
+    return (await children.git(root, "diff-tree", "-r", "-z", "--name-only", "--relative", parent, _UNCOMMITTED)).paths
 
 
 def exclude(top: Path, paths: Sequence[str]) -> None:
