@@ -136,7 +136,8 @@ class Layers:
                 shutil.copy2(source, draft)
             target.unlink(missing_ok=True)
             draft.rename(target)
-            self._made[target] = source, time.time()
+            if not target.name.endswith(".egg-info"):  # Any build writes that again.
+                self._made[target] = source, time.time()
         finally:
             copies.delete(draft)
 
