@@ -241,7 +241,7 @@ class Guards:
 
     async def _put_right(self, loop: _Loop, place: TrackedPlace, n: int, clearing: bool = False) -> dict[str, Cause]:
         """With `clearing`, the files that the loop's earlier checks added go too. Returns what had been disturbed."""
-        await (place.scan() if self._at_work[loop.place] else place.scan_unless_just_done())
+        await place.scan()
         await self._survey(loop, place, next(iter(self._at_work[loop.place]), n), through_new_links=False)
         disturbed = loop.taints.read_on(loop.covers, self.globs_of)
         due = {
