@@ -14,8 +14,6 @@ from fanfold.contract.errors import FanfoldError
 from fanfold.workspace.snapshots import Store
 from fanfold.workspace.snapshots.trees import EMPTY
 
-_CLOCK_SLACK = 0.02  # Files are stamped by a coarser clock.
-
 
 async def put_back(
     store: Store,
@@ -44,7 +42,7 @@ async def only_copies(
     store: Store, root: Path, now: Mapping[str, Version], due: Mapping[str, Version], tree: str | None, since: float
 ) -> list[str]:
     """The files due to go that are older than `since`, and whose contents are nowhere else that is known."""
-    older = [path for path in due if due[path] is None and (root / path).lstat().st_mtime < since - _CLOCK_SLACK]
+    older = [path for path in due if due[path] is None and (root / path).lstat().st_mtime < since]
     known = set(due.values())
     if older and tree:
         known.update(version for _, version in (await store.diff(EMPTY, tree)).values())
