@@ -47,7 +47,7 @@ class Asks:
         self._scratch: Path | None = None
 
     @asynccontextmanager
-    async def turn(self, call: Call[AskArgs]) -> AsyncIterator[None]:
+    async def turn(self) -> AsyncIterator[None]:
         await self._slots.acquire()
         try:
             yield

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 import anyio
@@ -20,10 +19,6 @@ _TIMEOUT_MS = 300_000
 def handler(commands: Commands, at_once: int) -> Handler:
     slots = anyio.Semaphore(at_once, fast_acquire=True)
 
-    def turn(call: Call[RunArgs]) -> AbstractAsyncContextManager[object]:
-        """A `once` command may first wait for a person, so it takes its slot late."""
-        return nullcontext() if call.ties.once else slots
-
     async def serve(call: Call[RunArgs], run: Serving) -> dict[str, Any]:
         args, place, ties = call.args, run.place, call.ties
         cwd, relative = files.resolve(place.root, args.get("cwd") or ".")
@@ -31,7 +26,6 @@ def handler(commands: Commands, at_once: int) -> Handler:
         process = Process(call.n, Part.CHECK if ties.checks or ties.custom else Part.SCRIPT, "\n".join(words), relative)
         try:
             async with (
-                slots if ties.once else nullcontext(),
                 place.enclosing(process, words, args.get("env", {})) as enclosure,
                 place.running(process),
             ):
@@ -52,4 +46,4 @@ def handler(commands: Commands, at_once: int) -> Handler:
             place.observe_named(process.text, relative)
         return {"exitCode": finished.exit_code, "stdout": finished.stdout, "stderr": finished.stderr}
 
-    return Awaited(RUN, serve, turn=turn)
+    return Awaited(RUN, serve, turn=lambda: slots)

@@ -66,7 +66,7 @@ class Awaited(Generic[A]):
     """In a dry run: raises the CallFailed that the arguments alone make certain."""
     update: Callable[[Call[A], Serving, Any, set[str]], Awaitable[Any]] | None = None
     """Of a search: brings a recorded value up to date for some paths."""
-    turn: Callable[[Call[A]], AbstractAsyncContextManager[object]] | None = None
+    turn: Callable[[], AbstractAsyncContextManager[object]] | None = None
     """Waits for the call's turn, and holds it. A worktree gets its folder only after that."""
 
 

@@ -20,7 +20,7 @@ from fanfold.contract.values import json_size, plural, shorten
 from fanfold.engine import endings, mismatches
 from fanfold.engine.dispatch import Settled
 from fanfold.engine.job import Job
-from fanfold.engine.loose_ends import LooseEnds
+from fanfold.engine.loose_ends import LooseEnds, failed_late
 from fanfold.engine.parts import Parts
 from fanfold.sandbox import Message, Sandbox
 
@@ -99,7 +99,7 @@ class Driver:
                 self._reuse.mark_outdated()
                 for call, outcome in self._dispatch.ready:
                     if outcome.error and outcome.error.code != "Cancelled":
-                        self._journal.append(self._loose_ends.failed_late(call, outcome.error))
+                        self._journal.append(failed_late(call, outcome.error))
                 if notice := self._loose_ends.notice():
                     self._journal.append(notice)
             self._journal.store(ending)

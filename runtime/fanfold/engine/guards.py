@@ -17,7 +17,7 @@ from fanfold.contract.changes import Version
 from fanfold.contract.entries import Notice, Rigged, Saw, Verification, Wrote
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.globs import within
-from fanfold.contract.kinds.traits import Reach, Role
+from fanfold.contract.kinds.traits import Reach
 from fanfold.contract.values import listing
 from fanfold.engine.fixtures import Fixtures
 from fanfold.engine.protection import Protection, is_bytecode, offences, unsettled_offences
@@ -165,7 +165,7 @@ class Guards:
 
     async def audit(self, call: Call[Any], place: TrackedPlace, *, before_check: bool) -> tuple[bool, str | None]:
         """For a call about a worker's ask: whether protected files have been disturbed, and why no check can count."""
-        if call.kind.role is not Role.FOLLOWS or not (loop := self._by_agent.get(call.ties.agent)):
+        if not (loop := self._by_agent.get(call.ties.agent)):
             return False, None
         disturbed = await self._put_right(loop, place, call.n, clearing=before_check)
         if before_check and self._at_work[loop.place]:

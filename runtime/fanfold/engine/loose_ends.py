@@ -25,17 +25,19 @@ class LooseEnds:
     def cancelled(self, agent: object) -> None:
         self._open = {n: c for n, c in self._open.items() if c.kind.role is not Role.ASKS or c.ties.agent != agent}
 
-    def failed_late(self, call: Call[Any], failure: Failure) -> Notice:
-        where = f" (line {call.line})" * bool(call.line)
-        return Notice(
-            f"{call.kind.name} {shorten(call.name, 80)}{where} failed after the script returned: {failure.message}"
-        )
-
     def notice(self) -> Notice | None:
         if not (calls := self._open.values()):
             return None
-        names = listing([f"{c.kind.name} {shorten(c.name, 80)}" + f" (line {c.line})" * bool(c.line) for c in calls])
+        names = listing(list(map(_label, calls)))
         return Notice(
             f"The script returned without waiting for {plural(len(calls), 'call')}, so that work was cut off or never "
             f"looked at: {names}. Await each branch, as with `await Promise.all(items.map(...))`, or cancel its agent."
         )
+
+
+def failed_late(call: Call[Any], failure: Failure) -> Notice:
+    return Notice(f"{_label(call)} failed after the script returned: {failure.message}")
+
+
+def _label(call: Call[Any]) -> str:
+    return f"{call.kind.name} {shorten(call.name, 80)}" + f" (line {call.line})" * bool(call.line)

@@ -73,7 +73,7 @@ class Router:
         if not call.kind.uses_files:
             return await self.serve_in(self._places[WORKSPACE], call)
         handler = self._handlers[call.kind]
-        turn = handler.turn(call) if isinstance(handler, Awaited) and handler.turn else nullcontext()
+        turn = handler.turn() if isinstance(handler, Awaited) and handler.turn else nullcontext()
         async with turn, self._worktrees.using(call) as place:
             await self._services.recovery.rescue(call.place, place)
             serve = partial(self._once.serve, call, partial(self.serve_in, place, call))

@@ -47,7 +47,7 @@ async def request(
 
 async def _outside(workspace: Path, settings: Settings) -> str | None:
     with suppress(OSError):
-        if (found := await repository.locate(workspace)) and not await repository.disowns(found):
+        if found := await repository.governing(workspace):
             is_writable = any(map(found.common_dir.is_relative_to, (workspace, *settings.writable)))
             return None if is_writable else str(found.common_dir)
     return None

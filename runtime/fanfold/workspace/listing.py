@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
@@ -77,12 +76,13 @@ async def covered(root: Path, pattern: str, take: Take, *, anywhere: bool) -> No
 
 async def names_ignored(root: Path, pattern: str) -> bool:
     """Whether a glob reaches files that git ignores."""
-    for named in (
-        {globs.spelled(choice)[0] for choice in globs.alternatives(pattern)} - {""} if shutil.which("git") else ()
-    ):
+    if not shutil.which("git"):
+        return False
+    for named in {globs.spelled(choice)[0] for choice in globs.alternatives(pattern)} - {""}:
         owner = _owner(root, named)
         with ExitStack() as cleanup:
-            if await _ignored(root / owner, [named[len(owner) :]], await _git_environment(root / owner, cleanup)):
+            env = await repository.rules_environment(root / owner, cleanup)
+            if await _ignored(root / owner, [named[len(owner) :]], env):
                 return True
     return False
 
@@ -118,7 +118,7 @@ async def _list(root: Path, owner: str, folders: list[str], take: Take) -> None:
         await _walk(cwd, folders, take_plain, "--no-ignore-dot", "--no-require-git")
         return
     with ExitStack() as cleanup:
-        env = await _git_environment(cwd, cleanup)
+        env = await repository.rules_environment(cwd, cleanup)
         ignored = await _ignored(cwd, [folder for folder in folders if folder != "."], env)
         if ignored:
             await _walk(cwd, ignored, take_plain, "--no-ignore")
@@ -132,16 +132,6 @@ async def _list(root: Path, owner: str, folders: list[str], take: Take) -> None:
     for inner in dict.fromkeys(nested):
         if inner != owner and real.lead_to(inner) and os.path.lexists(f"{root}/{inner}.git"):
             await _list(root, inner, ["."], take)
-
-
-async def _git_environment(cwd: Path, cleanup: ExitStack) -> dict[str, str]:
-    """Lets git apply its ignore rules in a folder that has no repository."""
-    found = await repository.locate(cwd)
-    if found is not None and not await repository.disowns(found):
-        return {}
-    stand_in = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fanfold-"))
-    repository.make_stand_in(Path(stand_in))
-    return {"GIT_DIR": stand_in, "GIT_WORK_TREE": str(cwd)}
 
 
 async def _ignored(cwd: Path, folders: list[str], env: dict[str, str]) -> list[str]:

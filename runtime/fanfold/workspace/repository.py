@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
+import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +62,26 @@ async def disowns(repository: Repository) -> bool:
     if not repository.prefix:
         return False
     return (await children.git(repository.top, "check-ignore", "-q", f"./{repository.prefix[:-1]}")).code == 0
+
+
+async def governing(folder: Path) -> Repository | None:
+    """The repository whose ignore rules and history are the folder's."""
+    found = await locate(folder)
+    return None if found is None or await disowns(found) else found
+
+
+async def rules_environment(folder: Path, cleanup: ExitStack) -> dict[str, str]:
+    """Lets git apply its ignore rules in a folder that has no repository."""
+    if await governing(folder):
+        return {}
+    stand_in = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fanfold-"))
+    make_stand_in(Path(stand_in))
+    return {"GIT_DIR": stand_in, "GIT_WORK_TREE": str(folder)}
+
+
+def rule_for(path: str) -> str:
+    """The ignore rule that matches just this path."""
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path)
 
 
 def make_stand_in(git_dir: Path) -> None:

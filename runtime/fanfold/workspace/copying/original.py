@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -38,8 +37,7 @@ class Original:
     async def repository(self) -> Repository | None:
         """Until there is one it is looked for each time, since a command may run `git init`."""
         if not (self._repository and self._repository.git_dir.is_dir()):
-            found = await repository.locate(self.root)
-            self._repository = None if found is None or await repository.disowns(found) else found
+            self._repository = await repository.governing(self.root)
         return self._repository
 
     def open_routes(self) -> None:
@@ -100,9 +98,8 @@ class Original:
         if path not in self._ignored:
             is_folder = (self.root / path).is_dir() and not (self.root / path).is_symlink()
             asked = os.fsencode(f"./{path}\0" + f"./{path}/any-file\0" * is_folder)
-            with tempfile.TemporaryDirectory(prefix="fanfold-") as stand_in:
-                repository.make_stand_in(Path(stand_in))
-                env = {} if await self.repository() else {"GIT_DIR": stand_in, "GIT_WORK_TREE": str(self.root)}
+            with ExitStack() as cleanup:
+                env = await repository.rules_environment(self.root, cleanup)
                 done = await children.git(
                     self.root, "check-ignore", "-z", "--stdin", "--no-index", env=env, stdin=asked
                 )

@@ -7,7 +7,6 @@ Its last commit holds the copy as it was made. Were the user's uncommitted work 
 from __future__ import annotations
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -99,7 +98,7 @@ async def dropped(root: Path, parent: str) -> list[str]:
 
 def exclude(top: Path, paths: Sequence[str]) -> None:
     with (top / ".git/info/exclude").open("ab") as file:
-        file.writelines(b"\n/" + os.fsencode(re.sub(r"([\\*?\[ ])", r"\\\1", path)) + b"\n" for path in paths)
+        file.writelines(os.fsencode(f"\n{repository.rule_for(path)}\n") for path in paths)
 
 
 async def _parent(users: Repository | None, commit: str | None) -> tuple[str | None, str | None]:

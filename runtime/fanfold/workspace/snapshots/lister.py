@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -64,7 +63,7 @@ class Lister:
         self._settings = children.settings(
             *_SETTINGS, f"core.excludesFile={self.rule_files[0]}", f"core.ignoreCase={_ignores_case(root)}"
         )
-        anchored = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", self.prefix + path) for path in excluded)
+        anchored = (repository.rule_for(self.prefix + path) for path in excluded)
         self._excludes = [f"--exclude={pattern}" for pattern in (f"{files.TEMP_PREFIX}*", *anchored)]
 
     async def ask(self, baseline: Baseline, *questions: tuple[str, ...]) -> list[list[str]]:
