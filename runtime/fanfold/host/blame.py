@@ -66,7 +66,7 @@ def of(stored: StoredRun) -> Blame:
                 blame.permissions |= dict.fromkeys(fact.paths, fact.permissions)
             elif isinstance(fact, Wrote) and fact.place == WORKSPACE:
                 blame.permissions |= fact.permissions
-    writes = list(_writes(stored, past))
+    writes = list(_writes(past))
     rivals = _rivals(stored, past) if any(write.claim < _Claim.WROTE for write in writes) else {}
     for write in writes:
         if _is_own(write, rivals.get(write.path, []), blame):
@@ -100,19 +100,18 @@ def _rivals(stored: StoredRun, past: PastRun) -> dict[str, list[_Write]]:
             with Reader(other) as reader:
                 theirs, ours = Path(reader.header().workspace), Path(past.header.workspace)
             if theirs.is_relative_to(ours) or ours.is_relative_to(theirs):
-                for write in _writes(other, read_past(other)):
+                for write in _writes(read_past(other)):
                     found[os.path.relpath(theirs / write.path, ours)].append(write)
     return found
 
 
-def _writes(stored: StoredRun, past: PastRun) -> Iterator[_Write]:
-    with stored.open() as journal:
-        events = [(entry.time, entry.fact) for entry in journal.read(only=[Wrote]) if isinstance(entry.fact, Wrote)]
+def _writes(past: PastRun) -> Iterator[_Write]:
+    events = [(time, fact) for time, fact in past.files[WORKSPACE].log if isinstance(fact, Wrote)]
     events += [(past.latest, wrote) for wrote in recovery.last_removals(past, Place(Path(past.header.workspace)))]
     named: dict[int, set[str]] = {}
     for time, wrote in events:
         calls = [past.calls[n] for n in wrote.calls if n in past.calls and not past.calls[n].call.ties.read_only]
-        if wrote.place != WORKSPACE or not (calls or wrote.tool):
+        if not (calls or wrote.tool):
             continue
         for made in calls:
             if made.call.n not in named:

@@ -25,7 +25,8 @@ async def put_back(
 ) -> None:
     """Gives each path its `due` version. What that removes or overwrites is first copied into the folder `keep`."""
     moves = await run_sync(_moves, store, now, due)
-    rest = {path: version for path, version in due.items() if path not in {*moves, *moves.values()}}
+    moved = {*moves, *moves.values()}
+    rest = {path: version for path, version in due.items() if path not in moved}
     await run_sync(_copy, root, [path for path in rest if now[path]], keep)
     await store.restore(root, rest, modes)
     for old, new in moves.items():

@@ -83,11 +83,9 @@ class TrackedPlace(Place):
         for path in paths:
             if path not in self._watched:
                 news[path] = self._watched[path] = self._look(path)
-                if (
-                    self._running or self._lingering
-                ):  # A command may have changed it already, which only the next scan can tell.
+                if self._is_busy:  # A command may have changed it already, which only the next scan can tell.
                     self._unsettled.add(path)
-            elif not (self._running or self._lingering) and (now := self._look(path)) != self._watched[path]:
+            elif not self._is_busy and (now := self._look(path)) != self._watched[path]:
                 news[path] = self._watched[path] = now
         if news:
             self.note(Seen(news))
@@ -151,7 +149,7 @@ class TrackedPlace(Place):
     async def writing(
         self, call: int | None, paths: Iterable[str], *, changed_only: bool = False
     ) -> AsyncIterator[None]:
-        if self._running or self._lingering:  # What they have done so far must not be taken for this write's doing.
+        if self._is_busy:  # What they have done so far must not be taken for this write's doing.
             await self.scan()
         async with self._lock:
             before = {path: self._look(path) for path in paths}
@@ -193,6 +191,10 @@ class TrackedPlace(Place):
     def has_background(self) -> bool:
         """Whether anything that a command or shell left was still running at the last scan."""
         return bool(self._lingering)
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._running or self._lingering)
 
     @property
     def _suspects(self) -> list[Process]:
