@@ -45,6 +45,8 @@ export interface Call {
   /** The run where a reused call ran. */
   from?: string;
   unchecked?: true;
+  doubt?: string;
+  rechecked?: true;
   reason?: string;
   activity?: string;
   /** Absent if it used no tokens, and null if their price is unknown. */

@@ -17,13 +17,13 @@ function Group({ title, note, calls, why }: { title: string; note: string; calls
 
 export function Reuse() {
   const { calls, run } = usePage();
-  const origin = (call: Call) => `from run ${call.from}`;
+  const origin = (call: Call) => `from run ${call.from}${call.rechecked ? ", rechecked against the changes" : ""}`;
   const saving = run.savedUsd ? `, saving ${money(run.savedUsd)} in all` : "";
   const why = (call: Call) => call.reason ?? (call.kind.startsWith("artifact.") ? "artifacts are always published afresh" : "");
   return (
     <div class="cards">
       <Group title="Not reused" note="" calls={calls.filter((call) => !call.from)} why={why} />
-      <Group title="Reused, unchecked" note=", kept over a change that may matter" calls={calls.filter((call) => call.from && call.unchecked)} why={origin} />
+      <Group title="Reused, unchecked" note=", kept over a change that may matter" calls={calls.filter((call) => call.from && call.unchecked)} why={(call) => call.doubt ?? origin(call)} />
       <Group title="Reused" note={saving} calls={calls.filter((call) => call.from && !call.unchecked)} why={origin} />
     </div>
   );

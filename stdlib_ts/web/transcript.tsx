@@ -102,7 +102,7 @@ export function CallPanel({ call }: { call: Call }) {
       <div class="body" tabIndex={0} autofocus>
         <dl class="facts">{facts.map(([name, value]) => (value ? <div><dt>{name}</dt><dd>{value}</dd></div> : null))}</dl>
         {call.reason && <p class="banner">Not reused: {call.reason}</p>}
-        {call.unchecked && <p class="banner unchecked">It was reused over a change that it could have seen.</p>}
+        {call.unchecked && <p class="banner unchecked">It may be out of date: {call.doubt}</p>}
         <Contained><When loaded={loaded}>{(detail) => <Body call={call} detail={detail} />}</When></Contained>
       </div>
     </dialog>

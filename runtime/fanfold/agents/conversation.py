@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from fanfold.contract.entries import Fact, Opened, Replied, Said, ToolResult
+from fanfold.contract.entries import Fact, Opened, Rechecked, Replied, Said, ToolResult
 from fanfold.models.protocol import Block
 
 _IMAGE_TOKENS = 5000
@@ -35,6 +35,10 @@ class Progress:
     draft: Any = None
     complaint: str = ""
     just_compacted: bool = False
+    repeats: bool = False
+    """Whether the tool call that has no result is to be made anew, as against having been cut short."""
+    revision: list[str] = field(default_factory=list)
+    """What to tell it with the task, if it has done the task before."""
 
 
 class Conversation:
@@ -70,6 +74,9 @@ class Conversation:
                 self._turn(fact)
             case ToolResult():
                 self._result(fact)
+            case Rechecked():
+                self.ask = Progress(revision=fact.texts) if fact.texts else self.ask
+                self.ask.repeats = fact.keeps is not None
 
     def _turn(self, turn: Replied) -> None:
         ask = self.ask

@@ -47,7 +47,8 @@ class Ask:
         """Raises CallFailed or Halt."""
         talk, progress = self.conversation, self.conversation.ask
         # Only the first call with no result can have been in flight when the conversation was left.
-        if talk.unanswered and _may_have_acted(talk.unanswered[0]) and progress.stop_reason == "tool_use":
+        in_flight = talk.unanswered and progress.stop_reason == "tool_use" and not progress.repeats
+        if in_flight and _may_have_acted(talk.unanswered[0]):
             self._fail(talk.unanswered[0], prompts.UNKNOWN)
         if not progress.prompted:
             await self._begin()
@@ -77,8 +78,11 @@ class Ask:
             self._add(Opened(self.system, self.tools))
         elif _names(talk.tools) != _names(self.tools) or self._is_full():
             return await self._compact(fits=True)  # Tools cannot change within a conversation.
-        withdrawn = [prompts.LEFT_OFF] if talk.left_off else []
-        return self._say("task", *withdrawn, *prompts.task(self.text, self.schema))
+        withdrawn = [prompts.LEFT_OFF] if talk.left_off and not talk.ask.revision else []
+        return self._say("task", *withdrawn, *self._task())
+
+    def _task(self) -> list[str]:
+        return [*prompts.task(self.text, self.schema), *self.conversation.ask.revision]
 
     async def _nudge(self) -> None:
         """Acts on a turn that ended with neither a tool call nor an answer."""
@@ -129,14 +133,17 @@ class Ask:
             return self._fail(use, prompts.NOT_RUN)
         if use["name"] not in (offered := [tool["name"] for tool in self.tools if "input_schema" in tool]):
             return self._fail(use, f"You have no tool {use['name']!r}. Yours are: {', '.join(offered)}.")
+        box = self.toolbox
+        box.began_at = box.place.logged()
         try:
-            result = await TOOLS[use["name"]].run(self.toolbox, use)
+            result = await TOOLS[use["name"]].run(box, use)
         except CallFailed as error:
-            return self._fail(use, error.message)
+            result = ToolResult(use["id"], error.message, error=True)
+        result.span = box.began_at, box.place.logged()
         if isinstance(result.content, str):
             allowed = next((tool["max_uses"] for tool in self.tools if "max_uses" in tool), None)
-            if allowed and progress.searches >= allowed and result.accepted is result.rejected is UNSET:
-                result.content += f"\n\n[{prompts.SEARCHES_SPENT}]"
+            if allowed and progress.searches >= allowed and not result.error and result.accepted is UNSET:
+                result.content += prompts.SEARCHES_SPENT
             result.content = well_formed(result.content)
         return self._add(result)
 
@@ -163,7 +170,7 @@ class Ask:
         else:
             account = ""
         recap = prompts.recap(account or talk.as_text(room // 16), talk.ask.prompted, refusal)
-        texts = [well_formed(text) for text in (recap, *prompts.task(self.text, self.schema))]
+        texts = [well_formed(text) for text in (recap, *self._task())]
         self._add(Opened(self.system, self._offered(), texts))
 
     def _offered(self) -> list[Block]:

@@ -32,7 +32,12 @@ UNKNOWN = (
     "part or none of its work. Check before you repeat it."
 )
 LEFT_OFF = "The task above ended with no result. Your next task follows; go back to that one only if it says so."
-SEARCHES_SPENT = "You have used all the web searches allowed for this task. Go on without searching."
+SEARCHES_SPENT = "\n\n[You have used all the web searches allowed for this task. Go on without searching.]"
+REVISE = (
+    "You have already worked on the task above, and your changes are still in the files. But other files have changed "
+    "since, and some of your tool calls would now go differently, as shown below. Confirm your work or revise it, keep "
+    "any edits that others have made, and then answer again in full."
+)
 SUMMARISE = (
     "This conversation is about to be replaced by your own account of it. Write that account now, as plain text and "
     "with no tool calls: what you were asked and answered, what you learned, the files you changed, what you tried "

@@ -40,7 +40,7 @@ def _schema(required: dict[str, Any], optional: dict[str, Any] | None = None) ->
     return {"type": "object", "properties": required | (optional or {}), "required": list(required)}
 
 
-def _arguments(use: Block) -> dict[str, Any]:
+def arguments(use: Block) -> dict[str, Any]:
     """Those that the tool takes, each of the right type."""
     schema, given = TOOLS[use["name"]].schema, use["input"] if isinstance(use["input"], dict) else {}
     known = {key: given[key] for key in schema["properties"] if given.get(key) is not None}
@@ -56,11 +56,11 @@ def _arguments(use: Block) -> dict[str, Any]:
 
 
 async def _use(method: Callable[..., Awaitable[str | list[Block]]], box: Toolbox, use: Block) -> ToolResult:
-    return ToolResult(use["id"], await method(box, **_arguments(use)))
+    return ToolResult(use["id"], await method(box, **arguments(use)))
 
 
 async def _escalate(box: Toolbox, use: Block) -> ToolResult:
-    return ToolResult(use["id"], await box.escalate(use["id"], _arguments(use)["question"]) or "(an empty answer)")
+    return ToolResult(use["id"], await box.escalate(use["id"], arguments(use)["question"]) or "(an empty answer)")
 
 
 async def _submit(box: Toolbox, use: Block) -> ToolResult:

@@ -8,6 +8,7 @@ import anyio
 
 from fanfold.calls.port import Awaited, Handler, Serving
 from fanfold.contract.calls import Call
+from fanfold.contract.entries import Saw
 from fanfold.contract.kinds.of_work import RUN, RunArgs
 from fanfold.workspace import files
 from fanfold.workspace.actors import Part, Process
@@ -30,6 +31,7 @@ def handler(commands: Commands, at_once: int) -> Handler:
                 place.running(process),
             ):
                 run.begin()
+                began_at = place.logged()
                 finished = await commands.run(
                     enclosure.argv,
                     cwd=cwd,
@@ -44,6 +46,7 @@ def handler(commands: Commands, at_once: int) -> Handler:
                 place.left_running(process, finished.background)
         finally:
             place.observe_named(process.text, relative)
+        run.note(Saw(span=(began_at, place.logged())))
         return {"exitCode": finished.exit_code, "stdout": finished.stdout, "stderr": finished.stderr}
 
     return Awaited(RUN, serve, turn=lambda: slots)

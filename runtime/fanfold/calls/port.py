@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias
@@ -13,6 +13,9 @@ from fanfold.contract.kinds.traits import A, Kind
 from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
 from fanfold.workspace.place import Place
+
+Laid: TypeAlias = Mapping[str, bytes | None]
+"""Files that are to count as having these bytes, or as absent, whatever the place holds."""
 
 
 class Serving(Protocol):
@@ -64,7 +67,7 @@ class Awaited(Generic[A]):
     serve: Callable[[Call[A], Serving], Awaitable[Any]]
     vet: Callable[[Call[A], Serving], object] | None = None
     """In a dry run: raises the CallFailed that the arguments alone make certain."""
-    update: Callable[[Call[A], Serving, Any, set[str]], Awaitable[Any]] | None = None
+    update: Callable[[Call[A], Serving, Any, set[str], Laid], Awaitable[Any]] | None = None
     """Of a search: brings a recorded value up to date for some paths."""
     turn: Callable[[], AbstractAsyncContextManager[object]] | None = None
     """Waits for the call's turn, and holds it. A worktree gets its folder only after that."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import anyio
 
-from fanfold.calls.port import Awaited, Handler, Serving
+from fanfold.calls.port import Awaited, Handler, Laid, Serving
 from fanfold.contract.calls import Call
 from fanfold.contract.entries import Saw
 from fanfold.contract.kinds import of_git
@@ -47,8 +47,11 @@ async def _glob(call: Call[GlobArgs], run: Serving, only: set[str] | None = None
     return await search.glob(run.place.root, call.args["pattern"], run.limits, only=only)
 
 
-async def _glob_again(call: Call[GlobArgs], run: Serving, recorded: list[str], paths: set[str]) -> list[str]:
-    merged = sorted([*(path for path in recorded if path not in paths), *await _glob(call, run, paths)])
+async def _glob_again(
+    call: Call[GlobArgs], run: Serving, recorded: list[str], paths: set[str], laid: Laid
+) -> list[str]:
+    found = [*await _glob(call, run, paths - laid.keys()), *(path for path in laid if laid[path] is not None)]
+    merged = sorted([*(path for path in recorded if path not in paths), *found])
     # A whole search rejects in the usual words.
     return await _glob(call, run) if len(merged) > run.limits.glob_paths else merged
 
@@ -58,9 +61,11 @@ async def _grep(call: Call[GrepArgs], run: Serving, only: set[str] | None = None
 
 
 async def _grep_again(
-    call: Call[GrepArgs], run: Serving, recorded: list[dict[str, Any]], paths: set[str]
+    call: Call[GrepArgs], run: Serving, recorded: list[dict[str, Any]], paths: set[str], laid: Laid
 ) -> list[dict[str, Any]]:
-    merged = [*(hit for hit in recorded if hit["path"] not in paths), *await _grep(call, run, paths)]
+    merged = [*(hit for hit in recorded if hit["path"] not in paths), *await _grep(call, run, paths - laid.keys())]
+    if contents := {path: content for path, content in laid.items() if content}:
+        merged += await search.grep_contents(call.args["pattern"], contents, run.limits)
     merged.sort(key=lambda hit: (hit["path"], hit["line"]))
     over = len(merged) > run.limits.grep_matches or sum(len(hit["text"]) for hit in merged) > run.limits.grep_bytes
     return await _grep(call, run) if over else merged

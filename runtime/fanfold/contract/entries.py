@@ -18,6 +18,10 @@ from fanfold.contract.program import Needs, Program
 from fanfold.contract.usage import Spend
 
 Json: TypeAlias = dict[str, Any]
+Span: TypeAlias = tuple[int, int]
+"""How many `Seen` and `Wrote` events its place had when something began, and when it ended."""
+Shift: TypeAlias = tuple[str, str]
+"""Two trees, whose differences are the changes that a call has been rechecked over since it ran."""
 
 
 class Incoherent(Exception):
@@ -77,6 +81,15 @@ class Started(Fact):
     diagnostics: list[Diagnostic]
     commands: list[str]
     approved: Needs
+    recheck: bool = True
+
+
+class Rewinding(Fact):
+    """What a run is to do to the workspace before its first call, to take the chain's work out of it."""
+
+    tag = "rewinding"
+    changes: Changes
+    permissions: dict[str, int] = {}
 
 
 class Compiled(Fact):
@@ -171,6 +184,14 @@ class Verification(Fact):
 # Calls.
 
 
+class Doubt(_Stored):
+    """Why a result is unchecked, and what to do."""
+
+    text: str
+    until: Literal["redone", "rechecked", "retried"] = "redone"
+    """A later recheck can clear the second. The third is rechecked by the next amend, even if nothing changes."""
+
+
 class Plan(_Stored):
     """The earlier call that a call is to reuse. `search` are paths for which its results must be found again."""
 
@@ -178,6 +199,13 @@ class Plan(_Stored):
     n: int
     unchecked: bool
     search: list[str] = []
+    pending: bool = False
+    """Whether it awaits a recheck."""
+    doubt: Doubt | None = None
+    shift: Shift | None = None
+    rechecked: bool = False
+    writes: list[Changes] | None = None
+    """After a rewind: what to put back, if a recheck had to settle that."""
 
 
 class Made(Fact):
@@ -198,15 +226,42 @@ class Made(Fact):
     unchecked: bool = False
     """Whether it takes up an interrupted ask over a change."""
     reuse: Plan | None = None
+    doubt: Doubt | None = None
 
     @classmethod
-    def of(cls, call: Call[Any], reason: str | None, unchecked: bool, reuse: Plan | None) -> Self:
+    def of(cls, call: Call[Any], reason: str | None, doubt: Doubt | None, reuse: Plan | None) -> Self:
         where = call.place, call.phase, call.line, call.column, call.after, call.continues
-        return cls(call.kind.name, call.name, call.args, call.key, call.nth, *where, reason, unchecked, reuse)
+        return cls(call.kind.name, call.name, call.args, call.key, call.nth, *where, reason, bool(doubt), reuse, doubt)
 
     def call(self, n: int) -> Call[Any]:
         where = self.place, self.phase, self.line, self.column, self.after, self.continues
         return Call(n, stored_kind(self.kind, self.args), self.name, self.args, self.key, self.nth, *where)
+
+
+class Rechecking(Fact):
+    """A recheck has begun to repeat a command."""
+
+    tag = "rechecking"
+    command: str
+
+
+class Rechecked(Fact):
+    """Replaces the decision in a call's `Made`. With no `reuse` the call runs live, and may take up an earlier ask."""
+
+    tag = "rechecked"
+    reuse: Plan | None = None
+    reason: str | None = None
+    doubt: Doubt | None = None
+    continues: Ref | None = None
+    keeps: int | None = None
+    """How many events of that ask stand. The tool call that they leave unanswered is made anew."""
+    texts: list[str] = []
+    """If that ask is to be revised: what its agent is told has changed."""
+    shown: dict[str, str] = {}
+    """By tool call: the new results that those tell of."""
+    shift: Shift | None = None
+    rewound: bool = False
+    """Whether that ask's writes were taken out. Those that stand are then this call's own."""
 
 
 class Began(Fact):
@@ -224,6 +279,9 @@ class Reused(_Stored):
     origin: Ref
     unchecked: bool
     saved: int | float | None
+    doubt: Doubt | None = None
+    shift: Shift | None = None
+    rechecked: bool = False
 
 
 class Outcome(Fact):
@@ -254,6 +312,7 @@ class Unchecked(Fact):
 
     tag = "unchecked"
     skipped: bool = False
+    doubt: Doubt | None = None
 
 
 class Document(Fact):
@@ -317,6 +376,7 @@ class ToolResult(Fact):
     accepted: Any = UNSET
     rejected: Any = UNSET
     problems: str = ""
+    span: Span | None = None
 
 
 class Spent(Fact):
@@ -357,6 +417,8 @@ class Saw(Fact):
     """Globs for what its `protect` reaches through symlinks."""
     permissions: int | None = None
     """Of `paths`, which are about to go. A version says only whether a file is executable."""
+    span: Span | None = None
+    """Of a command."""
 
 
 class Seen(Fact):
@@ -382,6 +444,29 @@ class Wrote(Fact):
     """Of the ignored files that a process removed."""
     background: bool = False
     """Whether a process that another call had left was running too."""
+    rewind: bool = False
+    """Whether this is the taking out that `Rewinding` announced."""
+
+
+class Checkout(Fact):
+    """HEAD and the index, as the commands that start from here on find them."""
+
+    tag = "checkout"
+    commit: str | None = None
+    branch: str | None = None
+    staged: dict[str, str] = {}
+    """Where the index differs from the commit: `MODE BLOB`, with zeros for a removal."""
+    place: str = WORKSPACE
+
+
+class Ignored(Fact):
+    """The workspace's ignored files and folders as a run ends, at the time `at` in nanoseconds."""
+
+    tag = "ignored"
+    entries: list[str]
+    at: int
+    changed: dict[str, str] = {}
+    """Those that were modified while the run was stopped, each with a path in it."""
 
 
 class Rigged(Fact):

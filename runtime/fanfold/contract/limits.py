@@ -45,6 +45,7 @@ class Limits:
     snippet_seconds: float = 60
     snippet_result_bytes: int = 256 * KIB
     snapshot_seconds: float = 30
+    recheck_seconds: float = 900
     provider_retry_seconds: float = 600
 
 

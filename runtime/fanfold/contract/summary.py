@@ -44,7 +44,11 @@ class CallSummary(_Model):
     state: Literal["running", "done", "failed", "cancelled"]
     reused: bool
     unchecked: bool
+    rechecked: bool = False
+    """Whether it was reused over a change because, repeated, what it did went the same."""
     reason: str | None
+    doubt: str | None = None
+    """Why it is unchecked, and what to do."""
     phase: str | None
     line: int | None
     error: Error | None

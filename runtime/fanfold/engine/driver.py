@@ -15,6 +15,7 @@ from fanfold.compiler import locate
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.entries import Answer, Ended, Outcome, Saw, Stop
 from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
+from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.limits import size
 from fanfold.contract.values import json_size, plural, shorten
 from fanfold.engine import endings, mismatches
@@ -23,6 +24,7 @@ from fanfold.engine.job import Job
 from fanfold.engine.loose_ends import LooseEnds, failed_late
 from fanfold.engine.parts import Parts
 from fanfold.sandbox import Message, Sandbox
+from fanfold.workspace.tracked_place import TrackedPlace
 
 _BATCH = 500
 _POLL_SECONDS = 0.1
@@ -42,7 +44,7 @@ class Driver:
         self._woken: anyio.Event | None = None
         self._cause: Exception | None = None
         self._cursor = job.past.cursor
-        self._uses_files = False
+        self._uses_files = self._sees_ignored = False
         self._bases: dict[str, list[int]] = {}
         """By git revision: the calls that name it."""
 
@@ -57,6 +59,7 @@ class Driver:
             with self._scope:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._watch)
+                    self._reuse.tasks = tasks
                     try:
                         self._sandbox = Sandbox(self._job.settings.limits, self._job.nursery)
                         try:
@@ -68,11 +71,18 @@ class Driver:
         finally:
             with anyio.CancelScope(shield=True):
                 await self._parts.table.aclose()
+                await self._parts.rechecks.aclose()
                 cause_of_end = self._cause or Halt("interrupted", "The process that ran it was stopped.")
                 resumable = not isinstance(cause_of_end, endings.Finished | ScriptFault)
                 with suppress(FanfoldError):
                     await self._parts.lending.take_back(completed=isinstance(cause_of_end, endings.Finished))
                 await self._parts.worktrees.close(keep_work=self._job.mode == "live", resumable=resumable)
+                if (
+                    self._job.ownership
+                    and self._sees_ignored
+                    and isinstance(workspace := self._places[WORKSPACE], TrackedPlace)
+                ):
+                    await self._parts.ignored.record(workspace)
                 await self._places.aclose()
                 if self._job.ownership:
                     await self._note_bases()
@@ -97,6 +107,7 @@ class Driver:
             self._store(list(self._dispatch.ready))  # Paid for, although the script will not see them now.
             if ending.status == "completed":
                 self._reuse.mark_outdated()
+                self._parts.rewinder.tell_what_stays_out()
                 for call, outcome in self._dispatch.ready:
                     if outcome.error and outcome.error.code != "Cancelled":
                         self._journal.append(failed_late(call, outcome.error))
@@ -111,7 +122,8 @@ class Driver:
         job = self._job
         if job.history.sources or job.past.files[WORKSPACE].snapshot:
             workspace = await self._places.open_workspace()
-            await self._parts.surveys.survey(WORKSPACE, workspace, lambda _: workspace)
+            await self._parts.surveys.open(WORKSPACE, workspace, lambda _: workspace)
+            await self._parts.rewinder.take_out()
             await self._parts.worktrees.take_up()
         try:
             await self._replay()
@@ -146,14 +158,18 @@ class Driver:
         """Reused outcomes come first, and no live call starts while there are any: the script may not need it."""
         dispatch = self._dispatch
         while self._reuse.pending:
-            if turn := self._reuse.release_instant():
+            if self._reuse.awaits_recheck:
+                if dispatch.ready:  # What follows from it may need a recheck too, and they can go side by side.
+                    return [dispatch.ready.popleft()]
+                await self._wait()
+            elif turn := self._reuse.release_instant():
                 await self._parts.lending.lend()
                 if served := dispatch.serve_through(turn[0]):
                     return [(call, replace(outcome, at=turn[1])) for call, outcome in served]
-            elif dispatch.has_slow_calls and (released := self._reuse.release_beside_live_call()):
-                dispatch.add(released)
-            else:
-                return await self._reuse.next_outcomes(_BATCH)
+            elif dispatch.has_slow_calls and self._reuse.release_beside_live_call():
+                continue
+            elif outcomes := await self._reuse.next_outcomes(_BATCH):
+                return outcomes
         if self._job.mode == "plan":
             # A plan's artifacts go nowhere, and left unanswered they would hide all that follows.
             if (artifact := dispatch.next_artifact) and (served := dispatch.serve_through(artifact)):
@@ -172,8 +188,12 @@ class Driver:
             if not dispatch.busy:
                 await self._check_stuck()
             if not dispatch.ready and not dispatch.has_unserved:
-                self._woken = anyio.Event()
-                await self._woken.wait()
+                await self._wait()
+
+    async def _wait(self) -> None:
+        self._journal.commit()
+        self._woken = anyio.Event()
+        await self._woken.wait()
 
     async def _check_stuck(self) -> None:
         questions = self._parts.questions
@@ -206,7 +226,7 @@ class Driver:
         while True:
             for message in await self._sandbox.receive():
                 if message:
-                    self._hear(message)
+                    await self._hear(message)
                 elif (rests := rests + 1) == len(delivered):
                     return
                 else:
@@ -219,12 +239,13 @@ class Driver:
             self._loose_ends.received(call)
             self._reuse.received(call)
 
-    def _hear(self, message: Message) -> None:
+    async def _hear(self, message: Message) -> None:
         try:
             match message.type:
                 case "call":
-                    self._take(self._intake.call(message))
+                    await self._take(self._intake.call(message))
                 case "cancel":
+                    await self._reuse.settle(message.body.get("agent"))
                     self._loose_ends.cancelled(message.body.get("agent"))
                     for call in self._dispatch.cancel(message.body.get("agent")):
                         self._reuse.received(call)
@@ -241,19 +262,17 @@ class Driver:
                 fault.line, fault.column = self._intake.position(message.site)
             raise
 
-    def _take(self, call: Call[Any]) -> None:
+    async def _take(self, call: Call[Any]) -> None:
         self._uses_files |= call.kind.uses_files
         self._parts.verifying.hear(call)
         self._loose_ends.made(call)
         if past := self._job.past.calls.get(call.n):
             if past.call.key != call.key:
                 raise mismatches.differs(past.call, call)
-            call, taken = past.call, self._reuse.take_again(past)
+            await self._reuse.take_again(past)
         else:
-            taken = self._reuse.take_new(call)
-        if not taken:
-            self._parts.lineage.expect(call)
-            self._dispatch.add(call)
+            await self._reuse.take_new(call)
+        self._sees_ignored |= call.kind.reuse is not Rule.GLANCE
         if base := call.sight.base:
             self._bases.setdefault(base, []).append(call.n)
 

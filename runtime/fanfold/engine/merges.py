@@ -24,7 +24,9 @@ _MOST_KEPT_BYTES = 16 * MIB
 
 
 class Merges:
-    def __init__(self, journal: Journal, kept: Path, places: Places) -> None:
+    def __init__(self, journal: Journal, kept: Path, places: Places, since: float) -> None:
+        """`since` is when the chain began."""
+        self._since = since
         self._journal = journal
         self._kept = kept
         self._places = places
@@ -48,7 +50,7 @@ class Merges:
         # A stop must not leave half of it in the workspace, and no file tool may write between plan and write.
         with anyio.CancelScope(shield=True):
             async with main.writing(n, paths, changed_only=True):
-                plan = await main.plan_merge(state.base, state.merged, tree, state.displaced)
+                plan = await main.plan_merge(state, tree, self._since)
                 if plan.conflicts:
                     return {"merged": False, "changed": [], "conflicts": plan.conflicts}
                 try:

@@ -10,7 +10,7 @@ import anyio
 
 from fanfold.contract.calls import Call, Ref
 from fanfold.contract.changes import Version
-from fanfold.contract.entries import Notice, Unchecked
+from fanfold.contract.entries import Doubt, Notice, Unchecked
 from fanfold.contract.errors import CallFailed, Halt, Refused
 from fanfold.contract.kinds.of_work import SILENT_SUCCESS, exit_code, was_signalled
 from fanfold.contract.values import listing, shorten
@@ -70,8 +70,8 @@ class OnceLedger:
             if name not in self._done and name in self._doubtful and self._is_assumed_done(call, name):
                 self._done[name] = SILENT_SUCCESS
             if name in self._done:
-                if self.skips_another(call):
-                    self._journal.append(Unchecked(skipped=True), call.n)
+                if doubt := self.skips_another(call):
+                    self._journal.append(Unchecked(True, doubt), call.n)
                 return self._done[name]
             self._require_fresh_passes(call, name)
             self._ran[name] = call
@@ -87,10 +87,10 @@ class OnceLedger:
                 self._doubt(call, name)
             return result
 
-    def skips_another(self, call: Call[Any]) -> bool:
-        """Of a command that is not to run: whether what ran under its name was different. If so, says what that was."""
+    def skips_another(self, call: Call[Any]) -> Doubt | None:
+        """Of a command that is not to run: if what ran under its name was different, says what that was."""
         if (ran := self._ran.get(name := call.ties.once)) is None:
-            return False
+            return None
         mine, theirs = call.ties.particulars, ran.ties.particulars
         differing = [part for part in mine if mine[part] != theirs[part]] + ["worktree"] * (call.place != ran.place)
         if differing:
@@ -100,7 +100,8 @@ class OnceLedger:
                 f"was `{shorten(ran.name, 200)}`{other}. To run this one too, give it a `once` name of its own."
             )
             self._journal.append(Notice(message))
-        return bool(differing)
+            return Doubt(f"what really ran was `{shorten(ran.name, 200)}`{other}. Give this a `once` name of its own.")
+        return None
 
     def _doubt(self, call: Call[Any], name: str) -> None:
         self._doubtful.add(name)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from fanfold.calls.table import Table
+from fanfold.contract.calls import Call
+from fanfold.contract.entries import Rechecked
 from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.budget import Budget
 from fanfold.engine.dispatch import Dispatch
 from fanfold.engine.endings import Halting
 from fanfold.engine.guards import Guards
+from fanfold.engine.ignored_changes import IgnoredChanges
 from fanfold.engine.intake import Intake
 from fanfold.engine.job import Job
 from fanfold.engine.lending import Lending
@@ -18,8 +22,11 @@ from fanfold.engine.once import OnceLedger
 from fanfold.engine.places import Places
 from fanfold.engine.protection import Protection
 from fanfold.engine.questions import Questions
+from fanfold.engine.rechecks import Rechecks
 from fanfold.engine.recovery import Recovery
+from fanfold.engine.rereads import Rereads
 from fanfold.engine.reuse import Reuse
+from fanfold.engine.rewinding import Rewinder
 from fanfold.engine.routing import Router
 from fanfold.engine.serving import Services
 from fanfold.engine.surveys import Surveys
@@ -34,7 +41,8 @@ class Parts:
         journal, past, history, limits = job.journal, job.past, job.history, job.settings.limits
         live = job.mode == "live"
         once = OnceLedger(journal, past, history, job.rulings, lambda place, path: self.worktrees.peek(place, path))
-        arbiter = Arbiter(past.id, history, Overrides(past.header.redo, past.header.keep), once.inherited)
+        overrides, rewound = Overrides(past.header.redo, past.header.keep), past.rewinding is not None
+        arbiter = Arbiter(past.id, history, overrides, once.inherited, rewound=rewound)
         budget = Budget(journal, past, job.settings)
         protection = Protection(journal, job.kept)
         self.halting = Halting()
@@ -42,8 +50,9 @@ class Parts:
         last_beat = job.ownership.last_beat if job.ownership else 0
         recovery = Recovery(past, history, self.lineage, protection if live else None, last_beat, job.last_active)
         self.places = Places(journal, past, recovery, job.workspace, job.home, job.snapshots, limits)
-        self.lending = Lending(past, self.places, arbiter.temporary if live else None)
-        self.surveys = Surveys(past, history, recovery, arbiter.drifts, job.written_since)
+        self.lending = Lending(past, self.places, arbiter.temporary if live and not rewound else None)
+        self.ignored = IgnoredChanges(journal, past, job.last_active, amends=bool(history.sources))
+        self.surveys = Surveys(past, history, recovery, self.ignored, arbiter.drifts, job.written_since)
         self.worktrees = Worktrees(
             journal,
             past,
@@ -73,7 +82,36 @@ class Parts:
         self.intake = Intake(
             journal, past, job.program, self.artifacts, limits, guards.hear_of, snippet=job.mode == "snippet"
         )
-        self.reuse = Reuse(
-            journal, history, arbiter, self.places, self.worktrees, router, once, planning=job.mode == "plan"
-        )
         self.dispatch = Dispatch(journal, router, self.questions, self.halting, wake, abort)
+        self.rewinder = Rewinder(journal, past, self.places, self.worktrees, job.kept, pretends=not live)
+        self.rechecks = Rechecks(
+            journal,
+            history,
+            self.places,
+            self.worktrees,
+            self.lineage,
+            job.home,
+            job.settings,
+            commands=past.header.recheck,
+        )
+        self.reuse = Reuse(
+            journal,
+            history,
+            arbiter,
+            self.places,
+            self.surveys,
+            self.ignored,
+            self.worktrees,
+            self.rechecks,
+            Rereads(journal, arbiter, self.places, router),
+            self.rewinder if rewound else None,
+            once,
+            self._go_live,
+            wake,
+            abort,
+            planning=job.mode == "plan",
+        )
+
+    def _go_live(self, call: Call[Any], takeover: Rechecked | None) -> None:
+        self.lineage.expect(call, takeover)
+        self.dispatch.add(call)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from fanfold.contract.calls import WORKSPACE
-from fanfold.contract.entries import Notice, Seen, Snapshot, WorktreeState, Wrote
+from fanfold.contract.entries import Checkout, Notice, Seen, Snapshot, WorktreeState, Wrote
 from fanfold.contract.limits import Limits
 from fanfold.engine.recovery import Recovery
 from fanfold.journal import Journal
@@ -50,6 +50,11 @@ class Places:
         """The workspace is there for a call that uses no files even before it has been opened."""
         return self._open.get(name, self._unopened) if name == WORKSPACE else self._open[name]
 
+    def tracked(self, name: str) -> TrackedPlace:
+        place = self[name]
+        assert isinstance(place, TrackedPlace), "a run that has worktrees or a history has snapshots"
+        return place
+
     def __contains__(self, name: str) -> bool:
         return name in self._open
 
@@ -72,13 +77,15 @@ class Places:
 
     async def open(self, name: str, place: TrackedPlace) -> None:
         """Journals the first snapshot of a place that has been started, or on a resume what has changed in it."""
-        self._open[name] = place
+        self._open[name], place.logged = place, self._past.files[name].log.__len__
         if self._past.files[name].snapshot:
             await self._recovery.catch_up(name, place)
         else:
-            self._journal.append(Snapshot(place.tree, place.scanner.git_state() if place.tree else {}, name))
+            snapshot = Snapshot(place.tree, place.scanner.git_state() if place.tree else {}, name)
+            self._journal.append(snapshot)
+            self._past.files[name].snapshot = snapshot
 
-    def noting(self, name: str) -> Callable[[Notice | Seen | Wrote | WorktreeState], None]:
+    def noting(self, name: str) -> Callable[[Notice | Seen | Wrote | Checkout | WorktreeState], None]:
         return partial(self._note, name)
 
     async def aclose(self) -> None:
@@ -86,17 +93,19 @@ class Places:
             if isinstance(place := self._open.pop(name), TrackedPlace):
                 await place.scanner.aclose()
 
-    def _note(self, name: str, fact: Notice | Seen | Wrote | WorktreeState) -> None:
+    def _note(self, name: str, fact: Notice | Seen | Wrote | Checkout | WorktreeState) -> None:
         if isinstance(fact, Wrote):
             if name == WORKSPACE and not fact.tool:
                 # Its author edits the script while commands run. They are not to blame, and `undo` must leave it.
                 script = self._past.header.script_file
                 fact.changes = {path: change for path, change in fact.changes.items() if path != script}
-            if not fact.changes:
+            if not (fact.changes or fact.rewind):
                 return
             for n in fact.calls:
                 self.wrote[n].add_changes(fact.changes)
         if isinstance(fact, Seen | Wrote):
             fact.place = name
             self._past.files[name].log.append((time.time(), fact))
+        elif isinstance(fact, Checkout):
+            fact.place = name
         self._journal.append(fact)

@@ -76,6 +76,8 @@ class Recovery:
         """On a resume: accounts for what changed in a place since this run's last event."""
         files = self._past.files[name]
         changes, theirs = differences(await compare(place, files)), set[str]()
+        if name == WORKSPACE and (rewinding := self._past.unfinished_rewind):
+            changes = {path: change for path, change in changes.items() if rewinding.changes.get(path) != change}
         for wrote in self._last_writes(self._past, name, place, changes, self._last_beat):
             place.note(wrote)
             theirs.update(wrote.changes)
@@ -148,7 +150,11 @@ class Recovery:
 
     def _suspects(self, run: PastRun, name: str) -> Iterator[_Suspect]:
         for n, past in run.calls.items():
-            if past.outcome or past.planned or past.call.place != name or past.call.ties.read_only:
+            if past.outcome or past.call.place != name or past.call.ties.read_only:
+                continue
+            if past.planned:
+                if past.trace and past.trace.paths:  # A rewind was putting its work back.
+                    yield _Suspect(n, "", False, frozenset(past.trace.paths))
                 continue
             effect, args = past.call.kind.effect, past.call.args
             announced = frozenset(past.trace.paths if past.trace else ())
@@ -159,7 +165,7 @@ class Recovery:
 
     def _tool_in_use(self, run: PastRun, ask: PastCall) -> tuple[Effect[Any], dict[str, Any]]:
         talk = Conversation()
-        for fact in self._lineage.facts(Ref(run.id, ask.call.n)) if ask.began else ():
+        for _, fact in self._lineage.whole(Ref(run.id, ask.call.n)) if ask.began else ():
             talk.apply(fact)
         if talk.unanswered and (use := talk.unanswered[0])["name"] in TOOLS and isinstance(use["input"], dict):
             return TOOLS[use["name"]].effect, use["input"]

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from fanfold.calls.port import Awaited, Handler, Instant
+from fanfold.calls.port import Awaited, Handler, Instant, Laid
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds import KINDS
@@ -89,8 +89,8 @@ class Router:
         finally:
             place.observe_glances()
 
-    async def update(self, place: Place, call: Call[Any], recorded: Any, paths: set[str]) -> Any:
+    async def update(self, place: Place, call: Call[Any], recorded: Any, paths: set[str], laid: Laid) -> Any:
         """A recorded search, brought up to date for these paths."""
         if isinstance(handler := self._handlers[call.kind], Awaited) and handler.update:
-            return await handler.update(call, CallServing(self._services, call, place), recorded, paths)
+            return await handler.update(call, CallServing(self._services, call, place), recorded, paths, laid)
         return await self.serve_in(place, call)

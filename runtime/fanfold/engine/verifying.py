@@ -63,6 +63,8 @@ class Verifying:
         self._limits = replace(limits, glob_paths=_MOST_WATCHED)
         self._guards = guards
         self._made_at: dict[int, float] = {}
+        self._made: dict[str, int] = {}
+        """The numbers of this run's asks, by their keys."""
         self._told_of_caveat = False
         self._latest_asks: dict[str, Call[Any]] = {}
         """By loop: its worker's latest ask, whose arguments say what is watched."""
@@ -79,7 +81,7 @@ class Verifying:
         """Takes every call, whether it is live, reused or replayed."""
         self._guards.hear(call)
         if call.kind.role is Role.ASKS:
-            self._made_at[call.n] = time.time()
+            self._made_at[call.n], self._made[call.key] = time.time(), call.n
         if attempt := call.ties.works_on:
             self._latest_asks[attempt["name"]] = call
 
@@ -219,11 +221,14 @@ class Verifying:
         later = Trace()
         run.note(Saw(globs=[("**", False)]))  # So a still later run asks again.
         if (ask := self._history.find(call.after)) and (attempt := ask.call.ties.works_on):
-            made = (past for earlier in self._history.runs.values() for past in earlier.calls.values())
+            runs = [] if self._past.rewinding else self._history.since_rewind
+            made = (past for earlier in runs for past in earlier.calls.values())
             for other in sorted(made, key=lambda past: past.time):
                 theirs = other.call.ties.works_on
-                if theirs and theirs["name"] == attempt["name"] and other.trace and other.time > ask.time:
-                    later = later.then(other.trace)
+                if theirs and theirs["name"] == attempt["name"] and other.trace:
+                    # A reused ask has written only if a rewind put its work back.
+                    is_later = theirs["attempt"] > attempt["attempt"] if other.origin else other.time > ask.time
+                    later = later.then(other.trace) if is_later else later
         if paths := list(filter(is_file, later.wrote)):
             # As new work, these make any call that saw them run live when the check is applied again.
             async with run.place.writing(call.n, paths):
@@ -258,8 +263,17 @@ class Verifying:
     def _work(self, ask: Ref | None) -> tuple[Trace, Spend]:
         """What an ask wrote and cost, wherever it ran."""
         if ask is None or ask.run != self._past.id:
-            return self._history.work(ask)
+            trace, spend = self._history.work(ask)
+            if (
+                self._past.rewinding
+                and ask
+                and (ran := self._history.find(ask))
+                and (n := self._made.get(ran.call.key))
+            ):
+                trace = replace(trace, wrote=dict(self._places.wrote[n].wrote))  # As it was put back.
+            return trace, spend
         trace, spend = self._history.work(self._ask(ask.n)[0])
+        trace = replace(trace, wrote={}) if self._past.rewinding else trace
         trace = trace.then(self._places.wrote.get(ask.n) or Trace())
         trace.put_back |= self._offences.get(ask.n, set())
         if (past := self._past.calls.get(ask.n)) and past.trace:

@@ -70,7 +70,7 @@ class Worktrees:
         self._copies: dict[str, CopyPlace] = {}
         self._locks: dict[str, anyio.Lock] = {}
         self._users: Counter[str] = Counter()
-        self._merges = Merges(journal, kept, places)
+        self._merges = Merges(journal, kept, places, past.header.epoch / 1000)
         self.handlers: list[Handler] = [
             Awaited(CREATE, self._create),
             Awaited(DIFF, lambda call, _: self._diff(call.place)),
@@ -165,6 +165,12 @@ class Worktrees:
             await copy.wake()
             self._store(self._states[name], path=copy.address, held=None)
 
+    def address(self, name: str, run: str) -> str:
+        """The path that the workspace or a worktree had in a run of the chain."""
+        if name == WORKSPACE:
+            return self._history.runs[run].header.workspace
+        return str(self._top(name, run) / self._states[name].prefix)
+
     def peek(self, name: str, path: str) -> Version:
         """A path's version now, in the workspace or a worktree."""
         return (self._main if name == WORKSPACE else self._copies[name]).peek(path)
@@ -243,7 +249,7 @@ class Worktrees:
             self._states[name], self._copies[name] = state, copy
             lost = state.lost_ignored and not copy.holds_ignored
             self._store(state, path=None if copy.resting else copy.address, lost_ignored=lost)
-        await self._surveys.survey(name, copy, lambda run: Place(self._top(name, run) / state.prefix), lost)
+        await self._surveys.open(name, copy, lambda run: Place(Path(self.address(name, run))), lost)
 
     async def _recorded(self, run: PastRun, state: WorktreeState) -> Resting:
         """A worktree's contents, as a run left them."""
@@ -277,6 +283,4 @@ class Worktrees:
 
     @property
     def _main(self) -> TrackedPlace:
-        place = self._places[WORKSPACE]
-        assert isinstance(place, TrackedPlace), "a run that has worktrees has snapshots"
-        return place
+        return self._places.tracked(WORKSPACE)

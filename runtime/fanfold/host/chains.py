@@ -15,7 +15,7 @@ from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.kinds import KINDS
 from fanfold.contract.values import shorten
 from fanfold.engine import once
-from fanfold.host.reader import read_past
+from fanfold.host.reader import read_live_work, read_past
 from fanfold.journal import StoredRun
 from fanfold.replay.history import History
 from fanfold.replay.overrides import Overrides, selects
@@ -75,17 +75,18 @@ def load(member: StoredRun | None, but: str | None = None) -> Chain:
     """The chain that `member` is in, with the run `but` left out of its history."""
     runs = {run.id: run for run in member.chain()} if member else {}
     others, notices = [], []
+    latest = [run for run in runs.values() if run.id != but][-1:]
     for run in runs.values():
         try:
             if run.id != but:
-                others.append(read_past(run))
+                others.append(read_past(run) if run in (member, *latest) else read_live_work(run))
         except FanfoldError as error:
             if error.code != "JournalDamaged" or run == member:
                 raise
             notices.append(
                 f"The journal of run {run.id} is damaged, so its work, `once` commands included, may be done again."
             )
-    return Chain(runs, History(others), notices)
+    return Chain(runs, History(others, lambda run: read_past(runs[run])), notices)
 
 
 def load_for(member: StoredRun, overrides: Overrides) -> Chain:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, Self
 
 from msgspec import UNSET
@@ -19,6 +19,7 @@ from fanfold.contract.entries import (
     Made,
     Outcome,
     Prelude,
+    Rechecked,
     Resumed,
     Started,
 )
@@ -123,8 +124,13 @@ class Reader:
         """An ask's events, from whichever runs of the chain it ran in."""
         if (journal := self._journal_of(ref.run)) is None:
             return []
-        continues = journal.made(ref.n).continues
-        return (self._turns(continues) if continues else []) + list(journal.conversation(ref.n))
+        takeover = Rechecked(continues=journal.made(ref.n).continues)
+        for entry in journal.read(only=[Rechecked]):
+            takeover = entry.fact if entry.call == ref.n and isinstance(entry.fact, Rechecked) else takeover
+        if takeover.continues is None:
+            return list(journal.conversation(ref.n))
+        kept = self._turns(takeover.continues)[: takeover.keeps]
+        return [*kept, Entry(0, 0, ref.n, takeover), *journal.conversation(ref.n)]
 
     def _journal_of(self, run: str) -> Journal | None:
         if run not in self._journals and (stored := next((r for r in self.stored.chain() if r.id == run), None)):
@@ -150,6 +156,15 @@ class Reader:
 def read_past(stored: StoredRun) -> PastRun:
     with stored.open() as journal, folding(journal):
         return PastRun(journal.read(skip=UNNEEDED))
+
+
+def read_live_work(stored: StoredRun) -> PastRun:
+    """Less the calls that it reused, if the rest makes sense without them. In a long chain those are nearly all."""
+    with suppress(Incoherent), stored.open() as journal:
+        past = PastRun(journal.read_unreused(skip=UNNEEDED), whole=False)
+        if past.ended and past.header.amended_from and not past.rewinding:
+            return past
+    return read_past(stored)
 
 
 def read_outline(stored: StoredRun) -> dict[str, Any]:

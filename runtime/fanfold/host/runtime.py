@@ -18,7 +18,7 @@ from fanfold.compiler import Compiler
 from fanfold.contract.approval import Approver
 from fanfold.contract.errors import FanfoldError, Halt, Refused, ScriptFault
 from fanfold.engine.driver import Driver
-from fanfold.host import chains, config, control, permission
+from fanfold.host import chains, config, control, permission, rewinds
 from fanfold.host.archive import Archive
 from fanfold.host.checks import Checks
 from fanfold.host.handle import Run, as_model
@@ -167,22 +167,33 @@ class Host:
         redo: Sequence[str] = (),
         keep: Sequence[str] = (),
         assume_done: Sequence[str] = (),
+        rewind: bool = False,
+        recheck: bool = True,
         dry_run: bool = False,
         approve: Approver | None = None,
         **settings: Unpack[RunSettings],
     ) -> Run:
-        """Starts a new run that reuses the finished work of `run` and its chain. With no script, it uses the same."""
+        """Starts a new run that reuses the finished work of `run` and its chain. With no script, it uses the same.
+
+        With `rewind`, the chain's work is first taken out of the files. Without `recheck`, no command is repeated.
+        """
         earlier, overrides = self._archive.find(run), _overrides(redo, keep, assume_done)
         start = await self._preparer.amending(
-            earlier, script, name, settings, args=args, overrides=overrides, dry_run=dry_run
+            earlier, script, name, settings, args=args, overrides=overrides, recheck=recheck, dry_run=dry_run
         )
         if any(vars(overrides).values()):
             await run_sync(chains.load_for, earlier, overrides)
+        if rewind and any(member.is_owned() for member in earlier.chain()):  # A refusal must leave that run going.
+            with earlier.shelf.held():
+                await rewinds.plan(await run_sync(chains.load, earlier), start.workspace, earlier.snapshots)
         await self._get_approval(start, approve, await run_sync(permission.approved_settings, earlier))
         async with chains.locked(earlier):
             for member in () if dry_run else earlier.chain():  # Two live runs would pay for the same work.
                 await control.stop(member, "superseded", f"Run {start.id} took its place.")
-            return await self._supervisor.begin(start, await run_sync(chains.load, earlier), earlier)
+            chain = await run_sync(chains.load, earlier)
+            with earlier.shelf.held():
+                await rewinds.prepare(start, chain, earlier.snapshots, asked=rewind)
+                return await self._supervisor.begin(start, chain, earlier)
 
     async def plan(
         self,
@@ -192,14 +203,19 @@ class Host:
         args: Arguments | None = None,
         redo: Sequence[str] = (),
         keep: Sequence[str] = (),
+        rewind: bool = False,
+        recheck: bool = True,
         **settings: Unpack[RunSettings],
     ) -> Summary:
-        """Says what that amend would reuse, and what it would run first and why. Nothing is executed or stored."""
+        """Says what that amend would reuse, and what it would run first and why. Nothing is changed or stored."""
         earlier, overrides = self._archive.find(run), _overrides(redo, keep, ())
-        start = await self._preparer.amending(earlier, script, None, settings, args=args, overrides=overrides)
+        start = await self._preparer.amending(
+            earlier, script, None, settings, args=args, overrides=overrides, recheck=recheck
+        )
         chain = await run_sync(chains.load_for, earlier, overrides)
         start.notices += chain.notices
         with earlier.shelf.held():
+            await rewinds.prepare(start, chain, earlier.snapshots, asked=rewind)
             return as_model(await self._supervisor.run_unstored("plan", start, chain, earlier.snapshots))
 
     async def resume(

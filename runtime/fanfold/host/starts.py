@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypedDict, cast
 
 from fanfold.contract.diagnostics import Diagnostic
-from fanfold.contract.entries import Compiled, Fact, Notice, Prelude, Started, StoredSettings
+from fanfold.contract.entries import Compiled, Fact, Notice, Prelude, Rewinding, Started, StoredSettings
 from fanfold.contract.program import Needs, Program
 from fanfold.contract.settings import PER_RUN, Settings
 from fanfold.host import permission, scripts
@@ -46,6 +46,8 @@ class Start:
     args: scripts.Arguments | None = None
     earlier: Started | None = None
     overrides: Overrides = field(default_factory=Overrides)
+    rewinding: Rewinding | None = None
+    recheck: bool = True
     dry_run: bool = False
     id: str = field(default_factory=lambda: secrets.token_hex(5))
     notices: list[str] = field(default_factory=list)
@@ -97,5 +99,7 @@ class Start:
             diagnostics=list(self.diagnostics),
             commands=self.program.needs.commands,
             approved=permission.joined(self.granted, Needs() if self.dry_run else self.program.needs),
+            recheck=bool(self.recheck),
         )
-        return [header, Compiled(self.source, self.program), Prelude(self.prelude), *map(Notice, self.notices)]
+        script = Compiled(self.source, self.program), Prelude(self.prelude)
+        return [header, *script, *filter(None, [self.rewinding]), *map(Notice, self.notices)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from fanfold.contract.entries import Seen, Snapshot, WorktreeState, Wrote
+from fanfold.contract.entries import Rechecked, Rewinding, Seen, Snapshot, WorktreeState, Wrote
 from fanfold.contract.errors import FanfoldError
 from fanfold.journal import Shelf, StoredRun
 from fanfold.workspace import copies
@@ -41,13 +41,18 @@ def _needed(shelf: Shelf, runs: Sequence[StoredRun]) -> Needed:
     needed = Needed(Store(shelf.snapshots))
     for run in runs:
         with run.open() as journal:
-            for entry in journal.read(only=[Snapshot, Seen, Wrote, WorktreeState]):
+            for entry in journal.read(only=[Snapshot, Seen, Wrote, WorktreeState, Rewinding, Rechecked]):
                 match fact := entry.fact:
                     case Snapshot():
                         needed.add_tree(fact.tree)
                     case Seen():
                         needed.add_versions([*fact.versions.values(), *fact.was.values()])
-                    case Wrote():
+                    case Rechecked():
+                        for tree in (*(fact.shift or ()), *((fact.reuse and fact.reuse.shift) or ())):
+                            needed.add_tree(tree)
+                        for changes in (fact.reuse and fact.reuse.writes) or ():
+                            needed.add_versions(version for change in changes.values() for version in change)
+                    case Wrote() | Rewinding():
                         needed.add_versions(version for change in fact.changes.values() for version in change)
                     case WorktreeState():
                         needed.add_tree(fact.base)

@@ -34,6 +34,10 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _COLUMNS = "SELECT seq, time, type, call, CAST(data AS TEXT) FROM events"
+_REUSED = (
+    "SELECT call FROM events WHERE type = 'outcome' "
+    "AND CASE WHEN json_valid(data) THEN json_type(data, '$.reused') = 'object' END"
+)
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 _PAGE_BYTES = KIB
@@ -146,6 +150,12 @@ class Journal:
         tags = [fact.tag for fact in only or FACTS.values() if fact not in skip]
         wanted = f"type IN ({','.join('?' * len(tags))})"
         return self._select(f"{_COLUMNS} WHERE seq > ? AND {wanted} ORDER BY seq LIMIT ?", after, *tags, limit)
+
+    def read_unreused(self, *, skip: Collection[type[Fact]]) -> Iterator[Entry]:
+        """As `read`, without the events of the calls that were reused."""
+        tags = [fact.tag for fact in FACTS.values() if fact not in skip]
+        wanted = f"type IN ({','.join('?' * len(tags))}) AND (call IS NULL OR call NOT IN ({_REUSED}))"
+        return self._select(f"{_COLUMNS} WHERE {wanted} ORDER BY seq", *tags)
 
     def first(self, wanted: type[F]) -> F:
         """An event that every run has."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Set
 
 from fanfold.contract.changes import is_file
 from fanfold.contract.kinds.traits import Rule
-from fanfold.replay.history import History, Offer
+from fanfold.replay.history import History, Offer, Source
 from fanfold.replay.seen_paths import Paths, saw
 
 
@@ -24,13 +24,16 @@ def outdated(
     kept = {offer.origin for offer in reused.values()}
     found = {}
     # Not only each match's source: a run that ended early holds the results but never reached the writer.
-    for source in history.sources.values():
+    for run in history.since_rewind:
+        source = history.sources[run.id]
+        if not run.whole and _has_left_anything(source, reused, made, rewritten):
+            source = history.whole(run.id)
         dropped = [
             (offer.past.last_write or offer.past.settled, offer.past.call.place, offer.trace.wrote.keys())
             for offer in source.writers
             if offer.origin not in kept and offer.past.call.id not in made
         ]
-        if not dropped:
+        if not (dropped and source.run.whole):
             continue
         mine = sorted(
             ((source.origins[o.origin].settled, n, o) for n, o in reused.items() if o.origin in source.origins),
@@ -54,3 +57,12 @@ def outdated(
                 if seen := left.all if blind else saw(call, offer.trace, left, source.run.header.workspace):
                     found[n] = min(seen)
     return found
+
+
+def _has_left_anything(
+    source: Source, reused: Mapping[int, Offer], made: Set[str], rewritten: Set[tuple[str, str]]
+) -> bool:
+    """Of a source that is not whole: whether it made a write that no call of this run has repeated."""
+    dropped = (offer for offer in source.writers if offer.past.call.id not in made)
+    left = {(offer.past.call.place, path) for offer in dropped for path in offer.trace.wrote if is_file(path)}
+    return bool(left and left - rewritten - {(o.past.call.place, p) for o in reused.values() for p in o.trace.wrote})

@@ -1,100 +1,188 @@
-"""The freshness rules: whether a matched call may be reused over what has changed, and the reason."""
+"""The freshness rules: whether a matched call may be reused over what has changed, must run, or must be rechecked."""
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from dataclasses import dataclass, replace
-from operator import itemgetter
+from dataclasses import dataclass
 from typing import Literal
 
-from fanfold.contract.changes import ANY_FILE, is_file, spoken
-from fanfold.contract.kinds.traits import Attempt, Rule
+from fanfold.contract import doubts
+from fanfold.contract.changes import ANY_FILE, Changes, is_file, spoken
+from fanfold.contract.entries import Doubt
+from fanfold.contract.kinds.traits import Attempt, Role, Rule
+from fanfold.replay.authorship import Claim
 from fanfold.replay.drift import Drift
 from fanfold.replay.history import Offer
-from fanfold.replay.seen_paths import Paths, saw
+from fanfold.replay.own_work import OwnWork
+from fanfold.replay.seen_paths import named, saw, used
 
 _IGNORE_RULES = ".gitignore"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    action: Literal["reuse", "live", "search"]
+    action: Literal["reuse", "live", "search", "recheck"]
     reason: str = ""
-    unchecked: bool = False
+    doubt: Doubt | None = None
     paths: frozenset[str] = frozenset()
     """For `search`: the paths to search again."""
+    case: Case | None = None
+    """For `recheck`."""
 
 
-def judge(offer: Offer, drift: Drift) -> Verdict:
-    verdict = _judge_changes(offer, drift)
-    if verdict.action == "live" or not offer.past.settled:
-        return verdict
-    # An edit can move a call from before a writer to after it. No path differs, yet the call never saw that work.
-    later = drift.received[bisect_right(drift.received, offer.past.settled, key=itemgetter(0)) :]
-    if not later:
-        return verdict
-    call, writers, paths = offer.past.call, {path: name for _, name, wrote in later for path in wrote}, Paths()
-    paths.add(writers.keys())
-    seen = set(writers) if call.kind.reuse is Rule.COMMAND else saw(call, offer.trace, paths, drift.root)
-    if seen:
-        path = _first(seen)
-        return Verdict("live", f"it ran before {writers[path]} wrote {spoken(path)}, and now comes after")
-    return replace(verdict, unchecked=verdict.unchecked or offer.trace.used_shell)
+@dataclass(frozen=True)
+class Case:
+    """What a recheck is to find out, as things stood when the call was made."""
+
+    changes: Changes
+    outright: frozenset[str]
+    writers: dict[str, str]
+    """By path: the new work that wrote it."""
+    ignored: str
+    """That a file which git ignores has changed, in words, if one has."""
+    vanished: frozenset[str]
+    missing: dict[str, Claim]
+    """Paths for which it shares the blame, and from which that change is gone."""
+    rewound: bool
+    is_history: bool
+    suspicion: str
+    """Why it must run if one of its commands cannot be repeated."""
+    by_names: Verdict
+    """For a call that has no record to go by."""
+
+
+def judge(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
+    call = offer.past.call
+    rule, ties = call.kind.reuse, call.ties
+    if ties.checks:
+        if _is_last(ties.checks, offer):
+            return Verdict("live", "the last check of a verification always runs")
+    elif rule is Rule.COMMAND and drift.lost_ignored and _may_have_installed(offer):
+        return Verdict("live", "its worktree was made again, without the ignored files that it may have installed")
+    if not (drift.changes or drift.ignored or drift.stirred or drift.rewound or offer.past.doubt):
+        return Verdict("reuse")
+    if undone := [path for path, claim in work.missing.items() if claim is Claim.SOLE]:
+        return Verdict("live", not_in_files(min(undone)))
+    if rule is Rule.ASK:
+        return _judge_ask(offer, drift, work)
+    return _judge_command(offer, drift, work) if rule is Rule.COMMAND else _judge_by_names(offer, drift, work)
+
+
+def judge_after_rewind(offer: Offer) -> Verdict | None:
+    kind = offer.past.call.kind
+    if kind.reuse in (Rule.FORK, Rule.MERGE) or (kind.role is Role.FOLLOWS and kind.uses_files):
+        return Verdict("live", "a rewind does that afresh")
+    return None
 
 
 def judge_merge(offer: Offer, inside: Drift) -> Verdict | None:
     """Why a merge must run again although the workspace is as it left it, given the drift of its worktree."""
     if not offer.value["merged"]:
         return Verdict("live", "it met a conflict before")
-    later = (path for made, _, paths in inside.received if made > offer.past.made for path in paths)
-    if changed := set(filter(is_file, (*inside.changed.all, *later))):
+    later = (path for made, writer in inside.received if made > offer.past.made for path in writer.changes)
+    if changed := set(filter(is_file, (*inside.changes, *later))):
         return Verdict("live", f"{min(changed)} has changed in its worktree")
     return None
 
 
-def _judge_changes(offer: Offer, drift: Drift) -> Verdict:
+def not_in_files(path: str) -> str:
+    return f"its change to {path} is no longer in the file; with --rewind it would be put back for nothing"
+
+
+def _judge_ask(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
+    call, trace, by_names = offer.past.call, offer.trace, _judge_by_names(offer, drift, work)
+    by_tools = used(call, trace, drift.changed) - work.fixed
+    if ANY_FILE in drift.changes or not (trace.paths or trace.globs or trace.used_shell or trace.wrote):
+        return by_names
+    if call.sight.judged and by_tools:  # A critic answers for all of its files, whatever it chose to open.
+        return by_names
+    if trace.used_shell:
+        due = _has_news(offer, drift, work) or bool(drift.rewound and trace.wrote)
+    else:
+        due = bool(by_tools or (trace.globs and drift.ignored_change))
+    return _recheck(offer, drift, work, by_names) if due else Verdict("reuse", doubt=_lasting(offer, work))
+
+
+def _judge_command(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
+    call, by_names = offer.past.call, _judge_by_names(offer, drift, work)
+    if by_names.action == "live" or ANY_FILE in drift.changes:
+        return by_names
+    is_kept = (_is_history(offer) or _is_setup(offer)) and not _is_last(call.ties.custom, offer)
+    if not is_kept and (change := _any_change(drift)):
+        return Verdict("live", change)
+    if call.ties.checks and not drift.rewound:  # Its loop's last check speaks for the files as they are.
+        return Verdict("reuse")
+    if _has_news(offer, drift, work) or (drift.rewound and offer.trace.wrote):
+        return _recheck(offer, drift, work, by_names)
+    asks_git = "git" in call.name.split() and any(not is_file(path) for path in drift.changes)
+    return by_names if asks_git else Verdict("reuse", doubt=_lasting(offer, work))
+
+
+def _judge_by_names(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
+    """Goes by the paths that a call used or named."""
     call, trace = offer.past.call, offer.trace
-    rule, ties = call.kind.reuse, call.ties
-    command, blind = rule is Rule.COMMAND, ANY_FILE in drift.changed.all
-    if ties.checks:
-        if _is_last(ties.checks, offer):
-            return Verdict("live", "the last check of a verification always runs")
-    elif command and drift.lost_ignored and _may_have_installed(offer):
-        return Verdict("live", "its worktree was made again, without the ignored files that it may have installed")
-    if not drift.changed.all:
-        return Verdict("reuse", unchecked=offer.past.unchecked)
-
-    seen = saw(call, trace, drift.changed, drift.root)
+    blind, is_opaque = ANY_FILE in drift.changes, call.kind.reuse is Rule.COMMAND or trace.used_shell
+    seen = saw(call, trace, drift.changed, drift.root, blameless=work.others)
     if call.sight.searches:
-        rules = [path for path in drift.changed.all if path.rpartition("/")[2] == _IGNORE_RULES]
+        rules = [path for path in drift.changes if path.rpartition("/")[2] == _IGNORE_RULES]
         if blind or rules:  # Files may have come into view, or left it, without changing.
-            return Verdict("live", _changed(min(rules, default=ANY_FILE), drift))
+            return Verdict("live", drift.said(min(rules, default=ANY_FILE)))
         if seen:
-            return Verdict("search", f"searched again where {_changed(min(seen), drift)}", paths=frozenset(seen))
-
-    exempt = {path for path in seen if _is_exempt(path, offer, drift)}
-    if stale := seen - exempt:
-        return Verdict("live", f"it saw {_changed(_first(stale), drift, 'which ')}")
-
-    only_looked = rule is Rule.ASK and trace.used_shell and not trace.used_file_tools
-    if drift.new_work and (command or only_looked or rule is Rule.QUESTION):
-        path = _first(set(drift.new_work))
-        return Verdict("live", f"it follows new work: {drift.new_work[path]} wrote {spoken(path)}")
-
-    if command and (_is_last(ties.custom, offer) or not (_is_history(offer) or _is_setup(offer))):
-        return Verdict("live", _changed(_first(drift.changed.all), drift))
-
-    could_have_seen = command or trace.used_shell or (blind and bool(trace.globs))
-    return Verdict("reuse", unchecked=offer.past.unchecked or bool(exempt) or could_have_seen)
+            return Verdict("search", f"searched again where {drift.said(min(seen))}", paths=frozenset(seen))
+    if undone := [path for path, claim in work.missing.items() if claim is not Claim.OTHERS]:
+        return Verdict("live", not_in_files(min(undone)))
+    if stale := seen - work.fixed:
+        return Verdict("live", f"it saw {drift.said(_first(stale), 'which ')}")
+    if follows := _follows_new_work(offer, drift):
+        return Verdict("live", follows)
+    doubt = _lasting(offer, work) or offer.past.doubt
+    if not doubt and (is_opaque or (blind and trace.globs)) and (change := _any_change(drift)):
+        doubt = Doubt(doubts.redo(f"{change}, and it could not be rechecked", call.id))
+    return Verdict("reuse", doubt=doubt)
 
 
-def _is_exempt(path: str, offer: Offer, drift: Drift) -> bool:
-    """A hand edit on top of a call's work does not undo that work, unless it puts the file back as it was."""
-    if path not in offer.trace.wrote or path in drift.new_work or path in drift.by_runs:
-        return False
-    own = offer.source.run.files[offer.past.call.place].own
-    earlier = [offer.trace.wrote[path][0], *own.get(path, ())[:1]]
-    return drift.edited[path] not in earlier
+def _recheck(offer: Offer, drift: Drift, work: OwnWork, by_names: Verdict) -> Verdict:
+    prompted = named(offer.past.call.sight.texts, drift.changed, drift.root) - work.fixed
+    case = Case(
+        changes={path: change for path, change in drift.changes.items() if is_file(path) and path not in work.fixed},
+        outright=frozenset(drift.outright),
+        writers=dict(drift.new_work),
+        ignored=drift.ignored_change,
+        vanished=frozenset(drift.vanished),
+        missing=work.missing,
+        rewound=drift.rewound,
+        is_history=not (drift.rewound or _is_setup(offer)),
+        suspicion=drift.said(min(prompted)) if prompted else _follows_new_work(offer, drift),
+        by_names=by_names,
+    )
+    return Verdict("recheck", doubt=_lasting(offer, work), case=case)
+
+
+def _has_news(offer: Offer, drift: Drift, work: OwnWork) -> bool:
+    is_due = offer.past.doubt is not None and offer.past.doubt.until == "retried"
+    return is_due or bool(drift.ignored_change) or any(is_file(p) and p not in work.fixed for p in drift.changes)
+
+
+def _lasting(offer: Offer, work: OwnWork) -> Doubt | None:
+    """What stands against a call, unless a recheck clears it."""
+    if work.fixed:
+        why = f"{min(work.fixed)} was edited after it wrote that, and both its work and the edit are kept"
+        return Doubt(doubts.redo(why, offer.past.call.id))
+    return offer.past.doubt
+
+
+def _follows_new_work(offer: Offer, drift: Drift) -> str:
+    rule, trace = offer.past.call.kind.reuse, offer.trace
+    if rule in (Rule.COMMAND, Rule.QUESTION) or (trace.used_shell and not trace.used_file_tools):
+        if drift.new_work:
+            path = _first(set(drift.new_work))
+            return f"it follows new work: {drift.new_work[path]} wrote {spoken(path)}"
+        if drift.stirred:
+            return f"it follows new work: {drift.ignored_change}"
+    return ""
+
+
+def _any_change(drift: Drift) -> str:
+    return drift.said(_first(set(drift.changes))) if drift.changes else drift.ignored_change
 
 
 def _is_last(check: Attempt | None, offer: Offer) -> bool:
@@ -118,10 +206,3 @@ def _may_have_installed(offer: Offer) -> bool:
 
 def _first(paths: set[str]) -> str:
     return min(paths, key=lambda path: (not is_file(path), path))
-
-
-def _changed(path: str, drift: Drift, link: str = "") -> str:
-    name = f"{spoken(path)}, {link}" if link else f"{spoken(path)} "
-    if path in drift.new_work:
-        return f"{name}was written by {drift.new_work[path]}"
-    return f"{name}{'may have' if path == ANY_FILE else 'has'} changed"

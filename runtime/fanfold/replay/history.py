@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from fanfold.contract.calls import WORKSPACE, Call, Ref
-from fanfold.contract.changes import is_file
+from fanfold.contract.changes import Changes, is_file
 from fanfold.contract.entries import Failure, Outcome, Wrote
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.usage import NOTHING, Spend
+from fanfold.replay.authorship import Authorship, Claim
 from fanfold.replay.past import PastCall, PastRun, Trace
+from fanfold.replay.seen_paths import Paths
 
 _STILL_CHECKED = ("TurnLimit", "ContextLimit", "Refusal")
 _UNTOUCHED = Trace()
@@ -33,8 +36,28 @@ class Source:
     """By place: the position of the first command that a verification ran there."""
     last_ask_write: dict[str, int] = field(default_factory=dict)
     """By place: the position at which an ask last wrote there."""
+    last_process: dict[str, int] = field(default_factory=dict)
+    """By place: the position of its last command, or ask that used the shell."""
     last_attempt: dict[str, int] = field(default_factory=dict)
     """By verification: the latest attempt that was begun."""
+
+    @cached_property
+    def last_write(self) -> dict[tuple[str, str], int]:
+        """By place and path: the position by which all its writers had ended."""
+        found: dict[tuple[str, str], int] = {}
+        for offer in self.writers:
+            for path in offer.trace.wrote:
+                key = offer.past.call.place, path
+                found[key] = max(found.get(key, 0), offer.past.settled or self.run.cursor)
+        return found
+
+    @cached_property
+    def written(self) -> dict[str, Paths]:
+        """By place."""
+        found: dict[str, Paths] = {}
+        for offer in self.writers:
+            found.setdefault(offer.past.call.place, Paths()).add(offer.trace.wrote.keys())
+        return found
 
 
 @dataclass(slots=True)
@@ -53,14 +76,32 @@ class Offer:
 
 
 class History:
-    def __init__(self, runs: Sequence[PastRun]) -> None:
-        """`runs` are the chain's other runs, oldest first."""
-        self.runs = {run.id: run for run in runs}
+    def __init__(self, runs: Sequence[PastRun], read_whole: Callable[[str], PastRun]) -> None:
+        """`runs` are the chain's other runs, oldest first. One that is not whole is read again if it must be."""
+        self.runs: dict[str, PastRun] = {}
+        self._read_whole = read_whole
+        self._authorship = Authorship()
         for run in runs:
-            for asker, _, time, answer in run.unused_answers():  # Each is on offer, as open to doubt as any outcome.
-                if asker.call.kind.reuse is Rule.QUESTION:
-                    run.assume(Outcome(int(time * 1000), answer.value), asker.call.n, time)
+            self._take(run)
         self._index()
+
+    def _take(self, run: PastRun) -> None:
+        self.runs[run.id] = run
+        for asker, _, time, answer in run.unused_answers():  # Each is on offer, as open to doubt as any outcome.
+            if asker.call.kind.reuse is Rule.QUESTION:
+                run.assume(Outcome(int(time * 1000), answer.value), asker.call.n, time)
+
+    def whole(self, run_id: str) -> Source:
+        if not self.runs[run_id].whole:
+            self._take(self._read_whole(run_id))
+            self._index()
+        return self.sources[run_id]
+
+    @property
+    def since_rewind(self) -> list[PastRun]:
+        """The runs whose work may be in the files."""
+        runs = [source.run for source in self.sources.values()]
+        return runs[max((at for at, run in enumerate(runs) if run.rewinding), default=0) :]
 
     def _index(self) -> None:
         self.sources: dict[str, Source] = {}
@@ -70,6 +111,7 @@ class History:
         self._offers: dict[tuple[str, int, Ref | None], Offer] = {}
         self.turns: dict[tuple[str, int], Offer] = {}
         """Calls that are made afresh but take no time, and so can keep their turn among the reused."""
+        self._last_partial_rank = -max((age for age, run in enumerate(self.runs.values()) if not run.whole), default=-1)
         for age, run in enumerate(self.runs.values()):
             if not run.header.dry_run:
                 self._add(Source(run, -age))
@@ -89,7 +131,19 @@ class History:
         return {path for run in later for path in run.files[place].own}
 
     def match(self, call: Call[Any]) -> Offer | None:
-        return self._offers.get((call.key, call.nth, call.after))
+        offer = self._offers.get(key := (call.key, call.nth, call.after))
+        if offer is None or offer.source.rank < self._last_partial_rank:
+            return offer
+        grown = False
+        for run in reversed(list(self.runs.values())):  # Any of these may have reused it since.
+            if not run.whole:
+                self._take(run := self._read_whole(run.id))
+                grown = True
+            if run.id == offer.source.run.id or any(past.origin == offer.origin for past in run.calls.values()):
+                break
+        if grown:
+            self._index()
+        return self._offers.get(key)
 
     def offer(self, source: Source, past: PastCall) -> Offer:
         origin = past.origin or Ref(source.run.id, past.call.n)
@@ -102,7 +156,33 @@ class History:
         if ran.call.continues is None:
             return ran.trace or _UNTOUCHED, ran.spend
         trace, spend = self.work(ran.call.continues)
+        if ran.takeover and ran.takeover.rewound:
+            trace = replace(trace, wrote={})
         return trace.then(ran.trace or _UNTOUCHED), spend + ran.spend
+
+    def writes(self, origin: Ref | None) -> Iterator[tuple[Ref, int, Changes, dict[str, Claim]]]:
+        """In order, each write to files of a call and of the asks that it took up, with its position in the log."""
+        if origin and (ran := self.find(origin)):
+            if not (ran.takeover and ran.takeover.rewound):
+                yield from self.writes(ran.call.continues)
+            run = self.runs[origin.run]
+            log = run.files[ran.call.place].log
+            for at in range(ran.logged, len(log)) if ran.trace and ran.trace.wrote else ():
+                if isinstance(fact := log[at][1], Wrote) and origin.n in fact.calls:
+                    changes = {path: change for path, change in fact.changes.items() if is_file(path)}
+                    claims = {path: self._authorship.claim(run, origin.n, fact.calls, path) for path in changes}
+                    yield origin, at, changes, claims
+
+    def claim(self, origin: Ref | None, path: str) -> Claim:
+        """How far a path that a call is blamed for is its work."""
+        claim = Claim.OTHERS
+        while origin and (ran := self.find(origin)):
+            run = self.runs[origin.run]
+            for mark in run.files[ran.call.place].timeline.marks.get(path, ()):
+                if mark.calls and origin.n in mark.calls:
+                    claim = max(claim, self._authorship.claim(run, origin.n, mark.calls, path))
+            origin = ran.call.continues
+        return claim
 
     def find(self, ref: Ref | None) -> PastCall | None:
         """None if its journal is damaged, or was cut short or restored from a backup."""
@@ -140,6 +220,8 @@ class History:
         if call.kind.reuse in (Rule.ASK, Rule.MERGE) and any(map(is_file, offer.trace.wrote)):
             position = past.last_write or past.made
             source.last_ask_write[call.place] = max(source.last_ask_write.get(call.place, 0), position)
+        if call.kind.reuse is Rule.COMMAND or offer.trace.used_shell:
+            source.last_process[call.place] = max(source.last_process.get(call.place, 0), past.settled or past.made)
         if ties.checks:
             source.first_check.setdefault(call.place, past.made)
         if check := ties.checks or (ties.works_on if past.prompted or past.outcome else None):

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
 from fanfold.contract import entries
-from fanfold.contract.calls import Call, Ref
+from fanfold.contract.calls import WORKSPACE, Call, Ref
 from fanfold.contract.changes import Changes, Version
+from fanfold.contract.doubts import unexplained
 from fanfold.contract.entries import Entry, Incoherent
 from fanfold.contract.kinds.of_work import exit_code
 from fanfold.contract.kinds.traits import Rule, Search
 from fanfold.contract.usage import NOTHING, Spend
+from fanfold.replay.timeline import Timeline
 
 UNNEEDED = (
     entries.Compiled,
@@ -25,6 +28,7 @@ UNNEEDED = (
     entries.ToolResult,
     entries.Waiting,
     entries.Notice,
+    entries.Rechecking,
 )
 """Events that this fold does not look at, and that are the bulk of a journal."""
 
@@ -45,6 +49,7 @@ class Trace:
     """Globs for what its `protect` reaches through symlinks."""
     base: str | None = None
     """What the git revision that it names stood for."""
+    span: entries.Span | None = None
 
     def add_changes(self, changes: Changes) -> None:
         for path, (before, after) in changes.items():
@@ -85,7 +90,13 @@ class PastCall:
     """How many outcomes were delivered before its own."""
     origin: Ref | None = None
     """Where it ran, if it was reused."""
-    unchecked: bool = False
+    logged: int = 0
+    """How long the log of its place was when it was made."""
+    doubt: entries.Doubt | None = None
+    shift: entries.Shift | None = None
+    """Of a reused call."""
+    takeover: entries.Rechecked | None = None
+    """How it takes up the ask that it continues, if a recheck decided that."""
     trace: Trace | None = None
     last_write: int = 0
     spend: Spend = NOTHING
@@ -111,12 +122,20 @@ class Files:
     """For each resume that found files changed: its position, and what they held before."""
     log: list[tuple[float, entries.Seen | entries.Wrote]] = field(default_factory=list)
     """Every change and sighting, each with its time. The run that is being driven adds to its own."""
+    checkouts: list[tuple[int, entries.Checkout]] = field(default_factory=list)
+    """Each with the length of the log at that time."""
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.log)
 
 
 class PastRun:
     """Raises Incoherent."""
 
-    def __init__(self, stored: Iterable[Entry]) -> None:
+    def __init__(self, stored: Iterable[Entry], *, whole: bool = True) -> None:
+        self.whole = whole
+        """If not, it lacks the calls that it reused."""
         first = next(rest := iter(stored), None)
         if first is None or not isinstance(first.fact, entries.Started):
             raise Incoherent("the first event is missing")
@@ -128,7 +147,7 @@ class PastRun:
         self.settled: list[PastCall] = []
         self.files: defaultdict[str, Files] = defaultdict(Files)
         self.notes = 0
-        self.cursor, self.latest = first.seq, first.time
+        self.cursor, self.started, self.latest = first.seq, first.time, first.time
         self.pauses: list[tuple[float, float]] = []
         """The times between a stop and its resume."""
         self.documents: dict[int, entries.Document] = {}
@@ -139,11 +158,18 @@ class PastRun:
         """The verifications that passed, each with its position."""
         self.worktrees: dict[str, entries.WorktreeState] = {}
         self.rigged: list[entries.Rigged] = []
+        self.rewinding: entries.Rewinding | None = None
+        self.ignored: entries.Ignored | None = None
         for entry in rest:
             self.apply(entry)
         for call in (past.call for past in self.calls.values()):
             if call.after and call.after.run == self.id:  # A resume may since have reused that ask.
                 call.after = self._call(call.after.n).origin or call.after
+
+    @property
+    def unfinished_rewind(self) -> entries.Rewinding | None:
+        writes = (fact for _, fact in self.files[WORKSPACE].log if isinstance(fact, entries.Wrote))
+        return self.rewinding if self.rewinding and not any(wrote.rewind for wrote in writes) else None
 
     def unused_answers(self) -> list[tuple[PastCall, entries.Question, float, entries.Answer]]:
         """Questions that were answered after the run had stopped, each with its call, and its answer and the time."""
@@ -158,7 +184,8 @@ class PastRun:
         match fact := entry.fact:
             case entries.Made() if entry.call:
                 past = PastCall(fact.call(entry.call), entry.seq, entry.time, fact.reason, fact.reuse)
-                self.calls[entry.call], past.unchecked = past, fact.unchecked
+                self.calls[entry.call], past.logged = past, len(self.files[fact.place].log)
+                past.doubt = _doubt(past, fact.unchecked, fact.doubt)
             case entries.Wrote():
                 self._add_writes(fact, entry.seq)
                 self.files[fact.place].log.append((entry.time, fact))
@@ -170,6 +197,8 @@ class PastRun:
                     self.files[fact.place].stops.append((entry.seq, fact.was))
             case entries.Snapshot():
                 self.files[fact.place].snapshot = self.files[fact.place].snapshot or fact
+            case entries.Checkout():
+                self.files[fact.place].checkouts.append((len(self.files[fact.place].log), fact))
             case _ if entry.call:
                 self._apply_to_call(entry, self._call(entry.call))
             case entries.Answer():
@@ -179,6 +208,10 @@ class PastRun:
                 self.worktrees[fact.name] = fact
             case entries.Rigged():
                 self.rigged.append(fact)
+            case entries.Rewinding():
+                self.rewinding = fact
+            case entries.Ignored():
+                self.ignored = fact
             case entries.Resumed():
                 self.pauses.append((previous, entry.time))
                 self.header, self.ended = replace(self.header, settings=fact.settings), None
@@ -203,8 +236,12 @@ class PastRun:
             case entries.Outcome():
                 past.outcome, past.settled, past.order = fact, entry.seq, len(self.settled)
                 if fact.reused:
-                    past.origin, past.unchecked = fact.reused.origin, fact.reused.unchecked
+                    past.origin, past.shift = fact.reused.origin, fact.reused.shift
+                    past.doubt = _doubt(past, fact.reused.unchecked, fact.reused.doubt)
                 self.settled.append(past)
+            case entries.Rechecked():
+                past.planned, past.call.continues, past.doubt = fact.reuse, fact.continues, fact.doubt
+                past.takeover = fact if fact.continues else None
             case entries.Began():
                 past.began = True
                 past.prompted |= past.call.continues is not None
@@ -221,9 +258,9 @@ class PastRun:
                 trace.used_shell |= fact.shell
                 trace.put_back.update(fact.put_back)
                 trace.guards.update(fact.guards)
-                trace.base = fact.base or trace.base
+                trace.base, trace.span = fact.base or trace.base, fact.span or trace.span
             case entries.Unchecked():
-                past.unchecked = True
+                past.doubt = _doubt(past, True, fact.doubt)
             case entries.Document():
                 self.documents[past.call.n] = fact
             case entries.Question():
@@ -239,3 +276,7 @@ class PastRun:
             trace.add_changes(wrote.changes)
             trace.used_file_tools |= wrote.tool
             past.last_write = position
+
+
+def _doubt(past: PastCall, unchecked: bool, stored: entries.Doubt | None) -> entries.Doubt | None:
+    return stored or (unexplained(past.call.id) if unchecked else None)

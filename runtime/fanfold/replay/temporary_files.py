@@ -30,7 +30,7 @@ class TemporaryFiles:
         """Each such file of the workspace, as the reused outcomes that the script has received leave it."""
 
     def reused(self, offer: Offer, drift: Drift) -> None:
-        for path in offer.trace.wrote.keys() & self._removed - drift.edited.keys():
+        for path in offer.trace.wrote.keys() & self._removed - drift.edited:
             self.due[path] = offer.trace.wrote[path][1]
 
     def rewritten(self, paths: Iterable[str]) -> None:

@@ -1,4 +1,4 @@
-"""A summary in plain text: what went wrong, what was reused, what the run made and what it cost."""
+"""A summary in plain text: what was reused, what went wrong, what the run made and what it cost."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
     calls, planned = summary["calls"], summary["status"] == "planned"
 
     def listed(title: str, lines: Sequence[str]) -> str:
-        shown = [f"  {shorten(printable(line, one_line=True), 400)}" for line in lines[:most]]
+        shown = [f"  {shorten(printable(line, one_line=True), 600)}" for line in lines[:most]]
         if len(lines) > len(shown):
             shown.append(f"  …and {len(lines) - len(shown):,} more: {rest}")
         return "\n".join([f"{title}:", *shown]) if lines else ""
@@ -61,7 +61,7 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
         for c in calls
         if c["state"] == "cancelled" and not c["error"] and not (c["kind"] == "askUser" and summary["questions"])
     ]
-    unchecked = [_call(c) for c in calls if c["unchecked"]]
+    unchecked = [f"{_call(c)}: {c['doubt']}" for c in calls if c["unchecked"]]
     live = [
         f"{_call(c)}: {c['reason']}"
         for c in calls
@@ -69,6 +69,7 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
     ]
     verifications = sorted(summary["verifications"], key=lambda verification: verification["passed"])
     parts = [
+        _reuse(summary),
         listed("Questions waiting for an answer", [f"[{q['id']}] {q['question']}" for q in summary["questions"]]),
         listed(plural(len(failed), "failed call"), failed),
         listed(
@@ -76,9 +77,8 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
             [f"{'passed' if v['passed'] else 'NOT PASSED'}  {v['name']}: {v['summary']}" for v in verifications],
         ),
         listed("Unfinished when it ended", unfinished),
-        _reuse(summary),
         listed("Would run live" if planned else "Not reused", live),
-        listed(f"{len(unchecked):,} unchecked (reused over a change that it could have seen)", unchecked),
+        listed(f"{len(unchecked):,} unchecked, so possibly out of date", unchecked),
         listed("Worktrees kept", [f"{tree['name']}: {tree['path']}" for tree in summary["worktrees"]]),
         listed("Notices", summary["notices"]),
     ]
@@ -109,9 +109,10 @@ def _reuse(summary: Json) -> str:
     if not summary["amendedFrom"]:
         return ""
     verb, saved = "Would reuse" if summary["status"] == "planned" else "Reused", summary["savedUsd"]
-    return f"{verb} {_counted([call for call in summary['calls'] if call['reused']])}" + (
-        f", saving {money(saved)}." if saved != 0 else "."
-    )
+    reused, rechecked = ([call for call in summary["calls"] if call[how]] for how in ("reused", "rechecked"))
+    saving = f", saving {money(saved)}" if saved != 0 else ""
+    evidence = f" Rechecked against the changes, and found to hold: {_counted(rechecked)}." if rechecked else ""
+    return f"{verb} {_counted(reused)}{saving}.{evidence}"
 
 
 def _was_made(call: Json) -> bool:

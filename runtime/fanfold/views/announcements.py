@@ -5,6 +5,7 @@ from __future__ import annotations
 from fanfold import events
 from fanfold.contract import entries
 from fanfold.contract.entries import Entry
+from fanfold.views.account import label
 from fanfold.views.run_view import RunView
 
 
@@ -12,8 +13,9 @@ def translate(view: RunView, entry: Entry) -> events.Event | None:
     """Applies an event to the view, and returns what a subscriber should hear of it, if anything."""
     fact, time = entry.fact, entry.time
     already_waiting = isinstance(fact, entries.Waiting) and view.waits.get(fact.model, (0, ""))[0] > time
-    view.apply(entry)
     call = view.calls.get(entry.call or 0)
+    already_rechecking = call is not None and bool(call.activity)
+    view.apply(entry)
     match fact:
         case entries.Phase():
             return events.PhaseEntered(time=time, name=fact.name)
@@ -41,6 +43,8 @@ def translate(view: RunView, entry: Entry) -> events.Event | None:
             return events.Verified(time=time, name=fact.name, passed=fact.passed, stop_reason=fact.stop_reason)
         case entries.Notice():
             return events.Notice(time=time, message=fact.message)
+        case entries.Rechecking() if call and not already_rechecking:
+            return events.Notice(time=time, message=f"Rechecking {label(call.kind, call.name)}, which costs no tokens")
         case entries.Waiting() if not already_waiting:
             return events.Notice(
                 time=time, message=f"Waiting {fact.seconds:.1f} s to try {fact.model} again ({fact.why})"

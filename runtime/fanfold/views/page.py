@@ -158,6 +158,8 @@ def _call(view: RunView, call: CallView) -> Json:
         "exitCode": call.exit_code,
         "from": call.origin and call.origin[0],
         "unchecked": call.unchecked or None,
+        "doubt": call.doubt,
+        "rechecked": call.rechecked or None,
         "reason": call.reason,
         "activity": call.activity if call.activity and state == "running" else None,
     }

@@ -10,13 +10,17 @@ from msgspec.structs import replace
 
 from fanfold.contract import entries
 from fanfold.contract.calls import Ref, call_id
+from fanfold.contract.doubts import unexplained
 from fanfold.contract.entries import Entry, Incoherent
 from fanfold.contract.kinds.of_work import RUN, exit_code
 from fanfold.contract.usage import NOTHING, Spend
 from fanfold.contract.values import shorten
 from fanfold.views.dashboards import ArtifactView
 
-UNSHOWN = (entries.Prelude, entries.Opened, entries.Said, entries.Saw, entries.Seen, entries.Wrote, entries.Snapshot)
+UNSHOWN = (
+    *(entries.Prelude, entries.Opened, entries.Said, entries.Saw, entries.Seen, entries.Wrote, entries.Snapshot),
+    *(entries.Checkout, entries.Ignored, entries.Rewinding),
+)
 """Events that no view looks at."""
 
 BULK = (*UNSHOWN, entries.Replied, entries.ToolResult)
@@ -49,7 +53,10 @@ class CallView:
     exit_code: int | None = None
     origin: Ref | None = None
     """Where a reused call ran."""
-    unchecked: bool = False
+    doubt: str | None = None
+    """Why it is unchecked, and what to do."""
+    rechecked: bool = False
+    """Whether it was reused because a recheck found that it holds."""
     spend: Spend = NOTHING
     turns: int = 0
     activity: str = ""
@@ -57,6 +64,13 @@ class CallView:
     @property
     def reused(self) -> bool:
         return self.origin is not None
+
+    @property
+    def unchecked(self) -> bool:
+        return self.doubt is not None
+
+    def mark(self, unchecked: bool, doubt: entries.Doubt | None) -> None:
+        self.doubt = (doubt or unexplained(self.id)).text if unchecked else None
 
     @property
     def detail(self) -> str:
@@ -212,7 +226,7 @@ class RunView:
             made.place,
             made.reason,
         )
-        call.unchecked = made.unchecked
+        call.mark(made.unchecked, made.doubt)
         if made.reuse and call.reason is None:
             call.reason = "the run ended before its reused outcome was needed"
         if call.phase is not None:
@@ -231,12 +245,19 @@ class RunView:
                 elif call.kind == RUN.name:
                     call.exit_code = exit_code(fact.value)
                 if reused := fact.reused:
-                    call.origin, call.unchecked, call.reason = reused.origin, reused.unchecked, None
+                    call.origin, call.rechecked, call.reason = reused.origin, reused.rechecked, None
+                    call.mark(reused.unchecked, reused.doubt)
                     self.saved = None if self.saved is None or reused.saved is None else self.saved + reused.saved
             case entries.Began():
                 call.began, call.reason = entry.time, fact.reason or call.reason
             case entries.Unchecked():
-                call.unchecked = call.reused or fact.skipped
+                call.mark(call.reused or fact.skipped, fact.doubt)
+                call.rechecked = False
+            case entries.Rechecking():
+                call.activity = f"recheck {fact.command}"
+            case entries.Rechecked():
+                call.reason, call.activity = fact.reason or call.reason, ""
+                call.mark(fact.doubt is not None, fact.doubt)
             case entries.Document():
                 self._add_artifact(fact, entry.time)
             case entries.Question():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from fanfold.contract.entries import Began, Entry, Made, Outcome, Phase, Replied, Resumed
+from fanfold.contract.entries import Began, Entry, Made, Outcome, Phase, Rechecked, Rechecking, Replied, Resumed
 from fanfold.views.run_view import CallView, RunView
 
 WORK = ("ask", "run")
@@ -47,6 +47,10 @@ class Tally:
         elif isinstance(fact, Resumed):
             for call in list(self.active.values()):
                 self._move(call, "waiting")
+        elif isinstance(fact, Rechecking | Rechecked):
+            state = "running" if isinstance(fact, Rechecking) else "waiting"
+            if self._open.get(entry.call or 0) in set(OPEN) - {state}:
+                self._move(view.calls[entry.call or 0], state)
         elif isinstance(fact, Made | Began | Outcome):
             call = view.calls[entry.call or 0]
             if call.ended is not None:
@@ -76,7 +80,7 @@ class Tally:
                 self.sleeping[call.n] = call
         if state == "running":
             self.active[call.n] = call
-            if call.kind == "ask":
+            if call.kind == "ask" and call.began:
                 self.asks.add(call.n)
 
 

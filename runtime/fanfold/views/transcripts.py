@@ -61,6 +61,8 @@ def as_text(detail: dict[str, Any]) -> str:
     parts = [f"{detail['kind']} {detail['name']} [{detail['id']}]: {', '.join(flags)}"]
     if detail["reason"]:
         parts.append(f"Not reused: {detail['reason']}")
+    if detail["doubt"]:
+        parts.append(f"Unchecked: {detail['doubt']}")
     for step in detail["steps"]:
         if step["role"] == "tool":
             note = " (rejected)" if step.get("rejected") else " (failed)" if step.get("error") else ""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-_CREATE_RULESET, _ADD_RULE = 444, 445
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = 1
 _PATH_BENEATH = 1
 
@@ -27,9 +27,11 @@ _REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
 _MAKE_DEVICE = 1 << 6 | 1 << 11
 _REFER = 1 << 13  # from ABI 2
 _TRUNCATE = 1 << 14  # from ABI 3
-_SCOPE_SIGNALS = 1 << 1  # from ABI 6
+_REACH_SOCKETS = 1 << 16  # from ABI 9
+_SCOPE_SOCKETS, _SCOPE_SIGNALS = 1 << 0, 1 << 1  # from ABI 6
 
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
+_DEVICES = ("null", "zero", "full", "random", "urandom")
+_TERMINALS = ("tty", "ptmx", "pts")
 
 
 def can_confine(*, moves: bool = False) -> bool:
@@ -37,17 +39,33 @@ def can_confine(*, moves: bool = False) -> bool:
     return _abi() > moves
 
 
-def ruleset(writable: Sequence[Path], *, may_signal: bool = True) -> int:
-    """A descriptor for the rule "write only beneath these". Missing folders are made, since a rule needs one."""
+def holds() -> set[str]:
+    """What this kernel's Landlock can keep a sealed command from."""
+    abi = _abi()
+    return {name for name, first in (("writes", 2), ("truncation", 3), ("signals", 6), ("sockets", 9)) if abi >= first}
+
+
+def ruleset(writable: Sequence[Path], *, may_signal: bool = True, sealed: bool = False) -> int:
+    """A descriptor for the rule "write only beneath these". Missing folders are made, since a rule needs one.
+
+    A `sealed` command also reaches no terminal, and no local socket but its own.
+    """
     abi = _abi()
     handled = _WRITE_FILE | _REMOVE_AND_MAKE | (_REFER if abi >= 2 else 0) | (_TRUNCATE if abi >= 3 else 0)
+    handled |= _REACH_SOCKETS if sealed and abi >= 9 else 0
     for_files = handled & (_WRITE_FILE | _TRUNCATE)
     for path in writable:
         with suppress(OSError):
             path.mkdir(parents=True)
-    grants = [(f"/dev/{device}", for_files, for_files) for device in _DEVICES]
+    grants = [(f"/dev/{device}", for_files, for_files) for device in (*_DEVICES, *(() if sealed else _TERMINALS))]
     grants += [(str(path), handled & ~_MAKE_DEVICE, for_files) for path in writable]
-    return _rules(handled, grants, _SCOPE_SIGNALS if abi >= 6 and not may_signal else 0)
+    scopes = (0 if may_signal else _SCOPE_SIGNALS) | (_SCOPE_SOCKETS if sealed else 0)
+    return _rules(handled, grants, scopes if abi >= 6 else 0)
+
+
+def restrict(rules: int) -> None:
+    """Holds this process, which must have given up new privileges, to a ruleset."""
+    _syscall(_RESTRICT_SELF, rules, 0)
 
 
 def hiding(folder: Path, but: Sequence[Path]) -> int:

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 
 _PROVIDER_PREFIXES = ("ANTHROPIC_", "CLAUDE_CODE_OAUTH_")
 _PROVIDER_NAMES = ("AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_API_KEY")
+_SECRET = re.compile(
+    r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API)?KEYS?(?:_|$)|(?:^|_)AUTH(?:_|$)|_PAT$", re.IGNORECASE
+)
+_LOGIN = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 
 def inherited() -> dict[str, str]:
@@ -15,3 +20,8 @@ def inherited() -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith(_PROVIDER_PREFIXES) and name not in _PROVIDER_NAMES
     }
+
+
+def without_credentials() -> dict[str, str]:
+    """The environment without anything that is named like a secret, or is an address with a password in it."""
+    return {name: value for name, value in inherited().items() if not (_SECRET.search(name) or _LOGIN.search(value))}

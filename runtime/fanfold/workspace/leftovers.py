@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 _CACHES = re.compile(
-    r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff|dmypy)_cache|\.(?:hypothesis|cache|parcel-cache|turbo|vite|vitest)"
+    r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff|dmypy)_cache|\.(?:hypothesis|cache|parcel-cache|turbo|vite(?:st|-temp)?)"
     r"|\.nyc_output|htmlcov|\.ipynb_checkpoints|\.eslintcache|\.coverage(?:\.[^/]*)?|\.DS_Store"
     r"|[^/]*\.(?:py[co]|tsbuildinfo))(?:/|\Z)"
 )

@@ -9,7 +9,9 @@ from typing import NamedTuple, TypeAlias
 from anyio.to_thread import run_sync
 
 from fanfold.contract.changes import Version
-from fanfold.workspace import children
+from fanfold.contract.entries import WorktreeState
+from fanfold.contract.patches import Presence
+from fanfold.workspace import checkouts, children
 from fanfold.workspace.snapshots import Store
 from fanfold.workspace.snapshots.objects import LINK
 from fanfold.workspace.snapshots.restore import obstacle
@@ -29,18 +31,24 @@ class Merge(NamedTuple):
     """As it will be after this merge."""
 
 
-async def plan(store: Store, root: Path, base: str, merged: str, tree: str, displaced: Displaced) -> Merge:
-    """The worktree began as the tree `base`, held `merged` when it was last merged, and now holds `tree`.
+async def plan(store: Store, root: Path, state: WorktreeState, tree: str, since: float) -> Merge:
+    """The worktree now holds `tree`, and its chain began at the time `since`.
 
-    What was merged before is not applied twice, unless the file is back as it was before that merge.
+    What was merged before is not applied twice, unless it is no longer in the file.
     """
+    base, merged, displaced = state.base, state.merged, state.displaced
     paths = (await store.diff(base, tree)).keys() | (await store.diff(merged, tree)).keys()
     first, last, theirs = [await store.lookup(state, paths) for state in (base, merged, tree)]
     present = await run_sync(lambda: {path: store.version(root, path) for path in sorted(paths)})
     merge = Merge({}, [], after := dict(displaced))
+    by_git = await checkouts.brought_by_git(root, paths, since) if merged != base else set()
     for path, ours in present.items():
         ancestors = {first[path]: first[path]} | {pair[0]: pair[1] for pair in displaced.get(path, ())}
         ancestor, wanted = last[path] if ours == last[path] else ancestors.get(ours, last[path]), theirs[path]
+        if ours not in ancestors:
+            found = store.patching.presence(first[path], last[path], ours)
+            if found is Presence.ABSENT or (found is Presence.REPLACED and path in by_git):
+                ancestor = first[path]
         if wanted in (ancestor, ours):
             continue
         if ours != ancestor and (wanted := await _blend(store, ancestor, ours, wanted)) is None:

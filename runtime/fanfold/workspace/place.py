@@ -26,6 +26,8 @@ class Place:
         self.linked = linked
         """The folders that a worktree shares with the workspace."""
         self._glanced_at: list[str] = []
+        self.logged: Callable[[], int] = lambda: 0
+        """How many changes and sightings its run has recorded in it."""
 
     def resolve(self, path: str) -> str:
         """The path within the place that this one leads to. Raises CallFailed."""
@@ -33,6 +35,10 @@ class Place:
 
     def has(self, path: str) -> bool:
         return os.path.lexists(self.root / path)
+
+    def exists(self, path: str) -> bool:
+        """As a script would be told. Raises CallFailed."""
+        return files.exists(self.root, path)
 
     def read(self, path: str, cap: int) -> bytes:
         return files.read_bytes(self.root, path, cap)
@@ -101,6 +107,9 @@ class Place:
     async def running(self, process: Process) -> AsyncIterator[None]:
         """Surrounds a command or shell, which may change anything."""
         yield
+
+    async def before_looking(self) -> None:
+        """Brings the record up to date, so that it says what a process that starts now will find."""
 
     def left_running(self, process: Process, background: Background | None) -> None:
         """Within `running`: takes note of what the process has left behind."""

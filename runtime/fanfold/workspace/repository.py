@@ -79,6 +79,19 @@ async def rules_environment(folder: Path, cleanup: ExitStack) -> dict[str, str]:
     return {"GIT_DIR": stand_in, "GIT_WORK_TREE": str(folder)}
 
 
+async def ignored_among(root: Path, paths: list[str]) -> set[str]:
+    """Those that an ignore rule covers, whether they exist or not."""
+    if not paths:
+        return set()
+    with ExitStack() as cleanup:
+        env = await rules_environment(root, cleanup)
+        # Git refuses to judge a path beyond a symlink, as a worktree's shared folders are.
+        linked = {path for path in paths if any((root / above).is_symlink() for above in Path(path).parents)}
+        asked = os.fsencode("".join(f"./{path}\0" for path in paths if path not in linked))
+        done = await children.git(root, "check-ignore", "--no-index", "-z", "--stdin", env=env, stdin=asked)
+    return linked | {path.removeprefix("./") for path in done.paths}
+
+
 def rule_for(path: str) -> str:
     """The ignore rule that matches just this path."""
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path)

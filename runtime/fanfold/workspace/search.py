@@ -6,6 +6,9 @@ import base64
 import json
 import os
 import stat
+import tempfile
+from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
@@ -16,8 +19,7 @@ from fanfold.contract.limits import KIB, MIB, Limits, size
 from fanfold.workspace import children, files, listing
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterator
-    from pathlib import Path
+    from collections.abc import Callable, Collection, Iterator, Mapping
 
 # Well under the least room for arguments that a supported system has.
 _BATCH_BYTES = 200_000
@@ -52,6 +54,10 @@ async def grep(
         raise CallFailed("InvalidArgument", f"The pattern is over {size(_PATTERN_BYTES)}. Search for less at once.")
     paths: set[str] = set()
     await _list(root, glob or "", only, paths.update, anywhere=True)
+    return await _search(root, pattern, paths, limits)
+
+
+async def _search(root: Path, pattern: str, paths: set[str], limits: Limits) -> list[dict[str, Any]]:
     matches = _Matches(pattern, limits)
     options = ("--json", "--crlf", "--no-mmap", f"--max-count={limits.grep_matches + 1}", "--regexp")
     batches = _batches(root, paths)
@@ -71,7 +77,17 @@ async def grep(
             message = f"Cannot search for {pattern!r}. A pattern is a ripgrep regular expression.\n{done.complaint}"
             raise CallFailed("InvalidArgument", message)
         batch = await anyio.to_thread.run_sync(next, batches, None)
-    return sorted(matches.found, key=lambda match: (match["path"], match["line"]))
+    return sorted(matches.found, key=itemgetter("path", "line"))
+
+
+async def grep_contents(pattern: str, contents: Mapping[str, bytes], limits: Limits) -> list[dict[str, Any]]:
+    """As `grep`, in files that are given by their paths and bytes."""
+    paths = sorted(contents)
+    with tempfile.TemporaryDirectory(prefix="fanfold-") as folder:
+        for number, path in enumerate(paths):
+            Path(folder, str(number)).write_bytes(contents[path])
+        found = await _search(Path(folder), pattern, set(map(str, range(len(paths)))), limits)
+    return sorted(({**hit, "path": paths[int(hit["path"])]} for hit in found), key=itemgetter("path", "line"))
 
 
 async def _list(

@@ -5,23 +5,24 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Container, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from fanfold.contract.changes import ANY_FILE, Changes, Version
-from fanfold.contract.entries import Notice, Seen, Wrote
+from fanfold.contract.entries import Checkout, Notice, Seen, WorktreeState, Wrote
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.naming import candidates
-from fanfold.workspace import files, leftovers, merging, named_files, reach
+from fanfold.workspace import checkouts, files, ignored_files, leftovers, merging, named_files, reach
 from fanfold.workspace.actors import Part, Process
 from fanfold.workspace.lingering import Background
 from fanfold.workspace.place import Place
-from fanfold.workspace.snapshots import Scanner, Store
+from fanfold.workspace.snapshots import Scanner, Store, sightings
 from fanfold.workspace.snapshots.objects import KEPT_BYTES
 
 _JUST_SCANNED = 0.05
@@ -42,7 +43,7 @@ class TrackedPlace(Place):
         linked: Sequence[Path],
         store: Store,
         scanner: Scanner,
-        note: Callable[[Notice | Seen | Wrote], None],
+        note: Callable[[Notice | Seen | Wrote | Checkout], None],
     ) -> None:
         super().__init__(root, linked)
         self.store = store
@@ -62,6 +63,11 @@ class TrackedPlace(Place):
         self._absent = 0
         self._scans = 0
         self._scanned_at = 0.0
+        self.epoch = 0
+        """Grows whenever a call may have changed a file, ignored or not."""
+        self._checkout: tuple[dict[str, Version], Checkout] | None = None
+        self._ignored: tuple[int, list[str]] | None = None
+        self._tree: tuple[int, str] | None = None
 
     async def start(self) -> None:
         try:
@@ -134,16 +140,32 @@ class TrackedPlace(Place):
     async def restore(self, versions: Mapping[str, Version]) -> None:
         await self.store.restore(self.root, versions)
 
-    async def restore_all_or_none(self, versions: Mapping[str, Version]) -> None:
-        before = {path: self.store.version(self.root, path) for path in versions}
+    def versions(self, paths: Iterable[str]) -> dict[str, Version]:
+        """As they are now, with their bytes kept and nothing noted."""
+        return {path: self.store.version(self.root, path) for path in paths}
+
+    async def replace_unrecorded(self, versions: Mapping[str, Version], permissions: Mapping[str, int]) -> None:
+        """All or none. The caller notes the change, so no scan will."""
+        async with self._lock:
+            await self.restore_all_or_none(versions, permissions)
+            self._watched |= versions
+            self._scanned_at, self.epoch = 0, self.epoch + 1
+
+    async def keep_as_work(self, paths: Collection[str]) -> None:
+        """Takes note that fanfold has written these for an agent, as its file tools do."""
+
+    async def restore_all_or_none(
+        self, versions: Mapping[str, Version], permissions: Mapping[str, int] | None = None
+    ) -> None:
+        before = self.versions(versions)
         try:
-            await self.restore(versions)
+            await self.store.restore(self.root, versions, permissions)
         except FanfoldError:
             await self.restore({path: old for path, old in before.items() if self.peek(path) != old})
             raise
 
-    async def plan_merge(self, base: str, merged: str, tree: str, displaced: merging.Displaced) -> merging.Merge:
-        return await merging.plan(self.store, self.root, base, merged, tree, displaced)
+    async def plan_merge(self, state: WorktreeState, tree: str, since: float) -> merging.Merge:
+        return await merging.plan(self.store, self.root, state, tree, since)
 
     @asynccontextmanager
     async def writing(
@@ -161,6 +183,7 @@ class TrackedPlace(Place):
                 self._watched |= (after := {path: self._look(path) for path in before})
                 self._unsettled -= before.keys()
                 self._scanned_at = 0  # The scanner knows nothing of this.
+                self.epoch += 1
                 changes = {
                     path: (old, after[path]) for path, old in before.items() if all_written or old != after[path]
                 }
@@ -169,7 +192,7 @@ class TrackedPlace(Place):
 
     @asynccontextmanager
     async def running(self, process: Process) -> AsyncIterator[None]:
-        await self.scan_unless_just_done()
+        await self.before_looking()
         kept = await self._keep_named(process.text, process.cwd)
         self._running.append(process)
         try:
@@ -182,6 +205,7 @@ class TrackedPlace(Place):
                     self.note(Wrote([process.call], {ANY_FILE: (None, "unknown")}))
             finally:
                 self._running.remove(process)
+                self.epoch += 1
 
     def left_running(self, process: Process, background: Background | None) -> None:
         if background:
@@ -263,6 +287,50 @@ class TrackedPlace(Place):
         await self.scan()
         async with self._lock:
             return None if self.trouble else await self.scanner.tree()
+
+    async def latest_tree(self) -> str | None:
+        """As `snapshot`, but with no scan unless a call may have changed something."""
+        if self._is_busy or not self._tree or self._tree[0] != self.epoch:
+            epoch, tree = self.epoch, await self.snapshot()
+            self._tree = (epoch, tree) if tree else None
+        return self._tree[1] if self._tree else None
+
+    async def checkout(self) -> Checkout | None:
+        """HEAD and the index as of the last scan. Each new state of them is noted."""
+        if self.trouble or not (users := self.scanner.repository):
+            return None
+        async with self._lock:
+            if not self._checkout or self._checkout[0] != self.scanner.git_state():
+                self._checkout = self.scanner.git_state(), await checkouts.current(users)
+                self.note(replace(self._checkout[1]))
+        return self._checkout[1]
+
+    async def before_looking(self) -> None:
+        await self.scan_unless_just_done()
+        await self.checkout()
+
+    async def ignored_entries(self) -> list[str]:
+        """The files and whole folders that git ignores, a folder with a trailing slash."""
+        async with self._lock:
+            if not self._ignored or self._ignored[0] != self.epoch:
+                with suppress(FanfoldError):
+                    self._ignored = self.epoch, [] if self.trouble else await self.scanner.left_out()
+        return self._ignored[1] if self._ignored else []
+
+    async def ignored_now(self) -> tuple[list[str], int]:
+        """The ignored entries that can matter, and the time by the clock that stamps files."""
+        self._ignored = None
+        return list(filter(ignored_files.matters, await self.ignored_entries())), sightings.now()
+
+    async def ignored_since(self, entries: Iterable[str], moment: int, uncounted: Container[str]) -> dict[str, str]:
+        """Those of them that have been modified since, each with a path in it that has."""
+        counted = [entry for entry in entries if entry not in uncounted]
+        return await run_sync(
+            ignored_files.modified, self.address, counted, moment, lambda p: p in uncounted or self.scanner.has(p)
+        )
+
+    async def brought_by_git(self, paths: set[str], since: float) -> set[str]:
+        return await checkouts.brought_by_git(self.root, paths, since) if self.scanner.repository else set()
 
     async def _find(self) -> Changes:
         try:

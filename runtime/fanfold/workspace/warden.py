@@ -217,16 +217,11 @@ class Keeper:
             self.control.sendall(NOTICE.pack(notice, value))
 
 
-def enclose(libc: ctypes.CDLL, mounts: list[tuple[int, bytes, bytes]]) -> None:
-    """Gives this process mounts of its own, and takes each step in them. It keeps its ids."""
-
-    def check(result: int) -> None:
-        if result:
-            raise OSError(ctypes.get_errno(), "namespaces")
-
+def enclose(libc: ctypes.CDLL, mounts: list[tuple[int, bytes, bytes]], more: int = 0) -> None:
+    """Gives this process mounts of its own, and the `more` namespaces, and takes each step there. It keeps its ids."""
     user, group = os.geteuid(), os.getegid()
-    if libc.unshare(_NEW_MOUNTS):  # Only the privileged can do without a user namespace.
-        check(libc.unshare(_NEW_USERS | _NEW_MOUNTS))
+    if libc.unshare(_NEW_MOUNTS | more):  # Only the privileged can do without a user namespace.
+        check(libc.unshare(_NEW_USERS | _NEW_MOUNTS | more))
         for name, text in ("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1"):
             with open(f"/proc/self/{name}", "wb", buffering=0) as file:
                 file.write(text.encode())
@@ -245,6 +240,11 @@ def enclose(libc: ctypes.CDLL, mounts: list[tuple[int, bytes, bytes]]) -> None:
         if step == READ_ONLY:  # In a user namespace, a mount must keep the restrictions that it has.
             flags = os.statvfs(target).f_flag & _RESTRICTIONS | os.ST_RDONLY | _BIND | _REMOUNT
             check(libc.mount(None, target, None, ctypes.c_ulong(flags), None))
+
+
+def check(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), "namespaces")
 
 
 def switch_on(libc: ctypes.CDLL, option: int) -> int:

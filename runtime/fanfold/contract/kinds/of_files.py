@@ -56,7 +56,7 @@ READ: Kind[PathArgs] = Kind(
     uses_files=True,
 )
 
-EXISTS = replace(READ, name="exists")
+EXISTS = replace(READ, name="exists", sees=lambda args: Sight(path=args["path"], presence=True))
 
 GLOB: Kind[GlobArgs] = Kind(
     name="glob",

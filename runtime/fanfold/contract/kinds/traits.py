@@ -90,6 +90,8 @@ class Sight(NamedTuple):
     """The files and folders that a critic answers for."""
     base: str | None = None
     """A git revision."""
+    presence: bool = False
+    """Whether all that it tells is whether `path` is there."""
 
 
 class Attempt(TypedDict):

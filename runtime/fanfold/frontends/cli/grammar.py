@@ -90,6 +90,10 @@ def _script_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub.add_argument(
         "--keep", action="append", default=[], metavar="CALL", help="reuse these calls, even over a change"
     )
+    sub.add_argument(
+        "--rewind", action="store_true", help="take the chain's work out of the files, then put back what still holds"
+    )
+    sub.add_argument("--no-recheck", action="store_true", help="repeat no agent's commands to see if its answer holds")
     sub.add_argument("--plan", action="store_true", help="only say what would be reused, and what would run and why")
 
 

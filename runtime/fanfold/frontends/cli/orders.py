@@ -36,7 +36,7 @@ class Order:
         shared: dict[str, Any] = {"redo": options.redo, **settings(options)}
         if self.verb == "resume":
             return await runtime.resume(options.run, assume_done=options.assume_done, **shared)
-        shared |= {"args": args, "keep": options.keep}
+        shared |= {"args": args, "keep": options.keep, "rewind": options.rewind, "recheck": not options.no_recheck}
         if self.verb == "plan":
             return await runtime.plan(options.run, script, **shared)
         return await runtime.amend(

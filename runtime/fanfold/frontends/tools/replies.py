@@ -24,8 +24,9 @@ _FIELDS = {
     "--max-cost": "max_cost_usd",
     "--redo": "redo",
     "--assume-done": "assume_done",
+    "--rewind": "rewind",
 }
-_ADVISED_FLAG = re.compile(rf"\b(with|higher|needs|or|[Uu]se) ({'|'.join(_FIELDS)})(?![\w-])")
+_ADVISED_FLAG = re.compile(rf"\b(with|without|higher|needs|or|[Uu]se) ({'|'.join(_FIELDS)})(?![\w-])")
 
 
 def as_text(value: Any) -> str:
@@ -47,7 +48,7 @@ def for_tools(summary: dict[str, Any]) -> dict[str, Any]:
         "message": summary["message"] and _reworded(summary["message"]),
         "notices": list(map(_reworded, summary["notices"])),
         "calls": [
-            call | {"reason": _reworded(call["reason"])} if call["reason"] else call for call in summary["calls"]
+            call | {key: _reworded(call[key]) for key in ("reason", "doubt") if call[key]} for call in summary["calls"]
         ],
     }
 
@@ -113,8 +114,10 @@ def of_run(summary: dict[str, Any]) -> Reply:
     cut = len(result) > _RESULT
     lead = ""
     if summary["status"] == "completed":
+        unchecked = sum(call["unchecked"] for call in calls)
+        caveat = f" (it may be out of date: it rests on {plural(unchecked, 'unchecked call')}, listed below)"
         lead = (
-            f"Result: {result[:_RESULT]}"
+            f"Result{caveat * bool(unchecked)}: {result[:_RESULT]}"
             + f'\n[Cut at {_RESULT:,} of {len(result):,} characters. Get it whole with section "result".]' * cut
         )
     waiting = questions(summary)
@@ -220,6 +223,11 @@ def _next_step(summary: dict[str, Any]) -> str:
         return (
             "Next: a verification did not pass, so do not report that work as done. Say so, or AmendWorkflow to try "
             "further."
+        )
+    if any(call["unchecked"] for call in summary["calls"]):
+        return (
+            "Next: do not report the unchecked calls' results as current. Say that they may be out of date, or run "
+            "them again with AmendWorkflow as each one says."
         )
     if any(call["state"] == "failed" for call in summary["calls"]):
         return (

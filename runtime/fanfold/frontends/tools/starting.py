@@ -86,6 +86,8 @@ class _Target(Input):
 class _Amend(_Budgets, _Script, _Target):
     keep: list[str] = Field(default_factory=list)
     """Calls to reuse even though files that they saw have changed."""
+    rewind: bool = False
+    """Give what a new run would: take the chain's work out of the files, and put back what still holds, for free."""
     plan: bool = False
     """Only say what would be reused, and what would run and why."""
     offset: int | None = Field(None, ge=0)
@@ -142,7 +144,8 @@ async def _create(context: Context, given: _Create) -> Reply:
 
 async def _amend(context: Context, given: _Amend) -> Reply:
     script = source(context, script=given.script, path=given.path) if given.script or given.path else None
-    shared: dict[str, Any] = {"args": given.args, "redo": given.redo, "keep": given.keep, **given.settings()}
+    shared: dict[str, Any] = {"args": given.args, "redo": given.redo, "keep": given.keep, "rewind": given.rewind}
+    shared |= given.settings()
     if given.plan:
         return await run_sync(_planned, await context.host.plan(given.run_id, script, **shared), given.offset)
     run = await context.host.amend(
@@ -250,10 +253,10 @@ An agent's "done" is a claim: gate on a command. Read GetWorkflowGuide before yo
 
 _AMEND = """\
 Starts a new run from an earlier one, with an edited script or the same, and reuses its finished work. An ask is \
-reused when its agent's name and persona, its text and its type are unchanged and no file that it saw has changed; \
+reused when its agent's name and persona, its text and its type are unchanged and its tool calls give the same today; \
 failed calls run again. Send the whole script, not a patch. Arguments, model and budgets are inherited unless given; \
-dry_run is not. A run that is still going is stopped first. Files are never rolled back. `plan` shows what would run, \
-for free."""
+dry_run is not. A run that is still going is stopped first. Only `rewind` rolls files back. `plan` shows what \
+would run, for free."""
 
 _EVAL = """\
 Runs a few lines of workflow TypeScript now, and returns the result: `files`, `git`, `world.run` and `log`, with no \

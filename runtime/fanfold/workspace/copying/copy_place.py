@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from fanfold.contract.changes import Changes, Version
-from fanfold.contract.entries import Notice, Seen, WorktreeState, Wrote
+from fanfold.contract.entries import Checkout, Notice, Seen, WorktreeState, Wrote
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.settings import Settings
 from fanfold.workspace.actors import Process
@@ -47,7 +47,7 @@ class CopyPlace(TrackedPlace):
         folders: Folders,
         home: Path,
         settings: Settings,
-        note: Callable[[Notice | Seen | Wrote | WorktreeState], None],
+        note: Callable[[Notice | Seen | Wrote | Checkout | WorktreeState], None],
     ) -> None:
         """Unless it is `resting`, the folder `top` is there. It keeps `state.followed` up to date."""
         root, original = top / state.prefix, folders.original
@@ -110,7 +110,7 @@ class CopyPlace(TrackedPlace):
                 await self.scanner.scan()
                 await self.follow(self._state.followed)
                 await run_sync(self.ignored.take_stock)
-        self.resting = None
+        self.resting, self.epoch = None, self.epoch + 1
         self._just_scanned()
 
     async def rest(self) -> str | None:
@@ -151,8 +151,11 @@ class CopyPlace(TrackedPlace):
         if self.layers.has(real := self.resolve(path)):
             raise CallFailed("OutsideWorkspace", f"{path!r} is installed, so a change to it would not be merged.")
         await super().write(call, path, change, cap)
-        self.ignored.written([real])
-        if not self.scanner.has(real):  # If it is to be followed, the journal must say so before a kill.
+        await self.keep_as_work([real])
+
+    async def keep_as_work(self, paths: Collection[str]) -> None:
+        self.ignored.written(paths)
+        if not all(map(self.scanner.has, paths)):  # If it is to be followed, the journal must say so before a kill.
             await self.scan()
 
     @asynccontextmanager
@@ -179,6 +182,10 @@ class CopyPlace(TrackedPlace):
             if self.resting or not self._state.commit
             else await own_repository.dropped(self.root, self._state.commit)
         )
+
+    async def ignored_now(self) -> tuple[list[str], int]:
+        entries, moment = ([], 0) if self.resting else await super().ignored_now()
+        return [entry for entry in entries if not self.layers.has(entry.rstrip("/"))], moment
 
     def caveat(self, call: int) -> str | None:
         return _CAVEAT if call in self._unguarded else None

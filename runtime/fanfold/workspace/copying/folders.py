@@ -19,7 +19,7 @@ from fanfold.workspace.copying.mirrors import mirror
 from fanfold.workspace.copying.original import Original
 from fanfold.workspace.copying.remapping import Remapping
 from fanfold.workspace.snapshots import Store, baseline
-from fanfold.workspace.snapshots.trees import EMPTY
+from fanfold.workspace.snapshots.listings import Listings
 
 _AT_ONCE = 4
 
@@ -31,19 +31,8 @@ class Folders:
         self.original = original
         self.store = store
         self._spares: list[tuple[Path, str, Inventory]] = []
-        self._listed: tuple[str, dict[str, str]] = EMPTY, {}
+        self.listing = Listings(store).of
         self._copying = anyio.Semaphore(_AT_ONCE)
-
-    async def listing(self, tree: str) -> Mapping[str, str]:
-        """One worktree's files are mostly the last one's, so only the difference is read."""
-        last, known = self._listed
-        if tree != last:
-            changes = await self.store.diff(last, tree)
-            known = known | {path: version for path, (_, version) in changes.items() if version}
-            for path in [path for path, (_, version) in changes.items() if not version]:
-                del known[path]
-            self._listed = tree, known
-        return known
 
     async def build(self, top: Path, state: WorktreeState, tree: str) -> Inventory:
         """Makes a worktree's folder, with the files of `tree`."""

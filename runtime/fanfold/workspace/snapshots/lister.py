@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
-import shutil
-import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +11,7 @@ from anyio.to_thread import run_sync
 
 from fanfold.contract.errors import FanfoldError
 from fanfold.workspace import children, files, repository
+from fanfold.workspace.scratch import Scratch
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -28,11 +24,11 @@ _SETTINGS = (
     *("core.ignoreStat=false", "core.preloadIndex=true", "core.untrackedCache=false", "core.sparseCheckout=false"),
     "core.precomposeUnicode=false",
 )
-_ABANDONED_SECONDS = 60
 
 STALE = ("diff-files", "-z", "--name-only", "--relative", "--no-renames", "--ignore-submodules=dirty")
 UNKNOWN = ("ls-files", "-z", "--others", "--exclude-standard")
 IGNORED = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+LEFT_OUT = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
 class Lister:
@@ -44,12 +40,8 @@ class Lister:
         self.prefix = rules.prefix if rules else ""
         self._root = root
         self._indexed: Baseline | None = None
-        scans.mkdir(0o700, exist_ok=True)
-        _sweep(scans)
-        self._folder = Path(tempfile.mkdtemp(dir=scans))
-        self._lock = os.open(self._folder, os.O_RDONLY)
-        with suppress(OSError):
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self._scratch = Scratch(scans)
+        self._folder = self._scratch.folder
         repository.make_stand_in(self._folder)
         config = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
         top = rules.top if rules else root
@@ -90,8 +82,7 @@ class Lister:
         return [results[question].paths for question in questions]
 
     def close(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
-        os.close(self._lock)
+        self._scratch.close()
 
 
 def _ignores_case(root: Path) -> bool:
@@ -99,16 +90,3 @@ def _ignores_case(root: Path) -> bool:
         return root.name.swapcase() != root.name and root.samefile(root.with_name(root.name.swapcase()))
     except OSError:
         return False
-
-
-def _sweep(scans: Path) -> None:
-    """Remove what killed runners left. A live one holds the lock on its folder, or is about to take it."""
-    for folder in scans.iterdir():
-        with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
-                lock = os.open(folder, os.O_RDONLY)
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    shutil.rmtree(folder)
-                finally:
-                    os.close(lock)

@@ -17,7 +17,7 @@ from fanfold.workspace import children, files, repository
 from fanfold.workspace.snapshots import sightings
 from fanfold.workspace.snapshots.baseline import CACHE_PREFIX, Baseline
 from fanfold.workspace.snapshots.gitstate import GitState, mark
-from fanfold.workspace.snapshots.lister import IGNORED, STALE, UNKNOWN, Lister
+from fanfold.workspace.snapshots.lister import IGNORED, LEFT_OUT, STALE, UNKNOWN, Lister
 from fanfold.workspace.snapshots.objects import unwritable
 from fanfold.workspace.snapshots.sightings import Sighting
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from fanfold.contract.changes import Changes, Version
     from fanfold.contract.limits import Limits
+    from fanfold.workspace.repository import Repository
     from fanfold.workspace.snapshots.store import Store
 
 
@@ -115,6 +116,17 @@ class Scanner:
         """Whether the file was in the tree as of the last `start` or `scan`."""
         seen = self._last.seen
         return seen[path].version is not None if path in seen else path in self._last.baseline.entries
+
+    async def left_out(self) -> list[str]:
+        """The files and whole folders that git ignores, a folder with a trailing slash. No scan may be going."""
+        assert self._lister
+        with self._guarded():
+            (found,) = await self._lister.ask(self._last.baseline, LEFT_OUT)
+        return [path for path in found if self._counts(path.rstrip("/")) and not self.has(path)]
+
+    @property
+    def repository(self) -> Repository | None:
+        return self._last.git.repository
 
     def git_state(self) -> dict[str, Version]:
         return self._last.git.versions

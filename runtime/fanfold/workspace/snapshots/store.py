@@ -15,6 +15,7 @@ from fanfold.workspace import children, files, repository
 from fanfold.workspace.git import PATCH_OPTIONS
 from fanfold.workspace.snapshots import trees
 from fanfold.workspace.snapshots.objects import Objects, not_kept
+from fanfold.workspace.snapshots.patching import Patching
 from fanfold.workspace.snapshots.restore import restore
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.objects = Objects(self.folder / "objects")
+        self.patching = Patching(self.objects)
 
     def version(self, root: Path, path: str) -> Version:
         """The file's version as it is now, with its bytes kept. A symlink is not followed; a folder is None."""
@@ -40,6 +42,10 @@ class Store:
 
     async def diff(self, tree_a: str, tree_b: str) -> Changes:
         return await run_sync(trees.diff, self.objects, tree_a, tree_b)
+
+    async def keep(self, changes: Changes) -> tuple[str, str]:
+        """Two trees, of which `diff` gives these changes."""
+        return await run_sync(self._as_trees, changes)
 
     async def lookup(self, tree: str, paths: Iterable[str]) -> dict[str, Version]:
         return await run_sync(trees.lookup, self.objects, tree, list(paths))
@@ -99,5 +105,8 @@ class Store:
                 notes += f"# {path!r} also changed, but was too large to keep or could not be read.\n"
             else:
                 shown[path] = pair
-        before, after = ({path: pair[side] for path, pair in shown.items()} for side in (0, 1))
-        return notes, trees.edit(self.objects, trees.EMPTY, before), trees.edit(self.objects, trees.EMPTY, after)
+        return notes, *self._as_trees(shown)
+
+    def _as_trees(self, changes: Changes) -> tuple[str, str]:
+        before, after = ({path: pair[side] for path, pair in changes.items()} for side in (0, 1))
+        return trees.edit(self.objects, trees.EMPTY, before), trees.edit(self.objects, trees.EMPTY, after)

@@ -1,0 +1,95 @@
+"""What the file tools show and make of a file's bytes. A recheck gives these other bytes."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.limits import size
+from fanfold.contract.text import decode
+from fanfold.contract.values import shorten, utf8, well_formed
+from fanfold.models.protocol import Block
+
+_IMAGE_BYTES = 3_750_000  # The API takes 5 MB of base64.
+_IMAGE_TYPES = {
+    b"\x89PNG\r\n\x1a\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF87a": "image/gif",
+    b"GIF89a": "image/gif",
+}
+_LINE_CHARACTERS = 2000
+
+
+def hits(found: Iterable[Mapping[str, Any]]) -> list[str]:
+    return [f"{hit['path']}:{hit['line']}:{shorten(hit['text'], 500)}" for hit in found]
+
+
+def fitted(lines: list[str], room: int) -> str:
+    for count, line in enumerate(lines):
+        if (room := room - len(utf8(line)) - 1) < 0:
+            return "\n".join([*lines[:count], f"[{len(lines) - count:,} more are left out. Narrow the search.]"])
+    return "\n".join(lines) or "(nothing found)"
+
+
+def shown(path: str, content: bytes, room: int, offset: int = 1, limit: int | None = None) -> str | list[Block]:
+    """In about `room` bytes. Raises CallFailed."""
+    if kind := _image_type(content):
+        if len(content) > _IMAGE_BYTES:
+            raise CallFailed("WorldReadCapExceeded", f"{path} is over {size(_IMAGE_BYTES)}. Make a smaller copy.")
+        return [
+            {
+                "type": "image",
+                "source": {"type": "base64", "media_type": kind, "data": base64.b64encode(content).decode()},
+            }
+        ]
+    text, _ = _decode(path, content)
+    lines = text.removeprefix("\ufeff").removesuffix("\n").split("\n") if text else []
+    rows = []
+    for number in range(offset, min(len(lines), offset + (limit or len(lines)) - 1) + 1):
+        line = lines[number - 1].removesuffix("\r")
+        cut = f" [cut: {len(line):,} characters in all]" if len(line) > _LINE_CHARACTERS else ""
+        rows.append(f"{number}\t{line[:_LINE_CHARACTERS]}{cut}")
+        if (room := room - len(utf8(rows[-1]))) < 0 and number < len(lines):
+            rows.append(f"[{len(lines):,} lines in all. Read on with offset {number + 1}.]")
+            break
+    return "\n".join(rows) or f"(nothing: the file has {len(lines)} lines)"
+
+
+def edited(path: str, content: bytes, old: str, new: str) -> bytes:
+    """Raises CallFailed."""
+    text, encoding = _decode(path, content)
+    old, new = well_formed(old), well_formed(new)
+    # `read` shows no carriage returns, so both endings are tried, the file's usual one first.
+    spellings = [(old, new), (_crlf(old), _crlf(new))]
+    if 2 * text.count("\r\n") > text.count("\n"):
+        spellings.reverse()
+    old, new = next((pair for pair in spellings if pair[0] in text), (old, new))
+    if not old or (count := text.count(old)) == 0:
+        raise CallFailed(
+            "InvalidArgument", f"`old` does not occur in {path}. Read the file, and copy the text exactly."
+        )
+    if count > 1:
+        raise CallFailed("InvalidArgument", f"`old` occurs {count} times in {path}. Include more of its surroundings.")
+    return text.replace(old, new).encode(encoding, "surrogateescape")
+
+
+def _crlf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", "\r\n")
+
+
+def _image_type(content: bytes) -> str | None:
+    if content[:4] == b"RIFF" and content[8:12] == b"WEBP":
+        return "image/webp"
+    return next((kind for magic, kind in _IMAGE_TYPES.items() if content.startswith(magic)), None)
+
+
+def _decode(path: str, content: bytes) -> tuple[str, str]:
+    """Text and its encoding, such that encoding it again gives the same bytes."""
+    with suppress(UnicodeDecodeError):
+        text, encoding = decode(content, "surrogateescape")
+        if "\0" not in text:
+            return text, encoding
+    raise CallFailed("NotText", f"{path} is neither text nor an image.")

@@ -1,0 +1,108 @@
+"""Gives each recheck its call's record and a place to run in, and keeps to the run's one allowance for them."""
+
+from __future__ import annotations
+
+from contextlib import AsyncExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.to_thread import run_sync
+
+from fanfold.contract.calls import WORKSPACE, Call
+from fanfold.contract.entries import Rechecking, Shift
+from fanfold.contract.errors import FanfoldError
+from fanfold.contract.kinds.traits import Rule
+from fanfold.contract.settings import Settings
+from fanfold.engine.lineage import Lineage
+from fanfold.engine.places import Places
+from fanfold.engine.worktrees import Worktrees
+from fanfold.evidence import steps
+from fanfold.evidence.file_steps import FileSteps
+from fanfold.evidence.recheck import Finding, Recheck, Write
+from fanfold.evidence.shell_steps import ShellSteps
+from fanfold.evidence.steps import Step
+from fanfold.evidence.vantage import Shifts, Vantages
+from fanfold.journal import Journal
+from fanfold.replay.freshness import Case, Verdict
+from fanfold.replay.history import History, Offer
+from fanfold.workspace.rehearsing.rehearsals import Rehearsals
+
+
+class Rechecks:
+    def __init__(
+        self,
+        journal: Journal,
+        history: History,
+        places: Places,
+        worktrees: Worktrees,
+        lineage: Lineage,
+        home: Path,
+        settings: Settings,
+        *,
+        commands: bool,
+    ) -> None:
+        """Without `commands`, only the file tools are rechecked."""
+        self._journal = journal
+        self._history = history
+        self._places = places
+        self._worktrees = worktrees
+        self._lineage = lineage
+        self._home = home
+        self._settings = settings
+        self._commands = commands
+        self._at_once = anyio.Semaphore(2 * settings.limits.commands_at_once)
+
+    async def find(self, call: Call[Any], offer: Offer, verdict: Verdict) -> tuple[Finding, Shift | None] | None:
+        """With all the changes that the call has now been held against. None if it has no record to go by."""
+        if (case := verdict.case) is None:
+            return None
+        try:
+            async with self._at_once, AsyncExitStack() as held:
+                if (made := self._steps(call, offer)) is None:
+                    return None
+                if call.place != WORKSPACE and any(step.invocation for step in made):
+                    await held.enter_async_context(self._worktrees.using(call))
+                recheck = await self._prepare(call, offer, case, made)
+                return await recheck.run(verdict.doubt), await self._shifts.keep(recheck.vantages.changes)
+        except FanfoldError:  # A snapshot or a journal has been lost.
+            return None
+
+    def _steps(self, call: Call[Any], offer: Offer) -> list[Step] | None:
+        if call.kind.reuse is Rule.ASK:
+            found = steps.of_ask(self._lineage.whole(offer.origin), call.ties.read_only, self._settings.limits)
+        else:
+            span = offer.trace.span
+            found = span and [steps.of_command(offer.origin, call, span, offer.value, self._settings.limits)]
+        snapshots = (self._history.runs[step.ran.run].files[call.place].snapshot for step in found or ())
+        return found if all(snapshot and snapshot.tree for snapshot in snapshots) else None
+
+    async def _prepare(self, call: Call[Any], offer: Offer, case: Case, made: list[Step]) -> Recheck:
+        place, root_in = self._places.tracked(call.place), partial(self._worktrees.address, call.place)
+        earlier = {} if case.rewound else await self._shifts.read(offer.past.shift)
+        changes = await run_sync(place.store.patching.joined, earlier, case.changes)
+        outright = {path: case.changes[path][1] for path in case.outright & case.changes.keys()}
+        files = {step.ran.run: self._history.runs[step.ran.run].files[call.place] for step in made}
+        vantages = Vantages(place, files, self._shifts, changes, outright)
+
+        def announce(step: Step) -> None:
+            self._journal.store(Rechecking(step.label.strip("`")), call.n)
+
+        commands = [step for step in made if step.invocation]
+        shell = ShellSteps(commands, vantages, case, self._rehearsals, root_in, announce) if self._commands else None
+        writes = [Write(*write) for write in self._history.writes(offer.origin)]
+        file_steps = FileSteps(place, self._settings.limits, bool(case.ignored))
+        return Recheck(call, case, made, writes, vantages, file_steps, shell, root_in)
+
+    @cached_property
+    def _shifts(self) -> Shifts:
+        return Shifts(self._places.tracked(WORKSPACE).store)
+
+    @cached_property
+    def _rehearsals(self) -> Rehearsals:
+        return Rehearsals(self._places.tracked(WORKSPACE), self._home, self._settings)
+
+    async def aclose(self) -> None:
+        if "_rehearsals" in vars(self):
+            await self._rehearsals.aclose()

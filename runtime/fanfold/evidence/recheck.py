@@ -1,0 +1,180 @@
+"""Goes through one call's steps, and finds whether its result holds, and if not where it is to go on from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fanfold.agents import prompts
+from fanfold.contract import doubts, naming
+from fanfold.contract.calls import Call, Ref
+from fanfold.contract.changes import GIT_STATE, Changes
+from fanfold.contract.entries import Doubt, Rechecked, Wrote
+from fanfold.contract.values import listing, shorten
+from fanfold.evidence import command_lines, differences
+from fanfold.evidence.differences import Difference, Untold
+from fanfold.evidence.file_steps import FileSteps
+from fanfold.evidence.shell_steps import ShellSteps
+from fanfold.evidence.steps import Step
+from fanfold.evidence.vantage import Vantages
+from fanfold.replay.authorship import Claim
+from fanfold.replay.freshness import Case, not_in_files
+
+
+class Write(NamedTuple):
+    """One that a call is blamed for, as `History.writes` gives it."""
+
+    ran: Ref
+    at: int
+    changes: Changes
+    claims: dict[str, Claim]
+
+
+class Finding(NamedTuple):
+    reason: str | None = None
+    """Why it must run live, if it must."""
+    takeover: Rechecked | None = None
+    """How it then takes up the earlier ask. With None it starts afresh."""
+    doubt: Doubt | None = None
+    writes: Sequence[Changes] = ()
+    """After a rewind: what to put back."""
+
+
+@dataclass
+class Recheck:
+    call: Call[Any]
+    case: Case
+    steps: Sequence[Step]
+    writes: Sequence[Write]
+    vantages: Vantages
+    files: FileSteps
+    shell: ShellSteps | None
+    """None if commands are not to be repeated."""
+    root_in: Callable[[str], str]
+    _differences: list[Difference] = field(default_factory=list)
+    _untold: list[Untold] = field(default_factory=list)
+
+    async def run(self, doubt: Doubt | None) -> Finding:
+        """`doubt` is what stood against the call before."""
+        if missing := await self._missing_work():
+            return Finding(not_in_files(missing))
+        is_exposed = bool(self.case.ignored)
+        for at, step in enumerate(self.steps):
+            vantage = await self.vantages.of(step)
+            is_exposed |= bool(vantage.changes)
+            if not step.invocation:
+                self._note(await self.files.check(step, vantage.changes, self.root_in(step.ran.run)))
+            elif is_exposed:
+                skipped = Untold(step, "you gave --no-recheck", passing=True)
+                self._note(await self.shell.check(step, vantage) if self.shell else skipped, vantage.changes)
+            is_first = bool(self._differences) and self._differences[0].step is step
+            if is_first and (self.case.rewound or not any([await self._has_acted(one) for one in self.steps[at:]])):
+                return await self._go_on_from(self._differences[0], self._doubt(doubt))
+        if self._differences:
+            return self._revise(self._differences[0])
+        return Finding(doubt=self._doubt(doubt), writes=await self._to_put_back(None))
+
+    def _note(self, found: Difference | Untold | None, changes: Changes | None = None) -> None:
+        if isinstance(found, Untold):  # Then names are all that there is to go by.
+            words = naming.command_paths(found.step.text, self.root_in(found.step.ran.run))
+            named = sorted(words & self.case.changes.keys() & (changes or {}).keys())
+            if not (named or self.case.suspicion or (self.case.vanished and not found.step.tool)):
+                return self._untold.append(found)
+            found = Difference(found.step, named or sorted(self.case.changes), f"cannot be rechecked, as {found.why}")
+        return self._differences.append(found) if found else None
+
+    async def _go_on_from(self, first: Difference, doubt: Doubt | None) -> Finding:
+        if not first.step.tool:
+            return self._for_command(first)
+        takeover = Rechecked(keeps=first.step.keeps, rewound=self.case.rewound)
+        writes = await self._to_put_back(first.step)
+        return Finding(f"{self._reason(first)}; it goes on from there", takeover, doubt, writes)
+
+    def _revise(self, first: Difference) -> Finding:
+        if not first.step.tool:
+            return self._for_command(first)
+        shown = {one.step.id: one.now for one in self._differences if one.step.invocation and one.now is not None}
+        takeover = Rechecked(texts=[prompts.REVISE, differences.told(self._differences)], shown=shown)
+        return Finding(f"{self._reason(first)}; it is asked to revise its work", takeover)
+
+    def _for_command(self, first: Difference) -> Finding:
+        """One that led to later work would, run now, tell of the files after that work. What it builds is needed."""
+        if self.case.is_history and first.now is not None:
+            return Finding(doubt=Doubt(doubts.redo(f"{self._reason(first)}, but later work rests on it", self.call.id)))
+        return Finding(self._reason(first))
+
+    def _reason(self, found: Difference) -> str:
+        return f"{found.step.label} now {found.what}, and {self._change(found.paths)}"
+
+    def _change(self, paths: Sequence[str]) -> str:
+        if not paths:
+            return self.case.ignored or "a file has changed"
+        if writer := self.case.writers.get(paths[0]):
+            return f"{paths[0]} was written by {writer}"
+        return f"{listing(paths, 3)} {'have' if paths[1:] else 'has'} changed"
+
+    def _doubt(self, earlier: Doubt | None) -> Doubt | None:
+        stop = self.steps.index(self._differences[0].step) if self._differences else len(self.steps)
+        untold = [one for one in self._untold if self.steps.index(one.step) < stop]
+        if (earlier and earlier.until == "redone") or not untold:
+            return earlier if earlier and earlier.until == "redone" else None
+        first, changed = untold[0], sorted(self.case.changes or self.vantages.changes)
+        why = f"{self._change(changed)}, and {first.step.label} was not rechecked: {shorten(first.why, 200)}"
+        if self.case.ignored or self._differences:  # No later recheck could tell.
+            return Doubt(doubts.redo(why, self.call.id))
+        if all(one.passing for one in untold):
+            return Doubt(doubts.redo(f"{why}. The next amend rechecks it", self.call.id), "retried")
+        return Doubt(doubts.redo(why, self.call.id), "rechecked")
+
+    def _writes_of(self, step: Step) -> list[Write]:
+        return [write for write in self.writes if write.ran == step.ran and step.span[0] <= write.at < step.span[1]]
+
+    async def _own(self, step: Step | None, writes: Sequence[Write]) -> list[Changes]:
+        """What was truly its doing. Where it shares the blame, that is what it writes in the copy."""
+        is_shared = any(claim is not Claim.SOLE for write in writes for claim in write.claims.values())
+        again = await self.shell.writes(step) if is_shared and step and step.invocation and self.shell else None
+        if again is None:
+            return [{p: one for p, one in w.changes.items() if w.claims[p] is not Claim.OTHERS} for w in writes]
+        shared = {path for write in writes for path, claim in write.claims.items() if claim is not Claim.SOLE}
+        sole = [{path: change for path, change in write.changes.items() if path not in shared} for write in writes]
+        modes = {path: after[:6] for write in writes for path, (_, after) in write.changes.items() if after}
+        mine = {path: again[path] for path in shared & again.keys()}
+        # What git ignores is no part of what a copy reports.
+        hidden = {p: one for w in writes for p, one in w.changes.items() if w.claims[p] is Claim.NAMED and p in shared}
+        hidden = {path: change for path, change in hidden.items() if self.vantages.is_ignored(path) and change[1]}
+        return [*sole, hidden | {p: (old, new and modes.get(p, new[:6]) + new[6:]) for p, (old, new) in mine.items()}]
+
+    async def _missing_work(self) -> str | None:
+        for step, writes in self._writes_by_step() if self.case.missing else ():
+            is_suspect = any(self.case.missing.keys() & write.changes.keys() for write in writes)
+            for changes in await self._own(step, writes) if is_suspect else ():
+                if found := changes.keys() & self.case.missing.keys():
+                    return min(found)
+        return None
+
+    async def _has_acted(self, step: Step) -> bool:
+        log = self.vantages.files[step.ran.run].log[slice(*step.span)]
+        of_git = (fact for _, fact in log if isinstance(fact, Wrote) and fact.changes.keys() & GIT_STATE)
+        if command_lines.uses_git(step.text) and any(step.ran.n in wrote.calls for wrote in of_git):
+            return True
+        changes = await self._own(step, self._writes_of(step))
+        return any(before != after for one in changes for before, after in one.values())
+
+    async def _to_put_back(self, until: Step | None) -> list[Changes]:
+        found: list[Changes] = []
+        for step, writes in self._writes_by_step(until) if self.case.rewound else ():
+            found += filter(None, await self._own(step, writes))
+        return found
+
+    def _writes_by_step(self, until: Step | None = None) -> list[tuple[Step | None, list[Write]]]:
+        """In order, up to the step `until`. A write that fell between two steps has none."""
+        pieces = list(dict.fromkeys([*(step.ran for step in self.steps), *(write.ran for write in self.writes)]))
+        groups: list[tuple[Step | None, list[Write]]] = []
+        for write in self.writes:
+            if until and (pieces.index(write.ran), write.at) >= (pieces.index(until.ran), until.span[0]):
+                break
+            step = next((one for one in self.steps if one.ran == write.ran and write.at in range(*one.span)), None)
+            groups += [] if groups and groups[-1][0] is step else [(step, [])]
+            groups[-1][1].append(write)
+        return groups

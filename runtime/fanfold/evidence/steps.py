@@ -1,0 +1,103 @@
+"""The things that a finished call did, each with what it was shown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from fanfold.agents import prompts, toolbox, tools
+from fanfold.contract.calls import Call, Ref
+from fanfold.contract.entries import Fact, Rechecked, Replied, Shift, Span, ToolResult
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.kinds.of_work import RunArgs
+from fanfold.contract.limits import Limits
+from fanfold.contract.values import shorten
+from fanfold.models.protocol import Block
+from fanfold.workspace.commands import Finished
+from fanfold.workspace.rehearsing.rehearsals import TMPDIR
+from fanfold.workspace.rehearsing.scenes import Invocation
+
+_OF_FILES = ("read", "glob", "grep", "write", "edit", "bash")
+_TEMPORARY_FOLDER = re.compile(r"(?<![\w.-])(?:/[\w.@+-]+)+/fanfold-[a-z0-9_]{8}/\d+\b")
+_COMMAND_SECONDS = 300
+
+
+@dataclass(eq=False)
+class Step:
+    ran: Ref
+    span: Span
+    shown: str | list[Block]
+    tool: str = ""
+    """Empty for a script's own command."""
+    id: str = ""
+    given: dict[str, Any] | None = None
+    invocation: Invocation | None = None
+    failed: bool = False
+    keeps: int = 0
+    """How many events of its conversation come before its result."""
+    shifts: Sequence[Shift] = ()
+    """The changes over which a later run took its ask up."""
+
+    @property
+    def text(self) -> str:
+        """A command's line, or what a tool was aimed at."""
+        if self.invocation:
+            return self.invocation.argv[-1] if self.tool else " ".join(self.invocation.argv)
+        return str((self.given or {}).get("path") or (self.given or {}).get("pattern"))
+
+    @property
+    def label(self) -> str:
+        text = shorten(" ".join(self.text.split()), 80)
+        return f"`{text}`" if self.invocation else f"`{self.tool} {text}`"
+
+
+def of_ask(facts: Sequence[tuple[Ref, Fact]], read_only: bool, limits: Limits) -> list[Step] | None:
+    """None if it ran where no record was kept of when it looked."""
+    steps: list[Step] = []
+    uses: dict[str, Block] = {}
+    for position, (ran, fact) in enumerate(facts):
+        if isinstance(fact, Replied):
+            uses = {block["id"]: block for block in fact.content if block["type"] == "tool_use"}
+        elif isinstance(fact, Rechecked):
+            for step in steps:
+                step.shown = fact.shown.get(step.id, step.shown)
+                step.shifts = [*step.shifts, *filter(None, [fact.shift])]
+        elif isinstance(fact, ToolResult) and (use := uses.get(fact.id)) and use["name"] in _OF_FILES:
+            if fact.span:
+                with suppress(CallFailed):
+                    steps.append(_of_tool(ran, fact, fact.span, use, position, read_only, limits))
+            elif not fact.error:
+                return None
+    return steps
+
+
+def _of_tool(ran: Ref, result: ToolResult, span: Span, use: Block, keeps: int, read_only: bool, limits: Limits) -> Step:
+    given, shown, invocation = tools.arguments(use), result.content, None
+    if isinstance(shown, str):
+        shown = shown.removesuffix(prompts.SEARCHES_SPENT)
+    if "command" in given:
+        shown, argv = _TEMPORARY_FOLDER.sub(TMPDIR, str(shown)), _TEMPORARY_FOLDER.sub(TMPDIR, given["command"])
+        seconds = given.get("timeout_seconds", toolbox.SHELL_SECONDS)
+        invocation = Invocation(toolbox.shell(argv), seconds, limits.tool_output_bytes, True, read_only)
+    return Step(ran, span, shown, use["name"], result.id, given, invocation, result.error, keeps)
+
+
+def of_command(ran: Ref, call: Call[RunArgs], span: Span, value: dict[str, Any], limits: Limits) -> Step:
+    args, output = call.args, call.args.get("output", "full")
+    invocation = Invocation(
+        argv=(args["cmd"], *args["args"]),
+        seconds=args.get("timeoutMs", 1000 * _COMMAND_SECONDS) / 1000,
+        tail=int(output["tail"]) if isinstance(output, dict) else limits.stream_bytes * (output == "full"),
+        cwd=args.get("cwd", ""),
+        env=tuple(args.get("env", {}).items()),
+        stdin=args.get("stdin"),
+    )
+    finished = Finished(value["exitCode"], value["stdout"], value["stderr"], 0)
+    return Step(ran, span, command_result(finished), invocation=invocation)
+
+
+def command_result(finished: Finished) -> str:
+    return f"{finished.stdout}\n[stderr]\n{finished.stderr}\n[exit code {finished.exit_code}]"
