@@ -160,7 +160,7 @@ def read_past(stored: StoredRun) -> PastRun:
 
 def read_live_work(stored: StoredRun) -> PastRun:
     """Less the calls that it reused, if the rest makes sense without them. In a long chain those are nearly all."""
-    with suppress(Incoherent), stored.open() as journal:
+    with stored.open() as journal, folding(journal), suppress(Incoherent):
         past = PastRun(journal.read_unreused(skip=UNNEEDED), whole=False)
         if past.ended and past.header.amended_from and not past.rewinding:
             return past

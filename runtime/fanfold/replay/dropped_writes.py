@@ -1,6 +1,6 @@
 """Finds reused results that describe files as they were before work that the edited script no longer does.
 
-Amend never rolls files back. If an edit drops a call that wrote, its writes stay, and whatever was recorded before
+Only a rewind rolls files back. If an edit drops a call that wrote, its writes stay, and whatever was recorded before
 them is no longer true of the files. That can be known only at the end, when the call has not come.
 """
 
@@ -10,6 +10,7 @@ from collections.abc import Mapping, Set
 
 from fanfold.contract.changes import is_file
 from fanfold.contract.kinds.traits import Rule
+from fanfold.replay.authorship import Claim
 from fanfold.replay.history import History, Offer, Source
 from fanfold.replay.seen_paths import Paths, saw
 
@@ -29,7 +30,7 @@ def outdated(
         if not run.whole and _has_left_anything(source, reused, made, rewritten):
             source = history.whole(run.id)
         dropped = [
-            (offer.past.last_write or offer.past.settled, offer.past.call.place, offer.trace.wrote.keys())
+            (offer.past.last_write or offer.past.settled, offer.past.call.place, _its_own(offer, history))
             for offer in source.writers
             if offer.origin not in kept and offer.past.call.id not in made
         ]
@@ -50,13 +51,18 @@ def outdated(
         for position, n, offer in mine:
             while dropped and dropped[-1][0] > position:
                 _, place, paths = dropped.pop()
-                later.setdefault(place, Paths()).add({p for p in paths if is_file(p) and (place, p) not in newer})
+                later.setdefault(place, Paths()).add({path for path in paths if (place, path) not in newer})
             call = offer.past.call
-            if (left := later.get(call.place)) and left.all:
-                blind = call.kind.reuse is Rule.COMMAND or offer.trace.used_shell
-                if seen := left.all if blind else saw(call, offer.trace, left, source.run.header.workspace):
+            if (stays := later.get(call.place)) and stays.all:
+                root, blind = source.run.header.workspace, call.kind.reuse is Rule.COMMAND
+                shared = offer.trace.wrote.keys() - _its_own(offer, history)
+                if seen := stays.all if blind else saw(call, offer.trace, stays, root, blameless=shared):
                     found[n] = min(seen)
     return found
+
+
+def _its_own(offer: Offer, history: History) -> set[str]:
+    return {path for path in offer.trace.wrote if is_file(path) and history.claim(offer.origin, path) >= Claim.UNNAMED}
 
 
 def _has_left_anything(

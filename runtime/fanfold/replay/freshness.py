@@ -104,11 +104,13 @@ def _judge_ask(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
 
 def _judge_command(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
     call, by_names = offer.past.call, _judge_by_names(offer, drift, work)
-    if by_names.action == "live" or ANY_FILE in drift.changes:
+    if by_names.action == "live":
         return by_names
     is_kept = (_is_history(offer) or _is_setup(offer)) and not _is_last(call.ties.custom, offer)
     if not is_kept and (change := _any_change(drift)):
         return Verdict("live", change)
+    if ANY_FILE in drift.changes:
+        return by_names
     if call.ties.checks and not drift.rewound:  # Its loop's last check speaks for the files as they are.
         return Verdict("reuse")
     if _has_news(offer, drift, work) or (drift.rewound and offer.trace.wrote):

@@ -56,14 +56,15 @@ class Patching:
     def _presence(self, before: Version, after: Version, now: Version) -> Presence:
         if now in (after, before):
             return Presence.THERE if now == after else Presence.ABSENT
-        if after is None:
-            return Presence.ABSENT
         if now is None or (texts := self._texts(before, after, now)) is None:
             return Presence.REPLACED
-        if before and texts[0] == texts[1]:
+        if before and after and texts[0] == texts[1]:
             return Presence.THERE if now.partition(":")[0] == after.partition(":")[0] else Presence.ABSENT
         found = patches.presence(*texts)
-        return found if before else max(found, Presence.REPLACED)  # A file that it made is still there.
+        if before and after:
+            return found
+        # A file that it removed is back, or one that it made is still there.
+        return min(found, Presence.REPLACED) if before else max(found, Presence.REPLACED)
 
     def _texts(self, *versions: Version) -> list[bytes] | None:
         """None unless each is absent, or a file whose bytes were kept."""
