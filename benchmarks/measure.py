@@ -6,6 +6,7 @@ Usage: measure.py PEERS_ENVIRONMENT [ROW...]
 import json
 import os
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -152,6 +153,25 @@ class Bench:
                 "1",
             )
 
+    def chain(self) -> Iterator[Row]:
+        took = self.ours("chain")
+        ratio = f"{took['fiftieth'] / took['first']:.1f}× the time"
+        yield "The 50th amend of 101 asks", _ms(took["fiftieth"]), f"the first {_ms(took['first'])}", ratio, "3×"
+
+    def oracle(self) -> Iterator[Row]:
+        release = self._peers.with_name("release") / "bin/python"
+        theirs = _scored(_printed(release, HERE / "workloads.py", "oracle", self.folder(), 1))
+        for namespaces, title in ((1, "with namespaces"), (0, "without")):
+            counts = self.ours("oracle", namespaces)
+            assert not counts.get("files differ"), "an amend left other files than a new run"
+            yield (
+                f"{counts['amends']} amends against new runs, {title}",
+                _scored(counts),
+                f"f93f376: {theirs}" if namespaces else "the same",
+                f"rechecks take {_ms(counts['recheck ms'] / 1000 / counts['amends'])} an amend",
+                "2%; 2%, none unmarked; 5%",
+            )
+
     def command(self) -> Iterator[Row]:
         took = self.ours("command", 50_000)
         ours = f"adds {_ms(took['added'])} (the first snapshot: {took['first']:.1f} s)"
@@ -199,6 +219,18 @@ class Bench:
             )
 
 
+def _scored(counts: dict[str, int]) -> str:
+    def share(part: str, whole: str) -> str:
+        some, every = (sum(n for key, n in counts.items() if re.fullmatch(pattern, key)) for pattern in (part, whole))
+        return f"{some:,} of {every:,}"
+
+    return (
+        f"paid again for {share('holds, paid', 'holds, .*')} asks that held; reused "
+        f"{share('stale, (un)?marked', 'stale, .*')} stale ones, {counts.get('stale, unmarked', 0)} unmarked; "
+        f"marked {share('.*, marked', '.*, .*')}"
+    )
+
+
 def _medians(rounds: Iterable[Sequence[float]]) -> list[float]:
     """Each side's median. The sides take turns, so that a slow spell of the machine falls on them all."""
     return [statistics.median(side) for side in zip(*rounds, strict=True)]
@@ -237,6 +269,8 @@ def main(peers: str, *wanted: str) -> None:
             bench.check,
             bench.agents,
             bench.amend,
+            bench.chain,
+            bench.oracle,
             bench.command,
             bench.worktrees,
             bench.scale,

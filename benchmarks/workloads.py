@@ -4,12 +4,17 @@ Usage: workloads.py NAME FOLDER [ARGUMENT...]
 """
 
 import json
+import os
 import resource
+import shutil
+import sqlite3
 import statistics
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -132,6 +137,64 @@ async def amend(folder: Path, kind: str, count: str) -> dict[str, float]:
     return {"first": statistics.median(firsts), "amend": statistics.median(seconds)}
 
 
+async def chain(folder: Path) -> dict[str, float]:
+    """Each amend edits another ask's prompt. The first and the 50th are each timed on copies of the state."""
+    scripted = ScriptedAgents()
+    scripted.on("Write", lambda text: tool("write", path=f"f{text.split()[1]}", content=text), "Done.")
+    script = (
+        "await Promise.all([...Array(101).keys()].map((i) => agent(`a${i}`).ask(`Write ${i} ${i < Number(args.n)}`)));"
+    )
+    took: dict[int, list[float]] = {1: [], 50: []}
+    async with open_runtime(folder, scripted) as runtime:
+        run = (await finished(runtime.create(script, args={"n": 0})))[1]
+        for number in range(1, 51):
+            if number in took:
+                shutil.copytree(folder, saved := folder.with_name(f"{folder.name}-{number}"))
+            for _ in range(5 if number in took else 1):
+                for part in ("workspace", "state") if number in took else ():
+                    shutil.rmtree(folder / part)
+                    shutil.copytree(saved / part, folder / part)
+                seconds, amended = await finished(runtime.amend(str(run.run_id), args={"n": number}))
+                assert sum(not call.reused for call in amended.calls) == 1
+                took.get(number, []).append(seconds)
+            run = amended
+    return {"first": statistics.median(took[1]), "fiftieth": statistics.median(took[50])}
+
+
+async def oracle(folder: Path, namespaces: str) -> dict[str, float]:
+    """The counts of `tests/evidence/oracle.py`, with the seconds that its amends took."""
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    from evidence.oracle import EDITS, PROFILES, Oracle
+    from project import Project
+
+    def score() -> dict[str, float]:
+        counts: Counter[str] = Counter()
+        for profile in PROFILES:
+            (folder / profile).mkdir()
+            os.environ.update((project := Project(folder / profile)).env, FANFOLD_NAMESPACES=namespaces)
+            judge = Oracle(project, profile, 16)
+            for edit in EDITS:
+                amended = judge.amend(trial := judge.edit([edit], f"{profile} {edit}"))
+                counts.update({"amends": 1, "recheck ms": round(1000 * _rechecking_seconds(project.home, amended))})
+                counts += judge.score(trial, amended)
+            project.close()
+        return dict(counts)
+
+    return await anyio.to_thread.run_sync(score)
+
+
+def _rechecking_seconds(home: Path, summary: fanfold.Summary) -> float:
+    """The time in which some call was waiting for its recheck."""
+    with closing(sqlite3.connect(next(home.glob(f"runs/*/*/*{summary.run_id}.sqlite")))) as journal:
+        waits = journal.execute(
+            "SELECT min(time), max(time) FROM events WHERE type IN ('call', 'rechecked') GROUP BY call ORDER BY 1"
+        ).fetchall()
+    total = until = 0.0
+    for start, end in waits:
+        total, until = total + max(0, end - max(start, until)), max(until, end)
+    return total
+
+
 async def _repository(workspace: Path, files: int) -> list[str]:
     """Makes one, and gives the start of a git command for it."""
     for number in range(files):
@@ -209,6 +272,18 @@ async def scale(folder: Path, kind: str, count: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    workloads: list[Any] = [no_op, no_op_in_turns, snippet, agents, bare_agents, amend, command, worktrees, scale]
+    workloads: list[Any] = [
+        no_op,
+        no_op_in_turns,
+        snippet,
+        agents,
+        bare_agents,
+        amend,
+        chain,
+        oracle,
+        command,
+        worktrees,
+        scale,
+    ]
     chosen = {workload.__name__: workload for workload in workloads}[sys.argv[1]]
     print(json.dumps(anyio.run(chosen, Path(sys.argv[2]), *sys.argv[3:])))

@@ -16,7 +16,7 @@ def _workspace(ff):
     ff.program("suite", "! grep -q bad code")
     for word in ("good", "bad"):
         ff.agents.on(f"put {word}", tool("write", path="code", content=word), "done")
-    ff.agents.on("look", tool("bash", command="true"), "looked")
+    ff.agents.on("look", tool("bash", command="cat cod?"), "looked")
 
 
 @pytest.mark.parametrize("repository", [False, True])
@@ -26,7 +26,7 @@ def test_each_way_of_seeing_a_path(ff, repository):
         ff.commit()
     ff.agents.on("by read", tool("read", path="src/x.ts"), "ok")
     ff.agents.on("by glob", tool("glob", pattern="src/*.ts"), "ok")
-    ff.agents.on("by grep", tool("grep", pattern="zz", glob="*.ts"), "ok")
+    ff.agents.on("by grep", tool("grep", pattern="2", glob="*.ts"), "ok")
     ff.agents.on("by shell", tool("bash", command=f"cat {ff.dir}/src/x.ts"), "ok")
     ff.agents.on("by miss", tool("glob", pattern="docs/**"), "ok")
     first = ff.run("""await Promise.all([
@@ -34,10 +34,10 @@ def test_each_way_of_seeing_a_path(ff, repository):
       agent("prompt").ask("See ./src/x.ts:3."), agent("persona", "You own `src/x.ts`.").ask("hello"),
       agent("spaces").ask("See src/a b.txt."), agent("folder").ask("See src/"), agent("longer").ask("See src/x.tsx"),
     ]);""")
-    ff.write({"src/a b.txt": "2", "src/x.ts": "2"})
+    ff.write({"src/a b.txt": "2", "src/x.ts": "2", "src/y.ts": ""})
     again = ff.amend(first)
     assert live(again) == ["glob", "grep", "persona", "prompt", "read", "shell", "spaces"]
-    assert "src/x.ts" in named(again, "glob").reason and unchecked(again) == []
+    assert "src/x.ts" in named(again, "grep").reason and unchecked(again) == []
 
 
 def test_reads_follow_edits_deletions_new_files_and_links(ff):
@@ -87,7 +87,7 @@ def test_a_question_is_put_again_only_after_new_work(ff):
     assert ff.amend(second, script.replace("good", "bad")).stop_reason == "needs-answer"
 
 
-def test_setup_and_history_are_kept_unchecked_and_the_closing_gate_runs(ff):
+def test_setup_and_history_that_cannot_be_rechecked_are_kept_unchecked_and_the_closing_gate_runs(ff):
     ff.program("step", 'exit "$2"')
     first = ff.run(f"""await world.run("step", ["setup", "0"]); await agent("a").ask("think");
     await world.run("step", ["history", "1"]); {WRITE} {GATE}""")
@@ -108,7 +108,7 @@ def test_a_gate_that_is_moved_after_the_writer_runs_again(ff):
     write = WRITE.replace("good", "bad")
     first = ff.run(f'await world.run("suite"); await files.read("code"); await agent("l").ask("look"); {write}')
     again = ff.amend(first, f'{write} await files.read("code"); await agent("l").ask("look"); {GATE}')
-    assert (again.result, live(again), unchecked(again)) == (1, ["code", "suite"], ["l"])
+    assert (again.result, live(again), unchecked(again)) == (1, ["code", "l", "suite"], [])
     assert "writer wrote code" in named(again, "suite").reason
 
 
@@ -118,7 +118,7 @@ def test_dropping_a_later_writer_marks_what_came_before_it(ff, broken_between):
     if broken_between:
         run = ff.amend(run, 'await world.run("suite"); throw new Error("oops");')
     again = ff.amend(run, GATE)
-    assert unchecked(again) == ["suite"] and "never rolled back" in again.notices[0]
+    assert unchecked(again) == ["suite"] and "--rewind" in again.notices[0]
 
 
 def test_replacing_a_later_writer_marks_nothing(ff):
@@ -135,14 +135,14 @@ def test_a_search_looks_again_only_at_the_changed_paths(ff):
     assert [hit["path"] for hit in again.result] == ["a.ts", "c.ts"] and "b.ts" in named(again, "old").reason
 
 
-def test_ignored_files_count_only_where_a_call_touched_them(ff):
+def test_an_ignored_file_reopens_commands_and_the_calls_that_touched_it(ff):
     ff.commit({".gitignore": "*.local\n"})
     ff.write({"read.local": "1", "named.local": "1", "noise.local": "1"})
     first = ff.run(f"""await files.read("read.local"); await agent("named").ask("See named.local");
     await agent("absent").ask("See absent.local, if any"); {GATE}""")
     ff.write({"noise.local": "2"})
     second = ff.amend(first)
-    assert live(second) == unchecked(second) == []
+    assert (live(second), unchecked(second)) == (["suite"], [])
     ff.write({"read.local": "2", "named.local": "2", "absent.local": "2"})
     assert live(ff.amend(second)) == ["absent", "named", "read.local", "suite"]
 
@@ -207,8 +207,8 @@ def test_a_resume_returns_what_was_recorded_whatever_the_files_hold(ff):
     [
         ("put good", "good", [], []),
         ("put bad", "good", ["suite", "writer"], []),
-        ("put good", "by hand", ["suite"], ["true", "writer"]),
-        ("put good", "start", ["suite", "writer"], ["true"]),
+        ("put good", "by hand", ["suite"], ["writer"]),
+        ("put good", "start", ["writer"], []),
     ],
 )
 def test_the_manuals_example(ff, prompt, code, ran, marked):

@@ -223,8 +223,8 @@ def test_an_interrupted_ask_that_is_stale_starts_again(ff):
     assert "tally" in named(ff.amend(first), "w").reason and len(ff.agents.asks) == 2
 
 
-def test_an_interrupted_ask_that_goes_on_over_a_change_is_unchecked(ff):
+def test_an_interrupted_ask_that_goes_on_with_no_recheck_is_unchecked(ff):
     first = interrupted(ff, "create", WORKER, turn=1)
     ff.write({"elsewhere": "1"})
-    second = ff.amend(first)
+    second = ff.amend(first, recheck=False)
     assert "w" in unchecked(second) and "w" in unchecked(ff.amend(second)) and len(ff.agents.asks) == 1

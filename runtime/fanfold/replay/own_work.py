@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from fanfold.contract.changes import Version, is_file
+from fanfold.contract.changes import Changes, Version, is_file
+from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.patches import Presence
 from fanfold.replay.authorship import Claim
 from fanfold.replay.drift import Drift
 from fanfold.replay.history import History, Offer
 
 _SCRAP = re.compile(r"(?:\.(?:tmp|temp|log|bak|orig|rej|out)|~)\Z")
+_BUILT = re.compile(r"(?:^|/)(?:_?build|dist|out|target|coverage|node_modules|\.\w+)/")
 
 
 @dataclass
@@ -23,15 +25,18 @@ class OwnWork:
     fixed: set[str] = field(default_factory=set)
     """Those that were edited by hand, beside its change or on top of it. They are no change to this call."""
     others: set[str] = field(default_factory=set)
-    """Those that another call seems to have written."""
+    """Those that are not its work: another call seems to have written them, or they are by-products."""
 
 
 def of(offer: Offer, drift: Drift, history: History) -> OwnWork:
     work, wrote = OwnWork(), offer.trace.wrote
     for path in () if drift.rewound else filter(is_file, wrote.keys() & drift.changes.keys()):
         claim, by_hand = history.claim(offer.origin, path), path not in drift.new_work and path not in drift.by_runs
-        if wrote[path][0] is None and _SCRAP.search(path) and not all(map(_SCRAP.search, wrote)):
-            work.others.add(path)  # Clearing away its scratch file undoes none of its work.
+        is_ignored = any(f"{path}/".startswith(f"{entry.rstrip('/')}/") for entry in (*drift.ignored, *drift.stirred))
+        if is_ignored and offer.past.call.kind.reuse is Rule.COMMAND:
+            work.missing[path] = claim  # What it built has been built again, or cleared away.
+        elif _is_by_product(path, wrote, is_ignored):
+            work.others.add(path)
         elif _is_missing(offer, drift, history, path, by_hand):
             work.missing[path] = claim
         elif by_hand and claim >= Claim.NAMED:
@@ -39,6 +44,12 @@ def of(offer: Offer, drift: Drift, history: History) -> OwnWork:
         if claim is Claim.OTHERS:
             work.others.add(path)
     return work
+
+
+def _is_by_product(path: str, wrote: Changes, is_ignored: bool) -> bool:
+    """Clearing away an agent's scratch file, or what it built, undoes none of its work."""
+    is_scrap = (wrote[path][0] is None and _SCRAP.search(path)) or (is_ignored and _BUILT.search(path))
+    return bool(is_scrap) and not all(_SCRAP.search(other) or _BUILT.search(other) for other in wrote)
 
 
 def _is_missing(offer: Offer, drift: Drift, history: History, path: str, by_hand: bool) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from fanfold.contract.limits import MIB
 from fanfold.workspace import leftovers, walking
 from fanfold.workspace.copying import environments
-from fanfold.workspace.copying.filling import Filling, Inventory
+from fanfold.workspace.copying.filling import Filling, Inventory, folders_of
 from fanfold.workspace.copying.remapping import Remapping
 from fanfold.workspace.rehearsing.scenes import Scene, Setting
 from fanfold.workspace.snapshots.objects import Objects
@@ -32,11 +32,17 @@ class FolderStage:
         self._root = top
         self._inventory = Inventory()
         self._furnished: dict[str, tuple[int, int]] = {}
+        self._empty: tuple[object, list[str]] = None, []
 
     def set(self, scene: Scene, folder: Path, argv: Sequence[str], env: Mapping[str, str]) -> Setting:
         prefix = scene.users.prefix if scene.users else ""
         old, self._inventory, self._root = self._inventory, Inventory(), self._top / prefix
         self._inventory = Filling(self._objects, scene.root, self._top, prefix, scene.files).fill(old)
+        if self._empty[0] is not scene.real:
+            self._empty = scene.real, _empty_folders(scene)
+        for empty in self._empty[1]:
+            with suppress(OSError):
+                (self._root / empty).mkdir(parents=True)
         for entry in scene.ignored:
             self._furnish(scene, entry.rstrip("/"))
         if scene.left:
@@ -129,6 +135,19 @@ class FolderStage:
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:
     return status.st_ino, status.st_ctime_ns
+
+
+def _empty_folders(scene: Scene) -> list[str]:
+    """Those of the place that have no file that git would count."""
+    filled, passed = folders_of(scene.real), set(scene.ignored)
+    found, pending = [], [""]
+    while pending:
+        with suppress(OSError), os.scandir(scene.root / (folder := pending.pop())) as listed:
+            names = (f"{entry.name}/" for entry in listed if entry.is_dir(follow_symlinks=False))
+            inner = [folder + name for name in names if name != ".git/" and folder + name not in passed]
+            pending += inner
+            found += (path for path in inner if path not in filled)
+    return found
 
 
 def _if_small(root: Path, entry: str) -> list[str] | None:

@@ -1,0 +1,144 @@
+"""`amend --rewind` gives what a new run would, and pays only for what differs."""
+
+import re
+
+import anyio
+import pytest
+
+import fanfold
+from amend.support import live, runs, stored
+from amend.test_properties import crash_at
+from evidence.support import LINES, agents, bash, outcome, turns
+from fanfold.host import control
+from fanfold.testing import tool
+
+MIGRATE = 'await Promise.all(["a", "b"].map((n) => agent(n).ask(`migrate ${n} to ${n === "a" ? "%s" : "v1"}`)));'
+
+
+def at(version, more=""):
+    return LINES.replace("line 0\n", f"line 0 {version}\n") + more
+
+
+def files(ff):
+    return ff.read("a"), ff.read("b")
+
+
+@pytest.fixture
+def first(ff):
+    ff.commit({"a": LINES, "b": LINES})
+
+    def migrate(text):
+        return bash("sed -i '1s/$/ {1}/' {0}; sleep 0.1".format(*re.search(r"(\w) to (\w+)", text).groups()))
+
+    ff.agents.on("migrate", migrate, "done")
+    return ff.run(MIGRATE % "v1")
+
+
+def test_work_is_put_back_for_nothing(ff, first):
+    ff.git("checkout", ".")
+    again = ff.amend(first, rewind=True)
+    assert (outcome(again), files(ff), again.notices) == (([], []), (at("v1"), at("v1")), [])
+    assert live(ff.amend(again)) == []
+
+
+def test_an_edited_ask_starts_clean_and_the_users_edits_stay_through_any_number(ff, first):
+    ff.write({"a": at("v1", "mine\n"), "b": at("v1").replace("line 1\n", "next to it\n")})
+    run = first
+    for version in ("v2", "v3"):
+        run = ff.amend(run, MIGRATE % version, rewind=True)
+        assert outcome(run) == (["a"], [])
+        assert files(ff) == (at(version, "mine\n"), at("v1").replace("line 1\n", "next to it\n"))
+    anyio.run(control.undo, stored(ff, run))
+    assert ff.read("a") == at("v2", "mine\n")
+
+
+def test_a_conflict_changes_nothing_and_says_where(ff, first):
+    ff.write({"b": at("by hand")})
+    with pytest.raises(fanfold.Refused, match=r"Nothing was rewound.* in b\. Amend without --rewind"):
+        ff.amend(first, MIGRATE % "v2", rewind=True)
+    assert files(ff) == (at("v1"), at("by hand")) and len(runs(ff)) == 1
+
+
+def test_a_plan_and_a_dry_run_change_no_file(ff, first):
+    assert outcome(ff.plan(first, MIGRATE % "v2", rewind=True)) == (["a"], [])
+    ff.amend(first, MIGRATE % "v2", rewind=True, dry_run=True)
+    assert files(ff) == (at("v1"), at("v1"))
+
+
+def test_dropped_work_stays_out_and_is_named(ff, first):
+    again = ff.amend(first, 'await agent("b").ask("migrate b to v1");', rewind=True)
+    assert files(ff) == (LINES, at("v1")) and "out of a, and this run wrote nothing there" in again.notices[0]
+
+
+def test_it_goes_on_from_the_first_difference_with_only_the_work_before_it(ff):
+    steps = ["echo 1 >> before", "cat README.md", "cat README.md >> after"]
+    run = ff.run(agents(ff, a=steps))
+    for text in ("new\n", "newer\n"):
+        ff.write({"README.md": text})
+        run = ff.amend(run, rewind=True)
+        assert (turns(run), ff.read("before"), ff.read("after")) == (2, "1\n", text)
+    assert (live(ff.amend(run, rewind=True)), ff.read("before"), ff.read("after")) == ([], "1\n", "newer\n")
+
+
+def test_writers_of_one_file_are_told_apart(ff):
+    ff.commit({"f": LINES})
+    for name, line in (("top", 1), ("end", 19)):
+        ff.agents.on(name, lambda text, n=line: tool("edit", path="f", old=f"line {n}\n", new=f"{text}\n"), "done")
+    script = 'await agent("a").ask("top %s"); await agent("b").ask("end");'
+    again = ff.amend(ff.run(script % "one"), script % "two", rewind=True)
+    assert live(again) == ["a"] and ff.read("f") == LINES.replace("line 1\n", "top two\n").replace("line 19", "end")
+
+
+def test_a_loop_is_replayed_attempt_by_attempt(ff):
+    ff.agents.on("", bash("echo step >> proof"), "done")
+    script = """const check = verify.command("sh", ["-c", "[ $(cat pro* | wc -l) -ge %d ]"]);
+    return (await verify.loop("l", { task: "Prove it.", check, maxAttempts: %d })).attempts.length;"""
+    first = ff.run(script % (3, 5))
+    ff.write({"README.md": "edited"})
+    again = ff.amend(first, rewind=True)
+    assert (again.result, outcome(again), ff.read("proof")) == (3, ([], []), "step\n" * 3)
+    fewer = ff.amend(again, script % (3, 2), rewind=True)
+    assert (live(fewer, "ask"), fewer.verifications[0].passed, ff.read("proof")) == ([], False, "step\n" * 2)
+
+
+def test_a_worktree_is_forked_from_the_workspace_as_it_is_now(ff, first):
+    script = """const tree = await worktree("t"), check = verify.command("grep", ["-q", "fixed", "README.md"]);
+    const { passed } = await verify.loop("t", { task: "migrate a to v9", check, worktree: tree, maxAttempts: 1 });
+    return passed && (await tree.merge()).merged;"""
+    red = ff.run(script)
+    ff.write({"README.md": "fixed\n"})
+    green = ff.amend(red, rewind=True)
+    assert (red.result, green.result, outcome(green), ff.read("a")) == (False, True, ([], []), at("v1 v9"))
+    assert (outcome(ff.amend(green, rewind=True)), ff.read("a")) == (([], []), at("v1 v9"))
+
+
+def test_a_once_command_is_not_repeated_and_its_files_come_back(ff):
+    ff.program("release", "echo 1 > VERSION")
+    again = ff.amend(ff.run('await world.run("release", [], { once: "r" });'), rewind=True)
+    assert (live(again), ff.runs_of("release"), ff.read("VERSION")) == ([], 1, "1\n")
+
+
+def test_the_tool_takes_it(ff, first):
+    async def main():
+        async with ff.runtime() as runtime:
+            reply = await runtime.call_tool("AmendWorkflow", {"run_id": first.run_id, "rewind": True})
+            return await runtime.get(reply["runId"]).wait()
+
+    ff.git("checkout", ".")
+    assert live(anyio.run(main)) == [] and files(ff) == (at("v1"), at("v1"))
+
+
+@pytest.mark.parametrize("verb", ["resume", "amend"])
+def test_a_crash_at_any_commit_is_finished_by_a_resume_or_a_plain_amend(ff, monkeypatch, verb):
+    ff.commit({"f": LINES})
+    ff.agents.on("", lambda text: tool("edit", path="f", old=f"line {text}\n", new=f"done {text}\n"), "done")
+    run = ff.run('for (const n of ["3", "4"]) await agent(n).ask(n); await files.write("new", "1");')
+    ff.write({"f": (wanted := ff.read("f") + "mine\n")})
+    for k in range(1, 100):
+        with crash_at(monkeypatch, k):
+            crashed = ff.amend(run, rewind=True)
+        if crashed.status == "completed":
+            break
+        run = getattr(ff, verb)(crashed)
+        assert (run.status, len(ff.agents.asks), ff.read("f"), ff.read("new")) == ("completed", 2, wanted, "1"), k
+    assert k > 6 and crashed.status == "completed"
