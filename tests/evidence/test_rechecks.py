@@ -250,3 +250,51 @@ def test_the_summary_leads_with_the_evidence_and_a_model_is_told_of_marks(ff):
 
     reply = anyio.run(main)
     assert reply.startswith("Result (it may be out of date") and "with `redo`" in reply and "do not report" in reply
+
+
+def shown(ff, summary, name):
+    return [step["text"].split("\n")[0] for step in transcript(ff, summary, name) if step["role"] == "tool"]
+
+
+def test_it_goes_on_from_what_the_differing_call_needs(ff):
+    build, stage = "mkdir -p dist; cat src/* > dist/app", 'echo "cat src/*" > "$TMPDIR/look"'
+    first = ff.run(agents(ff, built=["true", build, "cat dist/a*"], staged=["true", stage, 'sh "$TMPDIR/look"']))
+    ff.write({"src/a.txt": "broken\n"})
+    again = ff.amend(first)
+    assert shown(ff, again, "built")[-1] == shown(ff, again, "staged")[-1] == "broken" and turns(again) == 4
+
+
+def test_one_agent_builds_again_what_a_later_check_or_the_user_needs(ff):
+    build = "mkdir -p dist; cat src/* > dist/app.$$; mv dist/app.$$ dist/app"
+    check = 'return (await world.run("sh", ["-c", "grep -q one dist/*"])).exitCode;'
+    first = ff.run(agents(ff, a=build, b=build) + check)
+    ff.write({"src/a.txt": "broken\n"})
+    second = ff.amend(first)
+    assert (second.result, len(live(second, "ask"))) == (1, 1)
+    (ff.dir / "dist/app").unlink()
+    assert len(live(ff.amend(second), "ask")) == 1 and ff.read("dist/app") == "broken\n"
+
+
+def test_a_change_that_was_committed_shows_in_git_and_the_commit_does_not(ff, either_way):
+    ff.git("checkout", "-qb", "topic")
+    ff.commit({"topic.txt": "1\n"})
+    ff.write({"src/a.txt": "uncommitted\n"})
+    looks = {"range": "git diff main...HEAD", "show": "git show HEAD:README.md", "listed": "git ls-files"}
+    first = ff.run(agents(ff, **looks, status="git status --short", log="git log --oneline", diff="git diff"))
+    ff.commit({"README.md": "mended\n", "new.txt": "1"})
+    assert outcome(ff.amend(first)) == (sorted(looks), [])
+
+
+def test_a_check_that_the_copy_keeps_from_passing_is_marked_however_short_its_output(ff, either_way):
+    (ff.base / "out").mkdir()
+    test = f"(echo x > {ff.base}/out/x && grep -q one src/*) >/dev/null 2>&1 && echo PASS || echo FAIL"
+    first = ff.run(agents(ff, a=test), settings={"writable": [ff.base / "out"]})
+    ff.write({"src/a.txt": "broken\n"})
+    assert outcome(ff.amend(first)) == ([], ["a"])
+
+
+def test_a_listing_is_not_reopened_or_marked_for_being_in_a_copy(ff, either_way):
+    ff.write({"dist/app": "1", "dist/node_modules/x/i.js": "", "src/Makefile": "clean:\n", "lib/x": "1"})
+    first = ff.run(agents(ff, top="ls -la", found="find . -type f", make="ls src; cat src/Make*"))
+    ff.write({"dist/app": "1", "src/Makefile": "clean:\n\trm -rf .pytest_cache\n", "lib/__pycache__/x.pyc": "1"})
+    assert outcome(ff.amend(first)) == (["make"], [])

@@ -54,7 +54,7 @@ def test_an_edited_ask_starts_clean_and_the_users_edits_stay_through_any_number(
 
 def test_a_conflict_changes_nothing_and_says_where(ff, first):
     ff.write({"b": at("by hand")})
-    with pytest.raises(fanfold.Refused, match=r"Nothing was rewound.* in b\. Amend without --rewind"):
+    with pytest.raises(fanfold.Refused, match=r"Nothing was rewound.* to b\. Amend without --rewind"):
         ff.amend(first, MIGRATE % "v2", rewind=True)
     assert files(ff) == (at("v1"), at("by hand")) and len(runs(ff)) == 1
 
@@ -142,3 +142,59 @@ def test_a_crash_at_any_commit_is_finished_by_a_resume_or_a_plain_amend(ff, monk
         run = getattr(ff, verb)(crashed)
         assert (run.status, len(ff.agents.asks), ff.read("f"), ff.read("new")) == ("completed", 2, wanted, "1"), k
     assert k > 6 and crashed.status == "completed"
+
+
+def test_a_file_that_was_written_again_with_the_same_bytes_comes_back(ff):
+    first = ff.run(agents(ff, a=tool("write", path="src/a.txt", content="one\n2\nthree\n")))
+    second = ff.amend(first, redo=["a"])
+    ff.write({"src/a.txt": "one\n2\nthree\nmine\n"})
+    assert live(ff.amend(second, rewind=True)) == [] and ff.read("src/a.txt") == "one\n2\nthree\nmine\n"
+
+
+@pytest.mark.parametrize("rewind", [True, False])
+def test_a_commit_that_is_gone_is_not_called_done(ff, rewind):
+    commit = "git -c user.name=tests -c user.email=tests@example.com commit -qam Fix"
+    first = ff.run(agents(ff, a=["echo 2 > src/a.txt", commit]))
+    second = ff.amend(first, rewind=rewind)
+    assert outcome(second) == ([], [])
+    ff.git("reset", "HEAD~")
+    third = ff.amend(second, rewind=rewind)
+    assert outcome(third) == ((["a"], []) if rewind else ([], ["a"]))
+    assert ("Fix" in ff.git("log"), turns(third)) == (rewind, int(rewind))
+
+
+def test_a_branch_that_is_gone_is_made_again_before_the_commit(ff):
+    who = '"-c", "user.name=tests", "-c", "user.email=tests@example.com"'
+    script = f"""await world.run("git", ["checkout", "-b", "fix"]); {agents(ff, a="echo 2 > src/a.txt")}
+    return (await world.run("git", [{who}, "commit", "-qam", "Fix"])).exitCode;"""
+    second = ff.amend(ff.run(script), rewind=True)
+    assert (second.result, live(second)) == (0, [])
+    ff.git("checkout", "-q", "main")
+    ff.git("branch", "-D", "fix")
+    assert live(ff.amend(second, rewind=True), "ask") == []
+    assert "Fix" in ff.git("log", "fix") and "Fix" not in ff.git("log", "main")
+
+
+def test_an_edit_by_hand_in_a_worktree_is_kept(ff, first):
+    script = 'const t = await worktree("t"); await agent("w", { worktree: t }).ask("migrate a to v9");'
+    run = ff.run(script)
+    with open(f"{run.worktrees[0].path}/a", "a") as file:
+        file.write("mine\n")
+    for _ in range(2):
+        run = ff.amend(run, script + "await t.merge();", rewind=True)
+        assert (live(run, "ask"), ff.read("a")) == ([], at("v1 v9", "mine\n"))
+
+
+def test_permissions_and_the_scripts_folders_come_back(ff):
+    script = 'await world.run("mkdir", ["-p", "out"]);' + agents(ff, key="umask 077; echo k > key", a="echo 1 > out/a")
+    first = ff.run(script)
+    agents(ff, a="echo 2 > out/a")
+    ff.amend(first, rewind=True, redo=["a"])
+    assert (ff.read("out/a"), (ff.dir / "key").stat().st_mode & 0o777) == ("2\n", 0o600)
+
+
+def test_it_says_what_it_would_take_out_and_what_it_cannot(ff):
+    first = ff.run(agents(ff, a="mkdir dist; echo 1 > dist/built; echo 1 > new; git add new"))
+    assert "take the chain's work out of new" in ff.plan(first, "return 1;", rewind=True).notices[-1]
+    said = " ".join(ff.amend(first, "return 1;", rewind=True).notices)
+    assert "leaves git's index" in said and "dist/ may still hold" in said

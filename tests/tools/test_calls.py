@@ -20,7 +20,7 @@ async def test_a_finished_run_leads_with_its_result_and_ends_with_the_next_step(
         try { await agent("b").ask<number>("count"); } catch {}
         await artifact.markdown("notes", "text"); log("a line"); return "fine";"""
     text = (await call.amend(first, script=script))["response"]
-    marks = ["Result: fine", "1 failed call", "Reused 1 ask", "notes (markdown)", "for $", "Next:"]
+    marks = ["Result: fine", "Reused 1 ask", "1 failed call", "notes (markdown)", "for $", "Next:"]
     places = [text.index(mark) for mark in marks]
     assert places[0] == 0 and places == sorted(places)
     assert '1 log line in section "logs"' in text

@@ -36,7 +36,8 @@ SEARCHES_SPENT = "\n\n[You have used all the web searches allowed for this task.
 REVISE = (
     "You have already worked on the task above, and your changes are still in the files. But other files have changed "
     "since, and some of your tool calls would now go differently, as shown below. Confirm your work or revise it, keep "
-    "any edits that others have made, and then answer again in full."
+    "any edits that others have made, and then answer again in full. What you left in $TMPDIR is gone, and what you "
+    "built may be out of date."
 )
 SUMMARISE = (
     "This conversation is about to be replaced by your own account of it. Write that account now, as plain text and "

@@ -90,6 +90,8 @@ class Rewinding(Fact):
     tag = "rewinding"
     changes: Changes
     permissions: dict[str, int] = {}
+    edits: dict[str, Changes] = {}
+    """By worktree: what was changed there by hand, and is to be changed again once it has been forked afresh."""
 
 
 class Compiled(Fact):

@@ -80,7 +80,8 @@ def presence(before: bytes, after: bytes, now: bytes) -> Presence:
     new_words, old_words = _shares(*(Counter(_WORD.findall(text)) for text in (before, after, now)))
     if (new_words or 0) > 0.5 and (old_words is None or old_words > 0.5):
         return Presence.REWORKED
-    return Presence.REPLACED if added or removed else Presence.ABSENT
+    # With nothing of it left, some of the old lines being back tells a revert from a rewrite.
+    return Presence.REPLACED if added or removed == 1 or (removed and added is None) else Presence.ABSENT
 
 
 def _shares(before: Counter[bytes], after: Counter[bytes], now: Counter[bytes]) -> list[float | None]:

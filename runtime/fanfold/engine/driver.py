@@ -76,6 +76,8 @@ class Driver:
                 resumable = not isinstance(cause_of_end, endings.Finished | ScriptFault)
                 with suppress(FanfoldError):
                     await self._parts.lending.take_back(completed=isinstance(cause_of_end, endings.Finished))
+                if isinstance(cause_of_end, endings.Finished):
+                    await self._reuse.finish()
                 await self._parts.worktrees.close(keep_work=self._job.mode == "live", resumable=resumable)
                 if (
                     self._job.ownership
@@ -107,7 +109,6 @@ class Driver:
             self._store(list(self._dispatch.ready))  # Paid for, although the script will not see them now.
             if ending.status == "completed":
                 self._reuse.mark_outdated()
-                self._parts.rewinder.tell_what_stays_out()
                 for call, outcome in self._dispatch.ready:
                     if outcome.error and outcome.error.code != "Cancelled":
                         self._journal.append(failed_late(call, outcome.error))

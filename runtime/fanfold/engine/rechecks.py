@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from contextlib import AsyncExitStack
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from fanfold.engine.places import Places
 from fanfold.engine.worktrees import Worktrees
 from fanfold.evidence import steps
 from fanfold.evidence.file_steps import FileSteps
+from fanfold.evidence.lanes import Lanes
 from fanfold.evidence.recheck import Finding, Recheck, Write
 from fanfold.evidence.shell_steps import ShellSteps
 from fanfold.evidence.steps import Step
@@ -52,6 +54,7 @@ class Rechecks:
         self._home = home
         self._settings = settings
         self._commands = commands
+        self._rebuilding: defaultdict[str, set[str]] = defaultdict(set)
         self._at_once = anyio.Semaphore(2 * settings.limits.commands_at_once)
 
     async def find(self, call: Call[Any], offer: Offer, verdict: Verdict) -> tuple[Finding, Shift | None] | None:
@@ -89,11 +92,12 @@ class Rechecks:
         def announce(step: Step) -> None:
             self._journal.store(Rechecking(step.label.strip("`")), call.n)
 
-        commands = [step for step in made if step.invocation]
-        shell = ShellSteps(commands, vantages, case, self._rehearsals, root_in, announce) if self._commands else None
+        lanes = Lanes([step for step in made if step.invocation], vantages, self._rehearsals, root_in, announce)
+        shell = ShellSteps(lanes, case, self._rebuilding[call.place]) if self._commands else None
         writes = [Write(*write) for write in self._history.writes(offer.origin)]
+        before_work = partial(self._history.before_work, call.place)
         file_steps = FileSteps(place, self._settings.limits, bool(case.ignored))
-        return Recheck(call, case, made, writes, vantages, file_steps, shell, root_in)
+        return Recheck(call, case, made, writes, vantages, file_steps, shell, root_in, before_work)
 
     @cached_property
     def _shifts(self) -> Shifts:

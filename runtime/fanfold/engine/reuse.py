@@ -200,11 +200,15 @@ class Reuse:
         if not (self._rewinder and offer.trace.wrote) or call.n in self._put_back:
             return True
         self._put_back.add(call.n)
-        if problem := await self._rewinder.put_back(call, self._writes(offer) if plan.writes is None else plan.writes):
+        writes = self._writes(offer) if plan.writes is None else plan.writes
+        if problem := await self._rewinder.put_back(call, writes):
             if not self._arbiter.is_bound(call):
                 self._overturn(call, Rechecked(reason=problem))
                 return False
-            self._plans[call.n] = replace(plan, doubt=Doubt(f"{problem}, so that work is not in the files."))
+            for path in {path for changes in writes for path in changes}:
+                await self._rewinder.put_back(call, [{path: changes[path]} for changes in writes if path in changes])
+            advice = "It is not run again, so make that change by hand."
+            self._plans[call.n] = replace(plan, doubt=Doubt(f"{problem}. {advice}"))
         return True
 
     def received(self, call: Call[Any]) -> None:
@@ -270,6 +274,11 @@ class Reuse:
             return Outcome.failed(error)
         reused = Reused(offer.origin, doubt is not None, offer.spend.dollars, doubt, plan.shift, plan.rechecked)
         return Outcome(recorded.at, recorded.value, recorded.error, reused)
+
+    async def finish(self) -> None:
+        """When the script has returned, and the files are still at hand."""
+        if self._rewinder:
+            await self._rewinder.tell_what_differs(has_left_a_process=self._arbiter.has_dropped_a_process)
 
     def mark_outdated(self) -> None:
         if found := self._arbiter.outdated_by_dropped_writes():

@@ -17,6 +17,7 @@ from fanfold.engine.places import Places
 from fanfold.engine.worktrees import Worktrees
 from fanfold.journal import Journal
 from fanfold.replay.past import PastRun
+from fanfold.workspace import leftovers
 from fanfold.workspace.snapshots.patching import Clash
 from fanfold.workspace.tracked_place import TrackedPlace
 
@@ -35,9 +36,16 @@ class Rewinder:
 
     async def take_out(self) -> None:
         """What it is to do was stored with the run, so after a kill a resume finishes it. Raises Halt."""
-        if not (rewinding := self._past.unfinished_rewind):
+        if not (rewinding := self._past.rewinding):
             return
         place = self._places.tracked(WORKSPACE)
+        if self._pretended is None:
+            place.clear_litter(rewinding.changes)
+        elif rewinding.changes:
+            message = f"The rewind would first take the chain's work out of {listing(sorted(rewinding.changes))}."
+            self._journal.append(Notice(message))
+        if not self._past.unfinished_rewind:
+            return
         try:
             due = self._applied(place, [rewinding.changes])
         except Clash as clash:
@@ -78,11 +86,13 @@ class Rewinder:
             place.note(Wrote([call.n], {path: (self._now(place, path), due[path]) for path in due}, tool=True))
             self._pretended |= due
             return
+        due = {path: version for path, version in due.items() if version != self._now(place, path)}
+        permissions = self._past.rewinding.permissions if self._past.rewinding else {}
         place.observe(due)
         self._journal.store(Saw(sorted(due)), call.n)  # For the blame, if the run is killed now.
         with anyio.CancelScope(shield=True):
             async with place.writing(call.n, due, changed_only=True):
-                await place.restore_all_or_none(due)
+                await place.restore_all_or_none(due, permissions)
             await place.keep_as_work(due)
 
     def _applied(self, place: TrackedPlace, writes: Iterable[Changes]) -> dict[str, Version]:
@@ -99,13 +109,24 @@ class Rewinder:
     def _now(self, place: TrackedPlace, path: str) -> Version:
         return self._pretended[path] if self._pretended and path in self._pretended else place.versions([path])[path]
 
-    def tell_what_stays_out(self) -> None:
-        """When the script has returned."""
-        if self._past.rewinding and self._pretended is None:
-            written = {path for trace in self._places.wrote.values() for path in trace.wrote}
-            if left := sorted(self._past.rewinding.changes.keys() - written):
+    async def tell_what_differs(self, *, has_left_a_process: bool) -> None:
+        """When the script has returned: how the files may still differ from a new run's."""
+        if not self._past.rewinding or self._pretended is not None:
+            return
+        written = {path for trace in self._places.wrote.values() for path in trace.wrote}
+        if left := sorted(self._past.rewinding.changes.keys() - written):
+            message = (
+                f"The rewind took earlier work out of {listing(left)}, and this run wrote nothing there. The files "
+                f"as they were are kept in {self._kept / 'rewound'}."
+            )
+            self._journal.append(Notice(message))
+        if has_left_a_process:
+            place, began = self._places.tracked(WORKSPACE), (self._past.header.epoch / 1000, self._past.started)
+            entries = [entry for entry in (await place.ignored_now())[0] if not leftovers.is_remade(entry)]
+            by_chain, by_run = [await place.ignored_since(entries, int(time * 1e9), ()) for time in began]
+            if stale := sorted(by_chain.keys() - by_run.keys()):
                 message = (
-                    f"The rewind took earlier work out of {listing(left)}, and this run wrote nothing there. The files "
-                    f"as they were are kept in {self._kept / 'rewound'}."
+                    f"A rewind leaves what git ignores, so {listing(stale)} may still hold what a replaced call built. "
+                    "If a check uses that without building it, remove it and amend."
                 )
                 self._journal.append(Notice(message))

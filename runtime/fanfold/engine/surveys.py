@@ -102,6 +102,10 @@ class Surveys:
             changes = await self._since_it_was_made(offer, name)
         except FanfoldError:
             changes = {ANY_FILE: (None, "unknown")}
+        # Commits are not taken out, so HEAD and the index are held against how the source left them.
+        changes |= {
+            path: change for path, change in self._drifts.of_source(offer, name).changes.items() if path in GIT_STATE
+        }
         drift = replace(surveyed, rewound=True, changes=changes, changed=Paths(), outright=set(), new_work={})
         drift.changed.add(changes.keys())
         marks = self._past.files[name].timeline.marks
@@ -119,7 +123,7 @@ class Surveys:
             return {ANY_FILE: (None, "unknown")} if theirs.snapshot else {}
         if (trees := (theirs.snapshot.tree, ours.snapshot.tree)) not in self._moved:
             self._moved[trees] = await place.store.diff(*trees)
-        moved = self._moved[trees] | {p: (theirs.snapshot.git.get(p), ours.snapshot.git.get(p)) for p in GIT_STATE}
+        moved = self._moved[trees]
 
         def is_ignored(path: str) -> bool:
             return is_file(path) and path not in moved and not place.scanner.has(path)
@@ -135,7 +139,7 @@ class Surveys:
         first: dict[str, Version] = ours.timeline.state(0, is_ignored)
         rest = await place.store.lookup(trees[1], (was.keys() ^ now.keys()) - moved.keys() - first.keys())
         unmoved = {path: (version, version) for path, version in (rest | first).items()} | moved
-        paths = (was.keys() | now.keys() | moved.keys()) - self._uncounted(name)
+        paths = (was.keys() | now.keys() | moved.keys()) - self._uncounted(name) - set(GIT_STATE)
         pairs = {
             path: (was[path] if path in was else unmoved[path][0], now[path] if path in now else unmoved[path][1])
             for path in paths

@@ -99,7 +99,9 @@ class Worktrees:
                 state.links = await original.links(wanted, await self._folders.listing(base))
             if users := await original.repository():
                 state.prefix, (state.commit, state.branch) = users.prefix, await own_repository.head(self._workspace)
-            await self._open(state, Resting(base, {}))
+            if edits := self._past.rewinding and self._past.rewinding.edits.get(name):
+                state.held = await self._main.store.lay_over(edits, base)
+            await self._open(state, Resting(state.held or base, {}))
         except CallFailed:
             del self._locks[name]  # The script may try that name again.
             raise

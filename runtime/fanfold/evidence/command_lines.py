@@ -20,6 +20,7 @@ _MANIFEST = re.compile(
 _SEARCH = re.compile(r"(?<![\w.-])(?:[ef]?grep|rg|ag|find|fd|du)(?![\w.-])")
 _LISTING = re.compile(r"(?<![\w.-])(?:ls|tree)(?![\w.-])")
 _GIT = re.compile(r"(?<![\w.-])git(?![\w.-])")
+_MOVES = re.compile(r"\b(?:commit|checkout|switch|merge|rebase|cherry-pick|revert|am)\b")
 _CLIENT = re.compile(r"(?<![\w./-])(?:curl|wget|nc|ssh|scp|gh|docker|kubectl|psql|mysql|redis-cli)(?![\w./-])")
 _NO_NETWORK = re.compile(
     r"network is unreachable|name resolution|resolve host|service not known|getaddrinfo|connection refused"
@@ -27,6 +28,12 @@ _NO_NETWORK = re.compile(
     re.IGNORECASE,
 )
 _REFUSED = re.compile(r"read-only file|permission denied|not permitted|\bE(?:ROFS|ACCES|PERM)\b", re.IGNORECASE)
+_HIDING = re.compile(r">\s*/dev/null|2>&1?\s*[|-]|\|\||\$\?|&>|\|&")
+_OUTCOME = re.compile(r"\b(?:pass|fail|err|ok\b|skip|succe|exit|offline|unreach|time[d ]?\s?out)", re.IGNORECASE)
+_RANGE = re.compile(r"[\w~^}]\.\.(?![/\s.])|[\w~^}]\.\.\.|\w\.\.(?:\s|$)")
+_MODE = re.compile(r"(?P<mode>[-dl](?:[-r][-w][-xsStT]){3})[.+@]? ")
+_LONG_LISTING = re.compile(rf"{_MODE.pattern} *\d+ (?P<owner>\S+) +\S+ +(?P<size>[\d.,]+\w?) ")
+_BLOCKS = re.compile(r"total [\d.,]+\w?")
 _PATH = re.compile(r"[\w./@+-]+")
 
 
@@ -51,19 +58,50 @@ def uses_git(text: str) -> bool:
     return _GIT.search(text) is not None
 
 
+def moves_head(text: str) -> bool:
+    return uses_git(text) and _MOVES.search(text) is not None
+
+
+def clears_away(text: str) -> bool:
+    return re.search(r"\b(?:rm|mv|clean)\b", text) is not None
+
+
 def obstacle(text: str, new_lines: Iterable[str]) -> str:
     """What a command that went otherwise in the copy was kept from, if its words or its complaints say."""
     said = "\n".join(new_lines)
     if _NO_NETWORK.search(said) or _CLIENT.search(text):
         return "it needs the network"
-    return "it needs to reach outside the copy" if _REFUSED.search(said) else ""
+    return "it needs a write, a socket or a right that the copy refuses" if _REFUSED.search(said) else ""
 
 
-def lists_a_cache(line: str) -> bool:
-    """As a listing or a search does. Caches come and go, and no copy has the same ones."""
-    words = _PATH.findall(line.partition(":")[0] if " " not in line.partition(":")[0] else line)
-    return bool(words) and (leftovers.is_cache(words[-1]) or "/.git/" in f"/{words[-1]}")
+def may_hide_complaints(text: str) -> bool:
+    return _HIDING.search(text) is not None
 
 
-def lists_the_installed(line: str) -> bool:
-    return any(map(leftovers.is_remade, _PATH.findall(line[:500])))
+def tells_an_outcome(line: str) -> bool:
+    return _OUTCOME.search(line) is not None
+
+
+def names_a_range(text: str) -> bool:
+    """Of commits, as in `git diff main...HEAD`."""
+    return uses_git(text) and _RANGE.search(text) is not None
+
+
+def uses_temporary_files(text: str) -> bool:
+    return "tmp" in text.lower()
+
+
+def without_bookkeeping(line: str) -> str:
+    """A line of `ls -l`, less what the file system keeps for itself: counts of links and blocks, a folder's size."""
+    if found := _LONG_LISTING.match(line):
+        return f"{found['mode']} {found['owner']} {'' if line[0] == 'd' else found['size']} {line[found.end() :]}"
+    return "total" if _BLOCKS.fullmatch(line) else line
+
+
+def is_long_listing(line: str) -> bool:
+    return _MODE.match(line) is not None
+
+
+def lists_what_is_remade(line: str) -> bool:
+    """Caches come and go, and a real copy only links to what is installed."""
+    return any(leftovers.is_remade(word) or "/.git/" in f"/{word}" for word in _PATH.findall(line[:500]))

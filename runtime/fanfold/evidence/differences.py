@@ -22,6 +22,8 @@ class Difference:
     then: str = ""
     now: str | None = None
     """What it would be shown, if that can be told."""
+    cause: str = ""
+    """If that is no file."""
 
     def told(self) -> str:
         lines = difflib.unified_diff(self.then.split("\n"), (self.now or "").split("\n"), lineterm="", n=2)

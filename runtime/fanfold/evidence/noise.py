@@ -71,16 +71,6 @@ class Weighing(NamedTuple):
     foreign: Spots
     """Where today's runs agree with each other, changes or no, and not with the record."""
 
-    def is_shaky(self, *, with_foreign: bool) -> bool:
-        """Whether all that is left could be chance: two runs often take the same time, or find in the same order."""
-        spots = [*self.effect, *(self.foreign if with_foreign else ())]
-        return all(spot.sort in (Sort.TIME, Sort.ORDER) for spot in spots)
-
-    @property
-    def lacking(self) -> list[str]:
-        """The record's lines that neither of today's runs can show."""
-        return [str(line) for spot, line in self.foreign.items() if spot.sort is Sort.LACKING]
-
 
 def weigh(record: Sequence[str], todays: Sequence[Sequence[str]], controls: Sequence[Sequence[str]]) -> Weighing:
     """Each output is a list of lines. `todays` ran with the changes, and `controls` without."""

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from fanfold.agents import prompts
 from fanfold.contract import doubts, naming
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.changes import GIT_STATE, Changes
+from fanfold.contract.changes import GIT_STATE, Changes, Version
 from fanfold.contract.entries import Doubt, Rechecked, Wrote
 from fanfold.contract.values import listing, shorten
-from fanfold.evidence import command_lines, differences
+from fanfold.evidence import command_lines, commits, differences
 from fanfold.evidence.differences import Difference, Untold
 from fanfold.evidence.file_steps import FileSteps
 from fanfold.evidence.shell_steps import ShellSteps
@@ -52,6 +52,8 @@ class Recheck:
     shell: ShellSteps | None
     """None if commands are not to be repeated."""
     root_in: Callable[[str], str]
+    before_work: Callable[[str], Sequence[Version]]
+    """A path as each run of the chain that wrote it had found it."""
     _differences: list[Difference] = field(default_factory=list)
     _untold: list[Untold] = field(default_factory=list)
 
@@ -60,20 +62,36 @@ class Recheck:
         if missing := await self._missing_work():
             return Finding(not_in_files(missing))
         is_exposed = bool(self.case.ignored)
-        for at, step in enumerate(self.steps):
+        for step in self.steps:
             vantage = await self.vantages.of(step)
             is_exposed |= bool(vantage.changes)
             if not step.invocation:
                 self._note(await self.files.check(step, vantage.changes, self.root_in(step.ran.run)))
-            elif is_exposed:
+            elif lost := await commits.lost(step, self.call.place, self.vantages):
+                if self.case.rewound:
+                    self._note(Difference(step, [], "has to run again", cause=lost))
+                else:
+                    doubt = Doubt(doubts.redo(f"{step.label} moved HEAD, and {lost}", self.call.id))
+            if step.invocation and is_exposed and not (self.case.rewound and self._differences):
                 skipped = Untold(step, "you gave --no-recheck", passing=True)
                 self._note(await self.shell.check(step, vantage) if self.shell else skipped, vantage.changes)
-            is_first = bool(self._differences) and self._differences[0].step is step
-            if is_first and (self.case.rewound or not any([await self._has_acted(one) for one in self.steps[at:]])):
-                return await self._go_on_from(self._differences[0], self._doubt(doubt))
+            if self._differences and self._differences[0].step is step and (start := await self._start_again(step)):
+                return await self._go_on_from(start, self._differences[0], self._doubt(doubt, start))
         if self._differences:
             return self._revise(self._differences[0])
-        return Finding(doubt=self._doubt(doubt), writes=await self._to_put_back(None))
+        return Finding(doubt=self._doubt(doubt, None), writes=await self._to_put_back(None))
+
+    async def _start_again(self, differing: Step) -> Step | None:
+        """The step to go on from, unless the call has left its mark on the files since then."""
+        at = self.steps.index(differing)
+        for earlier in self.steps[:at] if differing.invocation and self.shell else ():
+            if earlier.invocation and self.shell and await self.shell.prepares_for(earlier, differing):
+                at = self.steps.index(earlier)
+                break
+        for step in () if self.case.rewound else self.steps[at:]:
+            if await self._has_acted(step):
+                return None
+        return self.steps[at]
 
     def _note(self, found: Difference | Untold | None, changes: Changes | None = None) -> None:
         if isinstance(found, Untold):  # Then names are all that there is to go by.
@@ -84,12 +102,13 @@ class Recheck:
             found = Difference(found.step, named or sorted(self.case.changes), f"cannot be rechecked, as {found.why}")
         return self._differences.append(found) if found else None
 
-    async def _go_on_from(self, first: Difference, doubt: Doubt | None) -> Finding:
-        if not first.step.tool:
+    async def _go_on_from(self, start: Step, first: Difference, doubt: Doubt | None) -> Finding:
+        if not start.tool:
             return self._for_command(first)
-        takeover = Rechecked(keeps=first.step.keeps, rewound=self.case.rewound)
-        writes = await self._to_put_back(first.step)
-        return Finding(f"{self._reason(first)}; it goes on from there", takeover, doubt, writes)
+        reason = f"{self._reason(first)}; it goes on from {'there' if start is first.step else start.label}"
+        return Finding(
+            reason, Rechecked(keeps=start.keeps, rewound=self.case.rewound), doubt, await self._to_put_back(start)
+        )
 
     def _revise(self, first: Difference) -> Finding:
         if not first.step.tool:
@@ -105,17 +124,22 @@ class Recheck:
         return Finding(self._reason(first))
 
     def _reason(self, found: Difference) -> str:
-        return f"{found.step.label} now {found.what}, and {self._change(found.paths)}"
+        cause = found.cause or self._change(found.paths, f"{found.step.text} {found.what} {found.then} {found.now}")
+        return f"{found.step.label} now {found.what}, and {cause}"
 
-    def _change(self, paths: Sequence[str]) -> str:
+    def _change(self, paths: Sequence[str], clues: str = "") -> str:
         if not paths:
-            return self.case.ignored or "a file has changed"
+            ignored = sorted(self.case.ignored, key=lambda entry: entry.rstrip("/") not in clues)
+            return self.case.ignored[ignored[0]] if ignored else "a file has changed"
         if writer := self.case.writers.get(paths[0]):
-            return f"{paths[0]} was written by {writer}"
+            return f"{paths[0]} was written by {'the script' if writer == paths[0] else writer}"
+        if len(paths) == 1 and None in (change := self.vantages.changes.get(paths[0], ("", ""))):
+            return f"{paths[0]} is {'new' if change[1] else 'gone'}"
         return f"{listing(paths, 3)} {'have' if paths[1:] else 'has'} changed"
 
-    def _doubt(self, earlier: Doubt | None) -> Doubt | None:
-        stop = self.steps.index(self._differences[0].step) if self._differences else len(self.steps)
+    def _doubt(self, earlier: Doubt | None, until: Step | None) -> Doubt | None:
+        """What stands against the steps before `until`."""
+        stop = self.steps.index(until) if until else len(self.steps)
         untold = [one for one in self._untold if self.steps.index(one.step) < stop]
         if (earlier and earlier.until == "redone") or not untold:
             return earlier if earlier and earlier.until == "redone" else None
@@ -164,7 +188,14 @@ class Recheck:
     async def _to_put_back(self, until: Step | None) -> list[Changes]:
         found: list[Changes] = []
         for step, writes in self._writes_by_step(until) if self.case.rewound else ():
-            found += filter(None, await self._own(step, writes))
+            own = await self._own(step, writes)
+            if step and step.tool == "write":  # It gave the whole file, with any earlier work that has been taken out.
+                seen = (await self.vantages.of(step)).changes
+                own = [
+                    {p: (self.before_work(p)[0], new) if p in seen else (old, new) for p, (old, new) in one.items()}
+                    for one in own
+                ]
+            found += filter(None, own)
         return found
 
     def _writes_by_step(self, until: Step | None = None) -> list[tuple[Step | None, list[Write]]]:

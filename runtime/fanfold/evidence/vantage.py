@@ -25,7 +25,7 @@ class Vantage:
     @property
     def today(self) -> View:
         laid = {path: today for path, (_, today) in self.changes.items()}
-        return self.control._replace(versions={**self.control.versions, **laid})
+        return self.control._replace(versions={**self.control.versions, **laid}, changed=laid.keys())
 
 
 class Shifts:
@@ -86,8 +86,8 @@ class Vantages:
                 if now != versions[path]
             }
 
-        return Vantage(View(tree, versions, _checkout(files, step.span[0])), await run_sync(lay_over))
+        return Vantage(View(tree, versions, checkout_at(files, step.span[0])), await run_sync(lay_over))
 
 
-def _checkout(files: Files, at: int) -> Checkout | None:
+def checkout_at(files: Files, at: int) -> Checkout | None:
     return next((checkout for since, checkout in reversed(files.checkouts) if since <= at), None)

@@ -109,6 +109,9 @@ class Undoing(NamedTuple):
 
 async def plan_undo(stored: StoredRun) -> Undoing:
     """Raises Refused on a conflict."""
+    if (past := read_past(stored)).rewinding and not past.ended:
+        advice = f"Finish it first: fanfold resume {stored.id}"
+        raise Refused("Conflict", f"Nothing was undone, because run {stored.id} is in the middle of a rewind. {advice}")
     with Reader(stored) as reader:
         root, store, own = workspace_of(reader.header()), Store(stored.snapshots), blame.of(stored)
     now = {path: store.peek(root, path) for path in own.changes}

@@ -5,22 +5,26 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from anyio.to_thread import run_sync
 
 from fanfold.contract.calls import WORKSPACE
-from fanfold.contract.changes import ANY_FILE, Changes, Version
-from fanfold.contract.entries import Rewinding, Wrote
+from fanfold.contract.changes import ANY_FILE, INDEX, Changes, Version
+from fanfold.contract.entries import Rewinding, WorktreeState, Wrote
 from fanfold.contract.errors import Refused
+from fanfold.contract.limits import Limits
 from fanfold.contract.patches import Presence
 from fanfold.contract.values import listing
 from fanfold.host import blame
 from fanfold.host.chains import Chain
 from fanfold.host.starts import Start
-from fanfold.workspace import checkouts, leftovers, repository
-from fanfold.workspace.snapshots import Store
-from fanfold.workspace.snapshots.patching import Clash
+from fanfold.workspace import checkouts, files, leftovers, repository
+from fanfold.workspace.snapshots import Scanner, Store
+from fanfold.workspace.snapshots.patching import Clash, Patching
+
+_Write: TypeAlias = tuple[float, str, Version, Version]
+"""Its time and path, and the versions before and after."""
 
 
 class _Patch(NamedTuple):
@@ -33,10 +37,13 @@ class _Patch(NamedTuple):
 async def prepare(start: Start, chain: Chain, snapshots: Path, *, asked: bool) -> None:
     """Has an amend rewind if it was asked to, or if it must to finish a rewind. Raises Refused."""
     if asked and chain.history.sources:
-        start.rewinding = await plan(chain, start.workspace, snapshots)
+        start.rewinding = await plan(start, chain, snapshots)
+        if await _has_staged(chain, start.workspace):
+            advice = "If an agent that runs again needs a clean index, `git reset` first."
+            start.notices.append(f"A rewind leaves git's index, where the chain has staged changes. {advice}")
     elif _is_unfinished(chain):
         with suppress(Refused):
-            start.rewinding = await plan(chain, start.workspace, snapshots)
+            start.rewinding = await plan(start, chain, snapshots)
             start.notices.append("The last rewind ended with work still out of the files, so this amend rewinds too.")
 
 
@@ -51,65 +58,117 @@ def _is_unfinished(chain: Chain) -> bool:
     return bool(latest.rewinding.changes.keys() - {path for wrote in writes for path in wrote.changes})
 
 
-async def plan(chain: Chain, root: Path, snapshots: Path) -> Rewinding:
+async def _has_staged(chain: Chain, root: Path) -> bool:
+    if not any(INDEX in source.run.files[WORKSPACE].own for source in chain.history.sources.values()):
+        return False
+    return bool((users := await repository.locate(root)) and (await checkouts.current(users)).staged)
+
+
+async def plan(start: Start, chain: Chain, snapshots: Path) -> Rewinding:
     """Changes nothing. Raises Refused."""
-    runs = [source.run for source in chain.history.sources.values()]
+    root, runs = start.workspace, [source.run for source in chain.history.sources.values()]
     if blind := [run.id for run in runs if ANY_FILE in run.files[WORKSPACE].own]:
         advice = "Revert by hand, and start a new run."
         raise Refused("Conflict", f"Nothing was rewound, because run {blind[0]} could take no snapshot. {advice}")
-    store, (patches, permissions) = Store(snapshots), await run_sync(_patches, chain)
+    store, (writes, permissions) = Store(snapshots), await run_sync(_writes, chain)
+    rewinds = (
+        time for run in runs for time, fact in run.files[WORKSPACE].log if isinstance(fact, Wrote) and fact.rewind
+    )
+    patches = _patches(writes, max(rewinds, default=0))
+    now = await run_sync(lambda: {path: store.version(root, path) for path in patches})
     by_git = await checkouts.brought_by_git(root, set(patches), runs[0].started) if runs else set()
-    changes, conflicts = await run_sync(_take_out, store, root, patches, by_git)
+    changes, conflicts = await run_sync(_take_out, store, now, patches, by_git)
     ignored = await repository.ignored_among(root, conflicts)
-    if conflicts := [path for path in conflicts if path not in ignored and not leftovers.is_product(path)]:
+    conflicts = [path for path in conflicts if path not in ignored and not leftovers.is_product(path)]
+    edits = {}
+    for name, state in {name: state for run in runs for name, state in run.worktrees.items()}.items():
+        edits[name], clashing = await _edits_by_hand(store, state, chain, start.settings.limits)
+        conflicts += (f'{path} in the worktree "{name}"' for path in clashing)
+    if conflicts:
         message = (
-            f"Nothing was rewound, because the lines that the chain changed have been edited since in "
+            f"Nothing was rewound, because the chain's work cannot be taken out from under later edits to "
             f"{listing(conflicts)}. Amend without --rewind to keep those edits, or put these files back as the chain "
             "left them or found them."
         )
         raise Refused("Conflict", message)
-    return Rewinding(changes, {path: mode for path, mode in permissions.items() if path in changes})
+    permissions |= {path: mode for path in changes if (mode := files.permissions(root, path)) is not None}
+    permissions = {path: mode for path, mode in permissions.items() if path in changes}
+    return Rewinding(changes, permissions, {name: made for name, made in edits.items() if made})
 
 
-def _patches(chain: Chain) -> tuple[dict[str, list[_Patch]], dict[str, int]]:
-    """By path, oldest first. Writes that follow on from each other are one patch."""
-    sources = chain.history.sources.values()
-    rewinds = (time for one in sources for time, fact in one.run.files[WORKSPACE].log if getattr(fact, "rewind", False))
-    last_rewind, permissions = max(rewinds, default=0), dict[str, int]()
-    writes: list[tuple[float, str, Version, Version]] = []
-    for source in sources:
+def _writes(chain: Chain) -> tuple[list[_Write], dict[str, int]]:
+    """The chain's own, in the workspace, with the permissions of the files that it removed."""
+    writes: list[_Write] = []
+    permissions: dict[str, int] = {}
+    for source in chain.history.sources.values():
         if source.run.files[WORKSPACE].own:
             own = blame.of(chain.runs[source.run.id])
             writes, permissions = writes + own.writes, own.permissions | permissions
+    return writes, permissions
+
+
+async def _edits_by_hand(store: Store, state: WorktreeState, chain: Chain, limits: Limits) -> tuple[Changes, list[str]]:
+    """What is in a worktree that no call put there, and the paths in which that cannot be told from their work."""
+    tree = state.held or state.merged
+    if state.path and Path(state.path).is_dir():
+        scanner = Scanner(store, Path(state.path), limits, lasting=False)
+        try:
+            tree = await scanner.start()
+        finally:
+            await scanner.aclose()
+    if state.discarded or not (moved := await store.diff(state.base, tree)):
+        return {}, []
+    runs = [run for run in chain.history.runs.values() if state.name in run.worktrees]
+    runs = runs[max((at for at, run in enumerate(runs) if run.rewinding), default=0) :]
+    log = (entry for run in runs if run.worktrees[state.name].base == state.base for entry in run.files[state.name].log)
+    wrote = ((time, fact) for time, fact in log if isinstance(fact, Wrote))
+    patches = _patches([(time, path, *change) for time, fact in wrote for path, change in fact.changes.items()], 0)
+    # A new scan does not see a file that git ignores, which is no removal.
+    now = {
+        path: after
+        for path, (_, after) in moved.items()
+        if after or not (state.path and Path(state.path, path).exists())
+    }
+    changes, conflicts = await run_sync(_take_out, store, now, patches, set[str]())
+    clean = now | {path: after for path, (_, after) in changes.items()}
+    return {path: (moved[path][0], clean[path]) for path in clean if clean[path] != moved[path][0]}, conflicts
+
+
+def _patches(writes: list[_Write], last_rewind: float) -> dict[str, list[_Patch]]:
+    """By path, oldest first. Writes that follow on from each other are one patch."""
     patches: defaultdict[str, list[_Patch]] = defaultdict(list)
     for time, path, before, after in sorted(writes, key=lambda write: write[0]):
         known, patch = patches[path], _Patch(before, after, time < last_rewind)
         if known and (known[-1].after, known[-1].is_out) == (before, patch.is_out):
             patch = patch._replace(before=known.pop().before)
         known.append(patch)
-    return patches, permissions
+    return patches
 
 
 def _take_out(
-    store: Store, root: Path, patches: dict[str, list[_Patch]], by_git: set[str]
+    store: Store, now: dict[str, Version], patches: dict[str, list[_Patch]], by_git: set[str]
 ) -> tuple[Changes, list[str]]:
+    """The changes that do it, and the paths in conflict. A file too large to keep is left as it is."""
     changes: Changes = {}
     conflicts = []
-    for path, known in sorted(patches.items()):
-        now = clean = store.version(root, path)
+    for path in sorted(now.keys() & patches.keys()):
         try:
-            for at, (before, after, is_out) in reversed(list(enumerate(known))):
-                found = store.patching.presence(before, after, clean) if before != after else Presence.ABSENT
-                is_undone = any(
-                    store.patching.presence(p.before, after, clean) is Presence.ABSENT for p in known[: at + 1]
-                )
-                if found is Presence.THERE or not (
-                    is_out or is_undone or (found is Presence.REPLACED and path in by_git)
-                ):
-                    clean = store.patching.apply((after, before), clean)
+            clean = _without(store.patching, patches[path], now[path], by_git=path in by_git)
         except Clash:
             conflicts.append(path)
-        else:
-            is_kept = all(store.objects.contents(version) is not None for version in (now, clean) if version)
-            changes |= {path: (now, clean)} if now != clean and is_kept else {}
+            continue
+        if clean != now[path] and all(store.objects.contents(one) is not None for one in (now[path], clean) if one):
+            changes[path] = now[path], clean
     return changes, conflicts
+
+
+def _without(patching: Patching, patches: list[_Patch], version: Version, *, by_git: bool) -> Version:
+    """Raises Clash."""
+    for at, (before, after, is_out) in reversed(list(enumerate(patches))):
+        if before == after:
+            continue
+        found = patching.presence(before, after, version)
+        is_undone = any(patching.presence(one.before, after, version) is Presence.ABSENT for one in patches[: at + 1])
+        if found is Presence.THERE or not (is_out or is_undone or (found is Presence.REPLACED and by_git)):
+            version = patching.apply((after, before), version)
+    return version

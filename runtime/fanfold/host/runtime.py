@@ -185,7 +185,7 @@ class Host:
             await run_sync(chains.load_for, earlier, overrides)
         if rewind and any(member.is_owned() for member in earlier.chain()):  # A refusal must leave that run going.
             with earlier.shelf.held():
-                await rewinds.plan(await run_sync(chains.load, earlier), start.workspace, earlier.snapshots)
+                await rewinds.plan(start, await run_sync(chains.load, earlier), earlier.snapshots)
         await self._get_approval(start, approve, await run_sync(permission.approved_settings, earlier))
         async with chains.locked(earlier):
             for member in () if dry_run else earlier.chain():  # Two live runs would pay for the same work.

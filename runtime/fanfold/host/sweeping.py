@@ -52,7 +52,10 @@ def _needed(shelf: Shelf, runs: Sequence[StoredRun]) -> Needed:
                             needed.add_tree(tree)
                         for changes in (fact.reuse and fact.reuse.writes) or ():
                             needed.add_versions(version for change in changes.values() for version in change)
-                    case Wrote() | Rewinding():
+                    case Rewinding():
+                        for changes in (fact.changes, *fact.edits.values()):
+                            needed.add_versions(version for change in changes.values() for version in change)
+                    case Wrote():
                         needed.add_versions(version for change in fact.changes.values() for version in change)
                     case WorktreeState():
                         needed.add_tree(fact.base)

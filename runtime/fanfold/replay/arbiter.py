@@ -15,7 +15,7 @@ from fanfold.contract.kinds.traits import Role, Rule
 from fanfold.replay import own_work
 from fanfold.replay.drift import Drifts, Writer
 from fanfold.replay.dropped_writes import outdated
-from fanfold.replay.freshness import Verdict, judge, judge_after_rewind, judge_merge
+from fanfold.replay.freshness import Verdict, judge, judge_after_rewind, judge_merge, not_in_files
 from fanfold.replay.history import History, Offer
 from fanfold.replay.overrides import Overrides, selects
 from fanfold.replay.past import PastCall
@@ -175,6 +175,14 @@ class Arbiter:
             self._live_writes.update((call.place, path) for path in wrote)
             self.temporary.rewritten(wrote if call.place == WORKSPACE else ())
 
+    @property
+    def has_dropped_a_process(self) -> bool:
+        """When the script has returned: whether it no longer makes a command, or a shell's ask, of the latest run."""
+        source = next(reversed(self._history.sources.values()))
+        dropped = (past for past in source.run.calls.values() if past.call.id not in self._made)
+        offers = (self._history.offer(source, past) for past in dropped)
+        return any(offer.past.call.kind.reuse is Rule.COMMAND or offer.trace.used_shell for offer in offers)
+
     def outdated_by_dropped_writes(self) -> dict[int, str]:
         """When the script has returned: reused calls by number, each with a path."""
         return {} if self._rewound else outdated(self._history, self._reused, self._made, self._live_writes)
@@ -218,6 +226,8 @@ class Arbiter:
             return Verdict("live", _why_no_match(call, self._history)), None
         if self._rewound and (afresh := judge_after_rewind(offer)):
             return afresh, None
+        if self._rewound and (first := self._history.find(offer.origin)):  # It is judged afresh, from where it ran.
+            offer = replace(offer, past=replace(offer.past, doubt=first.doubt, shift=None))
         drift = self.drifts.of(offer, call.place)
         verdict = judge(offer, drift, own_work.of(offer, drift, self._history))
         if call.kind.reuse is Rule.MERGE and verdict.action == "reuse":
@@ -241,9 +251,11 @@ class Arbiter:
             return Verdict("live", "it is a once command that was cut short, which needs --redo or --assume-done"), None
         offer = match if match and match.past.succeeded else self._offer_at(ran)
         assert offer
-        doubt, drift = offer.past.doubt, self.drifts.of(offer, offer.past.call.place)
-        if drift.changes and not doubt:
-            advice = "To have it run again, give it a new `once` name."
+        doubt, drift = None if self._rewound else offer.past.doubt, self.drifts.of(offer, offer.past.call.place)
+        advice = "To have it run again, give it a new `once` name."
+        if missing := own_work.of(offer, drift, self._history).missing:
+            doubt = Doubt(f"{not_in_files(min(missing))}.")
+        elif drift.changes and not doubt:
             doubt = Doubt(f"{drift.said(min(drift.changes))} since this once command ran. {advice}")
         return Verdict("reuse", doubt=doubt), offer
 

@@ -114,17 +114,22 @@ class Drift:
         """That a path has changed, in words. With `link`, as a relative clause."""
         name = f"{spoken(path)}, {link}" if link else f"{spoken(path)} "
         if path in self.new_work:
-            return f"{name}was written by {self.new_work[path]}"
+            return f"{name}was written by {'the script' if self.new_work[path] == path else self.new_work[path]}"
         return f"{name}{'may have' if path == ANY_FILE else 'has'} changed"
 
     @property
+    def ignored_changes(self) -> dict[str, str]:
+        """By ignored file or folder: that it has changed, in words."""
+        said = {entry: f"{path}, which git ignores, was written by {by}" for entry, (path, by) in self.stirred.items()}
+        for entry, path in sorted(self.ignored.items(), key=lambda item: item[0] not in self.vanished):
+            said.setdefault(
+                entry, f"{path}, which git ignores, {'is gone' if entry in self.vanished else 'has changed'}"
+            )
+        return said
+
+    @property
     def ignored_change(self) -> str:
-        """That a file which git ignores has changed, in words, if one has."""
-        if self.stirred:
-            return "{}, which git ignores, was written by {}".format(*min(self.stirred.values()))
-        if self.vanished:
-            return f"{min(self.vanished)}, which git ignores, is gone"
-        return f"{min(self.ignored.values())}, which git ignores, has changed" if self.ignored else ""
+        return next(iter(self.ignored_changes.values()), "")
 
 
 class Drifts:
@@ -142,6 +147,10 @@ class Drifts:
     def of(self, offer: Offer, place: str) -> Drift:
         if place == offer.past.call.place and (drift := self.rewound.get(offer.origin)):
             return drift
+        drift = self.of_source(offer, place)
+        return drift.as_seen_by(offer) if place == offer.past.call.place else drift
+
+    def of_source(self, offer: Offer, place: str) -> Drift:
         # A `once` command may have run in a worktree that this run does not have.
         if (drift := self.found.get(key := (offer.source.run.id, place))) is None:
             return Drift("")
@@ -153,4 +162,4 @@ class Drifts:
             else:
                 drift.add_work(writer)
         self._counted[key] = len(self.writers)
-        return drift.as_seen_by(offer) if place == offer.past.call.place else drift
+        return drift

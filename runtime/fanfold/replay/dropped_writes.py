@@ -62,7 +62,10 @@ def outdated(
 
 
 def _its_own(offer: Offer, history: History) -> set[str]:
-    return {path for path in offer.trace.wrote if is_file(path) and history.claim(offer.origin, path) >= Claim.UNNAMED}
+    """Less what its own run took back."""
+    own, wrote = offer.source.run.files[offer.past.call.place].own, offer.trace.wrote
+    paths = (path for path in wrote if is_file(path) and (path not in own or own[path][0] != own[path][1]))
+    return {path for path in paths if history.claim(offer.origin, path) >= Claim.UNNAMED}
 
 
 def _has_left_anything(

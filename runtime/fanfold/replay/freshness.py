@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fanfold.contract import doubts
-from fanfold.contract.changes import ANY_FILE, Changes, is_file, spoken
+from fanfold.contract.changes import ANY_FILE, HEAD, Changes, is_file, spoken
 from fanfold.contract.entries import Doubt
 from fanfold.contract.kinds.traits import Attempt, Role, Rule
 from fanfold.replay.authorship import Claim
@@ -37,13 +37,15 @@ class Case:
     outright: frozenset[str]
     writers: dict[str, str]
     """By path: the new work that wrote it."""
-    ignored: str
-    """That a file which git ignores has changed, in words, if one has."""
+    ignored: dict[str, str]
+    """The ignored files and folders that have changed, each with that in words."""
     vanished: frozenset[str]
     missing: dict[str, Claim]
     """Paths for which it shares the blame, and from which that change is gone."""
     rewound: bool
     is_history: bool
+    is_relied_on: bool
+    """Whether a command or a shell came after it, and may have used what it built."""
     suspicion: str
     """Why it must run if one of its commands cannot be repeated."""
     by_names: Verdict
@@ -71,6 +73,8 @@ def judge_after_rewind(offer: Offer) -> Verdict | None:
     kind = offer.past.call.kind
     if kind.reuse in (Rule.FORK, Rule.MERGE) or (kind.role is Role.FOLLOWS and kind.uses_files):
         return Verdict("live", "a rewind does that afresh")
+    if kind.reuse is Rule.COMMAND and "mkdir" in offer.past.call.name and not offer.trace.wrote:
+        return Verdict("live", "no snapshot has the folders that it makes")
     return None
 
 
@@ -97,6 +101,7 @@ def _judge_ask(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
         return by_names
     if trace.used_shell:
         due = _has_news(offer, drift, work) or bool(drift.rewound and trace.wrote)
+        due |= HEAD in trace.wrote and HEAD in drift.changes
     else:
         due = bool(by_tools or (trace.globs and drift.ignored_change))
     return _recheck(offer, drift, work, by_names) if due else Verdict("reuse", doubt=_lasting(offer, work))
@@ -148,11 +153,12 @@ def _recheck(offer: Offer, drift: Drift, work: OwnWork, by_names: Verdict) -> Ve
         changes={path: change for path, change in drift.changes.items() if is_file(path) and path not in work.fixed},
         outright=frozenset(drift.outright),
         writers=dict(drift.new_work),
-        ignored=drift.ignored_change,
+        ignored=drift.ignored_changes,
         vanished=frozenset(drift.vanished),
         missing=work.missing,
         rewound=drift.rewound,
         is_history=not (drift.rewound or _is_setup(offer)),
+        is_relied_on=offer.source.last_process.get(offer.past.call.place, 0) > offer.past.settled,
         suspicion=drift.said(min(prompted)) if prompted else _follows_new_work(offer, drift),
         by_names=by_names,
     )
@@ -167,7 +173,9 @@ def _has_news(offer: Offer, drift: Drift, work: OwnWork) -> bool:
 def _lasting(offer: Offer, work: OwnWork) -> Doubt | None:
     """What stands against a call, unless a recheck clears it."""
     if work.fixed:
-        why = f"{min(work.fixed)} was edited after it wrote that, and both its work and the edit are kept"
+        path = min(work.replaced or work.fixed)
+        state = "not all there any more" if work.replaced else "still there"
+        why = f"{path} was edited after it wrote that. The edit is kept, and its own change is {state}"
         return Doubt(doubts.redo(why, offer.past.call.id))
     return offer.past.doubt
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from fanfold.contract.calls import WORKSPACE, Call, Ref
-from fanfold.contract.changes import Changes, is_file
+from fanfold.contract.changes import Changes, Version, is_file
 from fanfold.contract.entries import Failure, Outcome, Wrote
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.usage import NOTHING, Spend
@@ -129,6 +129,10 @@ class History:
         began = min((past.time for past in self.runs[run_id].calls.values()), default=0)
         later = (run for run in self.runs.values() if run.id != run_id and run.latest >= began)
         return {path for run in later for path in run.files[place].own}
+
+    def before_work(self, place: str, path: str) -> list[Version]:
+        """A path as each run that wrote it had found it, oldest first."""
+        return [run.files[place].own[path][0] for run in self.runs.values() if path in run.files[place].own]
 
     def match(self, call: Call[Any]) -> Offer | None:
         offer = self._offers.get(key := (call.key, call.nth, call.after))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from fanfold.contract.changes import Changes, Version, is_file
+from fanfold.contract.changes import Changes, is_file
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.patches import Presence
 from fanfold.replay.authorship import Claim
@@ -24,6 +24,8 @@ class OwnWork:
     """Those from which its change is gone."""
     fixed: set[str] = field(default_factory=set)
     """Those that were edited by hand, beside its change or on top of it. They are no change to this call."""
+    replaced: set[str] = field(default_factory=set)
+    """Those of them in which its change is no longer whole."""
     others: set[str] = field(default_factory=set)
     """Those that are not its work: another call seems to have written them, or they are by-products."""
 
@@ -41,6 +43,8 @@ def of(offer: Offer, drift: Drift, history: History) -> OwnWork:
             work.missing[path] = claim
         elif by_hand and claim >= Claim.NAMED:
             work.fixed.add(path)
+            if drift.presence(*wrote[path], drift.changes[path][1]) is Presence.REPLACED:
+                work.replaced.add(path)
         if claim is Claim.OTHERS:
             work.others.add(path)
     return work
@@ -62,7 +66,5 @@ def _is_missing(offer: Offer, drift: Drift, history: History, path: str, by_hand
     if before != after and (not by_hand or path in drift.by_git):
         return True
     # It may have been done over earlier work of the chain, which has been taken back too.
-    firsts: set[Version] = set()
-    for run in history.runs.values():
-        firsts.update(run.files[offer.past.call.place].own.get(path, ())[:1])
-    return any(drift.presence(first, after, now) is Presence.ABSENT for first in firsts - {after})
+    earlier = set(history.before_work(offer.past.call.place, path)) - {after}
+    return any(drift.presence(version, after, now) is Presence.ABSENT for version in earlier)

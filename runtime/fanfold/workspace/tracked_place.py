@@ -63,6 +63,7 @@ class TrackedPlace(Place):
         self._absent = 0
         self._scans = 0
         self._scanned_at = 0.0
+        self._opened_at = time.time()
         self.epoch = 0
         """Grows whenever a call may have changed a file, ignored or not."""
         self._checkout: tuple[dict[str, Version], Checkout] | None = None
@@ -151,6 +152,14 @@ class TrackedPlace(Place):
             self._watched |= versions
             self._scanned_at, self.epoch = 0, self.epoch + 1
 
+    def clear_litter(self, paths: Iterable[str]) -> None:
+        """Removes what a process that was killed while it replaced any of these has left beside them."""
+        for folder in {(self.root / path).parent for path in paths}:
+            for litter in folder.glob(f"{files.TEMP_PREFIX}{'?' * 16}"):
+                with suppress(OSError):
+                    if litter.lstat().st_ctime < self._opened_at:
+                        litter.unlink()
+
     async def keep_as_work(self, paths: Collection[str]) -> None:
         """Takes note that fanfold has written these for an agent, as its file tools do."""
 
@@ -201,6 +210,8 @@ class TrackedPlace(Place):
             try:
                 await self.scan()
                 self._note_lost(process, kept)
+                with anyio.CancelScope(shield=True):
+                    await self.checkout()
                 if self.trouble:
                     self.note(Wrote([process.call], {ANY_FILE: (None, "unknown")}))
             finally:
@@ -328,6 +339,9 @@ class TrackedPlace(Place):
         return await run_sync(
             ignored_files.modified, self.address, counted, moment, lambda p: p in uncounted or self.scanner.has(p)
         )
+
+    async def has_commit(self, commit: str, branch: str) -> bool:
+        return bool(self.scanner.repository and await checkouts.holds(self.scanner.repository, commit, branch))
 
     async def brought_by_git(self, paths: set[str], since: float) -> set[str]:
         return await checkouts.brought_by_git(self.root, paths, since) if self.scanner.repository else set()

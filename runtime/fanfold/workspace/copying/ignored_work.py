@@ -77,7 +77,7 @@ class IgnoredWork:
         if gone:
             work.update(path for path in {*new, *made} if peek(path) in gone)
         self._written.clear()
-        if len(suspects) <= 1:
+        if len(suspects) == 1:
             self._new_names.clear()
         work = {
             path for path in work if not (self._is_copied(path) or leftovers.is_remade(path) or self._layers.has(path))

@@ -23,7 +23,8 @@ _OF_TOOLS = re.compile(r"pytest-of-.*|node-compile-cache|v8-compile-cache.*|(?:j
 class Aftermath(NamedTuple):
     wrote: Changes
     built: list[str]
-    """The ignored files that it wrote."""
+    """The ignored files that it wrote, and with a trailing slash the empty folders that it made."""
+    has_temporary: bool
     left: Path | None
     """All that it and the earlier commands left: ignored files and empty folders in FILES, and TEMPORARY.
 
@@ -45,8 +46,9 @@ async def gather(
                 wrote |= {path: (scene.files.get(path), after)} if after != scene.files.get(path) else {}
         empty = [path for path, where in touched.items() if path[-1] == "/" and where and not any(where.iterdir())]
         scraps = [path for path in temporary.iterdir() if not _OF_TOOLS.fullmatch(path.name)]
-        if not (built or empty or _differs(scraps, scene.left and scene.left.with_name(TEMPORARY))):
-            return Aftermath(wrote, [], None)
+        has_temporary = _differs(scraps, scene.left and scene.left.with_name(TEMPORARY))
+        if not (built or empty or has_temporary):
+            return Aftermath(wrote, [], False, None)
         if scene.left:
             shutil.copytree(scene.left, left / FILES, symlinks=True, copy_function=os.link)
         for folder in (FILES, TEMPORARY, *(f"{FILES}/{path}" for path in empty)):
@@ -57,7 +59,7 @@ async def gather(
         for scrap in scraps:
             if not (scrap.is_socket() or scrap.is_fifo()):
                 scrap.rename(left / TEMPORARY / scrap.name)
-        return Aftermath(wrote, sorted(built), left)
+        return Aftermath(wrote, sorted([*built, *empty]), has_temporary, left)
 
     return await run_sync(sort_out)
 

@@ -105,6 +105,8 @@ class FolderStage:
         (own / "objects/info").mkdir(parents=True)
         (own / "objects/info/alternates").write_bytes(os.fsencode(f"{users.common_dir}/objects\n"))
         inner = users.git_dir.relative_to(users.common_dir)
+        if scene.checkout:
+            shutil.copytree(scene.checkout / "objects", own / "objects", dirs_exist_ok=True)
         for base in filter(None, (users.common_dir, scene.checkout)):
             for folder, names in ((base, _OF_GIT), (base / inner, _OF_A_CHECKOUT)):
                 for source in (path for name in names for path in folder.glob(name)):
@@ -140,7 +142,7 @@ def _stamp(status: os.stat_result) -> tuple[int, int]:
 def _empty_folders(scene: Scene) -> list[str]:
     """Those of the place that have no file that git would count."""
     filled, passed = folders_of(scene.real), set(scene.ignored)
-    found, pending = [], [""]
+    found, pending = list[str](), [""]
     while pending:
         with suppress(OSError), os.scandir(scene.root / (folder := pending.pop())) as listed:
             names = (f"{entry.name}/" for entry in listed if entry.is_dir(follow_symlinks=False))

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -57,7 +57,10 @@ class View(NamedTuple):
     versions: Mapping[str, Version]
     """Where they are not the tree's."""
     checkout: Checkout | None
-    """None for HEAD and the index as they are now."""
+    changed: Collection[str] = ()
+    """The paths of `versions` that have changes laid over. Those that have been committed are laid over HEAD too."""
+    follows_commits: bool = False
+    """Whether HEAD is then to be as it is now."""
 
 
 class Rehearsal(NamedTuple):
@@ -145,18 +148,24 @@ class Rehearsals:
         wanted = {path: before for path, (before, _) in (await self._store.diff(view.tree, tree)).items()}
         wanted |= view.versions
         differences = {path: one for path, one in wanted.items() if one != (real.get(path) or place.peek(path))}
-        ignored = await place.ignored_entries()
-        users = place.scanner.repository
-        checkout = None
-        if users and view.checkout and view.checkout.commit and view.checkout != await place.checkout():
-            async with self._locks[
-                key := (id(place), view.checkout.commit, view.checkout.branch, encode(view.checkout.staged))
-            ]:
-                if key not in self._checkouts:
-                    await checkouts.write(users, view.checkout, folder := self._new_folder() / "git")
-                    self._checkouts[key] = folder
-            checkout = self._checkouts[key]
-        return Scene(place.root, real, ignored, differences, users, checkout, left and left / FILES)
+        ignored, checkout = await place.ignored_entries(), await self._checkout(place, view)
+        return Scene(place.root, real, ignored, differences, place.scanner.repository, checkout, left and left / FILES)
+
+    async def _checkout(self, place: TrackedPlace, view: View) -> Path | None:
+        users, then = place.scanner.repository, view.checkout
+        if not (users and then and then.commit and (now := await place.checkout())):
+            return None
+        if (then.commit, then.branch, then.staged) == (now.commit, now.branch, now.staged):
+            return None
+        laid = {path: view.versions[path] for path in view.changed}
+        committed = await checkouts.committed_since(users, then, laid) if laid and then.commit != now.commit else {}
+        if committed and view.follows_commits:
+            return None
+        async with self._locks[key := (id(place), encode([then.commit, then.branch, then.staged, committed]))]:
+            if key not in self._checkouts:
+                await checkouts.write(users, then, committed, self._store.objects, folder := self._new_folder() / "git")
+                self._checkouts[key] = folder
+        return self._checkouts[key]
 
     async def _rehearse(self, way: _Way, place: TrackedPlace, scene: Scene, what: Invocation) -> Rehearsal:
         self._time_left()

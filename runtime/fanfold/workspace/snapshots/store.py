@@ -47,6 +47,13 @@ class Store:
         """Two trees, of which `diff` gives these changes."""
         return await run_sync(self._as_trees, changes)
 
+    async def lay_over(self, changes: Changes, tree: str) -> str:
+        """The tree with these changes made to it."""
+        laid = {
+            path: self.patching.lay_over(changes[path], v) for path, v in (await self.lookup(tree, changes)).items()
+        }
+        return await run_sync(trees.edit, self.objects, tree, laid)
+
     async def lookup(self, tree: str, paths: Iterable[str]) -> dict[str, Version]:
         return await run_sync(trees.lookup, self.objects, tree, list(paths))
 
