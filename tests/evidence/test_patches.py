@@ -73,6 +73,7 @@ WAYS_OUT = {
     "undo, then an edit": lambda ff, run: (undo(ff, run), ff.write({"a": LINES + "mine\n"})),
     "a stash and a pull": lambda ff, _: (ff.git("stash"), ff.git("merge", "upstream")),
     "a switch of branch": lambda ff, _: (ff.commit(), ff.git("checkout", "-q", "upstream")),
+    "removing the file": lambda ff, _: (ff.dir / "a").unlink(),
     "a fresh clone": lambda ff, _: clone(ff),
 }
 
@@ -81,7 +82,13 @@ WAYS_OUT = {
 def test_work_that_has_left_the_files_is_done_again(ff, ported, way):
     WAYS_OUT[way](ff, ported)
     again = ff.amend(ported)
-    assert outcome(again) == (["port"], []) and "ported" in ff.read("a") and "--rewind" in again.calls[0].reason
+    assert outcome(again) == (["port"], []) and "--rewind" in again.calls[0].reason
+    assert "removing" in way or "ported" in ff.read("a")
+
+
+def test_work_that_was_renamed_is_still_there(ff, ported):
+    (ff.dir / "a").rename(ff.dir / "b")
+    assert outcome(ff.amend(ported)) == ([], ["port"])
 
 
 def test_a_hand_fix_is_kept_even_once_it_is_committed(ff, ported):

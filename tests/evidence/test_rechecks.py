@@ -1,6 +1,7 @@
 """An ask is reused if, and only if, its agent would see today what it saw then."""
 
 import sys
+import time
 
 import anyio
 import pytest
@@ -155,6 +156,7 @@ def test_bytecode_of_the_same_size_and_second_hides_no_change(ff, monkeypatch):
     script = f'await files.write("m.py", "X = %d\\n"); await world.run("{sys.executable}", ["-S", "-c", "import m"]);'
     first = ff.run(script % 2 + look)
     assert (ff.dir / "__pycache__").is_dir()
+    time.sleep(1)  # Or the workspace's own Python would be fooled too.
     assert outcome(ff.amend(first, script % 3 + look)) == (["look"], [])
 
 

@@ -198,3 +198,14 @@ def test_it_says_what_it_would_take_out_and_what_it_cannot(ff):
     assert "take the chain's work out of new" in ff.plan(first, "return 1;", rewind=True).notices[-1]
     said = " ".join(ff.amend(first, "return 1;", rewind=True).notices)
     assert "leaves git's index" in said and "dist/ may still hold" in said
+
+
+def test_a_tthat_has_no_folder_is_searched_and_looked_in(ff):
+    ff.agents.on("", tool("grep", pattern="two", glob="src/**"), "done", agent="w")
+    ff.agents.on("rubric", tool("submit_result", result={"passed": True, "score": 1, "issues": []}))
+    script = """const t = await worktree("t"); await agent("w", { worktree: t }).ask("Go.");
+    return (await verify.run("v", verify.critic({ rubric: "Good.", files: ["README.md"] }), { worktree: t })).passed;"""
+    run = ff.amend(ff.run(script))
+    assert (run.result, live(run)) == (True, [])
+    ff.write({"src/b.txt": "unrelated\n"})
+    assert outcome(ff.amend(run, rewind=True)) == ([], [])

@@ -59,17 +59,16 @@ class Rechecks:
 
     async def find(self, call: Call[Any], offer: Offer, verdict: Verdict) -> tuple[Finding, Shift | None] | None:
         """With all the changes that the call has now been held against. None if it has no record to go by."""
-        if (case := verdict.case) is None:
+        if (case := verdict.case) is None or call.place not in self._places:
             return None
         try:
             async with self._at_once, AsyncExitStack() as held:
                 if (made := self._steps(call, offer)) is None:
                     return None
-                if call.place != WORKSPACE and any(step.invocation for step in made):
-                    await held.enter_async_context(self._worktrees.using(call))
+                await held.enter_async_context(self._worktrees.using(call))
                 recheck = await self._prepare(call, offer, case, made)
                 return await recheck.run(verdict.doubt), await self._shifts.keep(recheck.vantages.changes)
-        except FanfoldError:  # A snapshot or a journal has been lost.
+        except (FanfoldError, OSError):  # A snapshot or a journal has been lost.
             return None
 
     def _steps(self, call: Call[Any], offer: Offer) -> list[Step] | None:

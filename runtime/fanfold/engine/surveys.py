@@ -74,7 +74,7 @@ class Surveys:
             self._drifts.rewound[offer.origin] = await self._after_rewind(offer, name, drift)
 
     async def _survey(self, run: PastRun, name: str) -> None:
-        place, as_used_by, lost_ignored = self._opened[name]
+        (place, as_used_by, lost_ignored), run = self._opened[name], self._history.whole(run.id).run
         theirs = as_used_by(run.id)
         drift = Drift(theirs.address, lost_ignored, stirred=self._drifts.stirred[name])
         drift.presence = place.store.patching.presence

@@ -20,7 +20,7 @@ _CLOCK = (
     r"|\b\d+ (?:second|minute|hour|day|week|month|year)s? ago\b"
 )
 _TIME = re.compile(rf" *(?:\((?:{_DURATION})\)|{_DURATION}|{_CLOCK})")
-_WORD = re.compile(r"\w+(?:\.\d\w*)*")
+_WORD = re.compile(r"\d+(?:\.\d+)+\b|\w+")
 _RUN = re.compile(r"(.)\1+")
 _ENOUGH_ALIKE = 3
 
@@ -123,6 +123,7 @@ def _spots(ours: Sequence[_Line], lines: Sequence[str]) -> Spots:
 def _paired(ours: Sequence[_Line], theirs: Sequence[_Line]) -> dict[int, int]:
     pairs: dict[int, int] = {}
     keys: list[Callable[[_Line], object]] = [lambda line: line.bare, lambda line: line.shape]
+    keys.append(lambda line: (line.kind, len(line.bare.split())))  # A random name may have any punctuation.
     for key in keys:
         free, taken = defaultdict[object, deque[int]](deque), set(pairs.values())
         for at, line in enumerate(theirs):

@@ -137,7 +137,7 @@ class Arbiter:
 
     def needs_second_look(self, call: Call[Any], offer: Offer, plan: Plan) -> bool:
         sight = call.sight
-        if plan.search or sight.base or sight.presence:
+        if plan.search or sight.base or (sight.presence and call.place == WORKSPACE):
             return True
         return bool(sight.searches and self.drifts.of(offer, call.place).ignored_change)
 

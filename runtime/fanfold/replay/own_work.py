@@ -60,6 +60,9 @@ def _is_missing(offer: Offer, drift: Drift, history: History, path: str, by_hand
     (before, after), (left, now) = offer.trace.wrote[path], drift.changes[path]
     if left != after and drift.presence(before, after, left) is Presence.ABSENT:
         return False  # The source itself took it back.
+    if after and not now:  # It may only have been renamed.
+        new_files = (version for was, version in drift.changes.values() if version and not was)
+        return not (by_hand and any(drift.presence(before, after, one) is Presence.THERE for one in new_files))
     found = Presence.REPLACED if before == after != now else drift.presence(before, after, now)
     if found is not Presence.REPLACED:
         return found is Presence.ABSENT

@@ -24,4 +24,8 @@ def inherited() -> dict[str, str]:
 
 def without_credentials() -> dict[str, str]:
     """The environment without anything that is named like a secret, or is an address with a password in it."""
-    return {name: value for name, value in inherited().items() if not (_SECRET.search(name) or _LOGIN.search(value))}
+    return {
+        name: value
+        for name, value in inherited().items()
+        if name.startswith("GIT_CONFIG_KEY_") or not (_SECRET.search(name) or _LOGIN.search(value))
+    }
