@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from fanfold.contract.changes import Changes, is_file
+from fanfold.contract.changes import is_file
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.patches import Presence
 from fanfold.replay.authorship import Claim
 from fanfold.replay.drift import Drift
 from fanfold.replay.history import History, Offer
+from fanfold.replay.past import Trace
 
 _SCRAP = re.compile(r"(?:\.(?:tmp|temp|log|bak|orig|rej|out)|~)\Z")
 _BUILT = re.compile(r"(?:^|/)(?:_?build|dist|out|target|coverage|node_modules|\.\w+)/")
@@ -37,7 +38,7 @@ def of(offer: Offer, drift: Drift, history: History) -> OwnWork:
         is_ignored = any(f"{path}/".startswith(f"{entry.rstrip('/')}/") for entry in (*drift.ignored, *drift.stirred))
         if is_ignored and offer.past.call.kind.reuse is Rule.COMMAND:
             work.missing[path] = claim  # What it built has been built again, or cleared away.
-        elif _is_by_product(path, wrote, is_ignored):
+        elif _is_by_product(path, offer.trace, is_ignored):
             work.others.add(path)
         elif _is_missing(offer, drift, history, path, by_hand):
             work.missing[path] = claim
@@ -50,10 +51,11 @@ def of(offer: Offer, drift: Drift, history: History) -> OwnWork:
     return work
 
 
-def _is_by_product(path: str, wrote: Changes, is_ignored: bool) -> bool:
-    """Clearing away an agent's scratch file, or what it built, undoes none of its work."""
-    is_scrap = (wrote[path][0] is None and _SCRAP.search(path)) or (is_ignored and _BUILT.search(path))
-    return bool(is_scrap) and not all(_SCRAP.search(other) or _BUILT.search(other) for other in wrote)
+def _is_by_product(path: str, trace: Trace, is_ignored: bool) -> bool:
+    """Clearing away an agent's scratch file undoes none of its work, and its recheck sees to what it built."""
+    if is_ignored and _BUILT.search(path) and not trace.used_file_tools:
+        return True
+    return trace.wrote[path][0] is None and bool(_SCRAP.search(path)) and not all(map(_SCRAP.search, trace.wrote))
 
 
 def _is_missing(offer: Offer, drift: Drift, history: History, path: str, by_hand: bool) -> bool:
