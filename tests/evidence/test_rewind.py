@@ -200,7 +200,7 @@ def test_it_says_what_it_would_take_out_and_what_it_cannot(ff):
     assert "leaves git's index" in said and "dist/ may still hold" in said
 
 
-def test_a_tthat_has_no_folder_is_searched_and_looked_in(ff):
+def test_a_worktree_that_has_no_folder_is_searched_and_looked_in(ff):
     ff.agents.on("", tool("grep", pattern="two", glob="src/**"), "done", agent="w")
     ff.agents.on("rubric", tool("submit_result", result={"passed": True, "score": 1, "issues": []}))
     script = """const t = await worktree("t"); await agent("w", { worktree: t }).ask("Go.");
@@ -209,3 +209,15 @@ def test_a_tthat_has_no_folder_is_searched_and_looked_in(ff):
     assert (run.result, live(run)) == (True, [])
     ff.write({"src/b.txt": "unrelated\n"})
     assert outcome(ff.amend(run, rewind=True)) == ([], [])
+
+
+def test_a_whole_file_that_is_put_back_replaces_other_work_and_keeps_the_users(ff):
+    ff.commit({"f": LINES})
+    for mark in ("x1", "x2"):
+        ff.agents.on(mark, bash(f"sed -i.bak 's/^line 2$/{mark}/' f; rm f.bak"), "done")
+    ff.agents.on("whole", tool("write", path="f", content=LINES.replace("line 10", "y")), "done")
+    script = 'await agent("x").ask("{}"); await agent("y").ask("whole");'
+    first = ff.run(script.format("x1"))
+    ff.write({"f": ff.read("f").replace("line 18", "mine")})
+    assert outcome(ff.amend(first, script.format("x2"), rewind=True)) == (["x"], [])
+    assert ff.read("f") == LINES.replace("line 10", "y").replace("line 18", "mine")

@@ -21,6 +21,10 @@ def is_file(path: str) -> bool:
     return path != ANY_FILE and path not in GIT_STATE
 
 
+def is_link(version: Version) -> bool:
+    return version is not None and version.startswith("120000:")
+
+
 def spoken(path: str) -> str:
     """A path as a message names it."""
     return {HEAD: "git's HEAD", INDEX: "git's index", ANY_FILE: "any file (there is no snapshot)"}.get(path, path)

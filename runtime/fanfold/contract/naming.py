@@ -52,3 +52,8 @@ def spelled_out(text: str, root: str, paths: Iterable[str]) -> set[str]:
         for path in paths
         if path in text and re.search(rf"(?<![\w./-])(\./)?{re.escape(path)}(?![\w/-]|\.\w)", text, re.ASCII)
     }
+
+
+def is_scrap(path: str) -> bool:
+    """Whether it is named as scratch files and logs are."""
+    return path.endswith((".tmp", ".temp", ".log", ".bak", ".orig", ".rej", ".swp", ".pid", "~"))

@@ -86,13 +86,13 @@ class Parts:
         self.rewinder = Rewinder(journal, past, self.places, self.worktrees, job.kept, pretends=not live)
         self.rechecks = Rechecks(
             journal,
+            past,
             history,
             self.places,
             self.worktrees,
             self.lineage,
             job.home,
             job.settings,
-            commands=past.header.recheck,
         )
         self.reuse = Reuse(
             journal,

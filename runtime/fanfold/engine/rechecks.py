@@ -12,6 +12,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from fanfold.contract.calls import WORKSPACE, Call
+from fanfold.contract.changes import Version
 from fanfold.contract.entries import Rechecking, Shift
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.kinds.traits import Rule
@@ -29,6 +30,7 @@ from fanfold.evidence.vantage import Shifts, Vantages
 from fanfold.journal import Journal
 from fanfold.replay.freshness import Case, Verdict
 from fanfold.replay.history import History, Offer
+from fanfold.replay.past import PastRun
 from fanfold.workspace.rehearsing.rehearsals import Rehearsals
 
 
@@ -36,24 +38,22 @@ class Rechecks:
     def __init__(
         self,
         journal: Journal,
+        past: PastRun,
         history: History,
         places: Places,
         worktrees: Worktrees,
         lineage: Lineage,
         home: Path,
         settings: Settings,
-        *,
-        commands: bool,
     ) -> None:
-        """Without `commands`, only the file tools are rechecked."""
         self._journal = journal
+        self._past = past
         self._history = history
         self._places = places
         self._worktrees = worktrees
         self._lineage = lineage
         self._home = home
         self._settings = settings
-        self._commands = commands
         self._rebuilding: defaultdict[str, set[str]] = defaultdict(set)
         self._at_once = anyio.Semaphore(2 * settings.limits.commands_at_once)
 
@@ -67,7 +67,11 @@ class Rechecks:
                     return None
                 await held.enter_async_context(self._worktrees.using(call))
                 recheck = await self._prepare(call, offer, case, made)
-                return await recheck.run(verdict.doubt), await self._shifts.keep(recheck.vantages.changes)
+                finding, changes = await recheck.run(verdict.doubt), recheck.vantages.changes
+                for shift in reversed(finding.cut_off):
+                    joined = recheck.vantages.place.store.patching.joined
+                    changes = await run_sync(joined, await self._shifts.read(shift), changes)
+                return finding, await self._shifts.keep(changes)
         except (FanfoldError, OSError):  # A snapshot or a journal has been lost.
             return None
 
@@ -92,11 +96,19 @@ class Rechecks:
             self._journal.store(Rechecking(step.label.strip("`")), call.n)
 
         lanes = Lanes([step for step in made if step.invocation], vantages, self._rehearsals, root_in, announce)
-        shell = ShellSteps(lanes, case, self._rebuilding[call.place]) if self._commands else None
+        shell = ShellSteps(lanes, case, self._rebuilding[call.place]) if self._past.header.recheck else None
         writes = [Write(*write) for write in self._history.writes(offer.origin)]
-        before_work = partial(self._history.before_work, call.place)
-        file_steps = FileSteps(place, self._settings.limits, bool(case.ignored))
-        return Recheck(call, case, made, writes, vantages, file_steps, shell, root_in, before_work)
+        file_steps = FileSteps(vantages, self._settings.limits, bool(case.ignored))
+        return Recheck(call, case, made, writes, vantages, file_steps, shell, root_in, partial(self._by_hand, call))
+
+    def _by_hand(self, call: Call[Any], path: str) -> tuple[Version, Version] | None:
+        if not (self._past.rewinding and (found := self._history.before_work(call.place, path))):
+            return None
+        if call.place != WORKSPACE:
+            return self._past.rewinding.edits.get(call.place, {}).get(path, (found[0], found[0]))
+        marks = self._past.files[WORKSPACE].timeline.marks.get(path, ())
+        at_start = next((mark.before for mark in marks if mark.calls), self._places.tracked(WORKSPACE).peek(path))
+        return found[0], at_start
 
     @cached_property
     def _shifts(self) -> Shifts:

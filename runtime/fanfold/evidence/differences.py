@@ -25,6 +25,13 @@ class Difference:
     cause: str = ""
     """If that is no file."""
 
+    @property
+    def believed(self) -> str:
+        """What later rechecks take the step to have shown, once its agent has been told of this."""
+        if self.now is None:
+            return str(self.step.shown) if self.step.invocation else ""
+        return self.now
+
     def told(self) -> str:
         lines = difflib.unified_diff(self.then.split("\n"), (self.now or "").split("\n"), lineterm="", n=2)
         diff = "" if self.now is None else shorten("\n".join(islice(lines, 2, 2000)), _TOLD_CHARACTERS)
@@ -40,6 +47,9 @@ class Untold:
     why: str
     passing: bool = False
     """Whether another amend could do better."""
+
+    def as_difference(self, paths: Sequence[str]) -> Difference:
+        return Difference(self.step, paths, f"cannot be rechecked, as {self.why}")
 
 
 def told(differences: Sequence[Difference]) -> str:

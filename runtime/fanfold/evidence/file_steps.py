@@ -2,43 +2,44 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import Any
 
 from fanfold.agents import file_texts
-from fanfold.contract.changes import Changes, Version
+from fanfold.contract.changes import Changes, is_link
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.globs import covers
 from fanfold.contract.limits import Limits
 from fanfold.evidence.differences import Difference
 from fanfold.evidence.steps import Step
+from fanfold.evidence.vantage import Vantages
 from fanfold.workspace import search
-from fanfold.workspace.snapshots.objects import LINK
-from fanfold.workspace.tracked_place import TrackedPlace
+
+_MOST_LINKS = 40
 
 
 class FileSteps:
-    def __init__(self, place: TrackedPlace, limits: Limits, ignored_changed: bool) -> None:
-        self._place = place
+    def __init__(self, vantages: Vantages, limits: Limits, ignored_changed: bool) -> None:
+        self._vantages = vantages
+        self._place = vantages.place
         self._limits = limits
         self._ignored_changed = ignored_changed
 
-    async def check(self, step: Step, changes: Changes, root: str) -> Difference | None:
+    async def check(self, step: Step, root: str) -> Difference | None:
         """`root` is the place's path when the step ran."""
         given: dict[str, Any] = {
             k: v.removeprefix(f"{root}/") if isinstance(v, str) else v for k, v in (step.given or {}).items()
         }
-        if step.tool in ("glob", "grep"):
-            pattern = given.get("glob") or None if step.tool == "grep" else given["pattern"]
-            return await self._search(step, pattern, changes)
-        path = named = posixpath.normpath(given["path"])
-        with suppress(CallFailed):
-            path = self._place.resolve(named)
-        links = (p for p, change in changes.items() if any(version and version.startswith(LINK) for version in change))
-        if moved := [link for link in links if f"{named}/".startswith(f"{link}/")]:
-            return Difference(step, moved, "leads to another file")
+        if step.is_search:
+            return await self._search(step, given.get("glob") or None if step.tool == "grep" else given["pattern"])
+        path, changes = await self._follow(step, given["path"], root)
+        if any(map(is_link, changes.get(path, ()))):
+            return Difference(step, [path], "leads to another file")
         if path not in changes or step.tool == "write":
             return None
         if step.tool == "read":
@@ -47,6 +48,30 @@ class FileSteps:
             return await self._compare(step, path, changes, lambda data: file_texts.shown(path, data, room, *part))
         old, new = (step.given or {})["old"], (step.given or {})["new"]
         return await self._compare(step, path, changes, lambda data: (file_texts.edited(path, data, old, new), "")[1])
+
+    async def _follow(self, step: Step, path: str, root: str) -> tuple[str, Changes]:
+        """Where a path led, by the links as they then were, or else the first of them that has changed."""
+        for _ in range(_MOST_LINKS):
+            path = posixpath.normpath(path).removeprefix(f"{root}/")
+            on_the_way = list(accumulate(path.split("/")[:_MOST_LINKS], "{}/{}".format))
+            vantage = await self._vantages.of(step, only={*on_the_way, path})
+            then, changes = vantage.control.versions, vantage.changes
+            link = next((one for one in on_the_way if any(map(is_link, changes.get(one, [then[one]])))), None)
+            if link in changes:
+                return link, changes
+            if link:
+                target = os.fsdecode(await self._place.store.read(then[link] or ""))
+                path = posixpath.join(posixpath.dirname(link), target) + path.removeprefix(link)
+            elif then[path] or path in changes or (real := self._resolved(path)) == path:
+                break
+            else:  # Through a link that git ignores.
+                path = real
+        return path, changes
+
+    def _resolved(self, path: str) -> str:
+        with suppress(CallFailed):
+            return self._place.resolve(path)
+        return path
 
     async def _compare(
         self, step: Step, path: str, changes: Changes, result: Callable[[bytes], object]
@@ -62,43 +87,61 @@ class FileSteps:
         then, now = (one if isinstance(one, str) else "(an image)" for one in results)
         return Difference(step, [path], then=_unnumbered(then), now=_unnumbered(now))
 
-    async def _search(self, step: Step, pattern: str | None, changes: Changes) -> Difference | None:
+    async def _search(self, step: Step, pattern: str | None) -> Difference | None:
         place, is_grep = self._place, step.tool == "grep"
-        if pattern and await place.names_ignored(pattern):
-            if self._ignored_changed and (found := await self._among_ignored(step, pattern)):
-                return found
-        else:
-            changes = {p: change for p, change in changes.items() if place.scanner.has(p) or not place.has(p)}
-        covered = {path: change for path, change in changes.items() if covers(pattern, path, anywhere=is_grep)}
-        then, now = [await self._found(step, {path: one[side] for path, one in covered.items()}) for side in (0, 1)]
-        if not (differing := set(then) ^ set(now)):
-            return None
-        paths = [path for path in covered if any(f"{line}:".startswith(f"{path}:") for line in differing)]
-        return Difference(step, sorted(paths or covered), then="\n".join(then), now="\n".join(now))
-
-    async def _found(self, step: Step, versions: dict[str, Version]) -> list[str]:
-        if step.tool == "glob":
-            return sorted(path for path, version in versions.items() if version)
-        kept = self._place.store.objects.contents
-        contents = {p: data for p, v in versions.items() if v and not v.startswith(LINK) and (data := kept(v))}
+        if step.failed:
+            return await self._on_disk(step, pattern)
+        reaches_ignored = pattern and await place.names_ignored(pattern)
+        if reaches_ignored and self._ignored_changed and (found := await self._on_disk(step, pattern)):
+            return found
+        covered = {path for path in self._vantages.changes if covers(pattern, path, anywhere=is_grep)}
+        changes = (await self._vantages.of(step, only=covered)).changes
+        if not reaches_ignored:
+            changes = {p: one for p, one in changes.items() if not (one[1] and self._vantages.is_ignored(p))}
         try:
-            found = await search.grep_contents(step.text, contents, self._limits) if contents else []
+            then, now = await self._found(step, changes)
         except CallFailed as error:
-            return [] if step.failed else [error.message, *map(str, versions.values())]
-        return file_texts.hits(found)
+            return Difference(step, sorted(changes), then=str(step.shown), now=error.message)
+        if not (paths := sorted(path for path in changes if then.get(path) != now.get(path))):
+            return None
+        before, after = ("\n".join(line for path in paths for line in side.get(path, ())) for side in (then, now))
+        return Difference(step, paths, then=before, now=after)
 
-    async def _among_ignored(self, step: Step, pattern: str) -> Difference | None:
-        """No snapshot has these, so the real ones are searched."""
+    async def _found(self, step: Step, changes: Changes) -> list[dict[str, list[str]]]:
+        """By path, the lines that it would show, before the changes and after. Raises CallFailed."""
+        sides = [{path: version for path, one in changes.items() if (version := one[side])} for side in (0, 1)]
+        if step.tool == "glob":
+            return [{path: [path] for path in side} for side in sides]
+        kept, limits = self._place.store.objects.contents, self._limits
+        contents = [{path: kept(version) for path, version in side.items() if not is_link(version)} for side in sides]
+        too_large = {path for side in contents for path, data in side.items() if data is None}
+        found: list[dict[str, list[str]]] = []
+        for side in contents:
+            texts = {path: data for path, data in side.items() if data and path not in too_large}
+            found.append(_by_path(await search.grep_contents(step.text, texts, limits) if texts else []))
+        if too_large:
+            shown = str(step.shown).split("\n")
+            found[0] |= {p: hits for p in too_large if (hits := [one for one in shown if one.startswith(f"{p}:")])}
+            found[1] |= _by_path(await search.grep(self._place.root, step.text, None, limits, only=too_large))
+        return found
+
+    async def _on_disk(self, step: Step, pattern: str | None) -> Difference | None:
+        """For files that no snapshot has, and for a search that failed."""
         place, limits = self._place, self._limits
         try:
             if step.tool == "glob":
-                lines = await place.glob(pattern, limits)
+                lines = await place.glob(pattern or "", limits)
             else:
                 lines = file_texts.hits(await search.grep(place.root, step.text, pattern, limits))
             now = file_texts.fitted(lines, limits.tool_output_bytes)
         except CallFailed as error:
             now = error.message
-        return None if now == step.shown else Difference(step, [], then=str(step.shown), now=now)
+        paths = sorted(self._vantages.changes) * step.failed
+        return None if now == step.shown else Difference(step, paths, then=str(step.shown), now=now)
+
+
+def _by_path(hits: list[dict[str, Any]]) -> dict[str, list[str]]:
+    return {path: file_texts.hits(group) for path, group in groupby(hits, itemgetter("path"))}
 
 
 def _unnumbered(text: str) -> str:

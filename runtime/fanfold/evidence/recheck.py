@@ -10,7 +10,7 @@ from fanfold.agents import prompts
 from fanfold.contract import doubts, naming
 from fanfold.contract.calls import Call, Ref
 from fanfold.contract.changes import GIT_STATE, Changes, Version
-from fanfold.contract.entries import Doubt, Rechecked, Wrote
+from fanfold.contract.entries import Doubt, Rechecked, Shift, Wrote
 from fanfold.contract.values import listing, shorten
 from fanfold.evidence import command_lines, commits, differences
 from fanfold.evidence.differences import Difference, Untold
@@ -20,6 +20,7 @@ from fanfold.evidence.steps import Step
 from fanfold.evidence.vantage import Vantages
 from fanfold.replay.authorship import Claim
 from fanfold.replay.freshness import Case, not_in_files
+from fanfold.workspace.snapshots.patching import Clash
 
 
 class Write(NamedTuple):
@@ -39,6 +40,8 @@ class Finding(NamedTuple):
     doubt: Doubt | None = None
     writes: Sequence[Changes] = ()
     """After a rewind: what to put back."""
+    cut_off: Sequence[Shift] = ()
+    """The changes over which it was taken up before, in the part of it that is now dropped."""
 
 
 @dataclass
@@ -52,8 +55,8 @@ class Recheck:
     shell: ShellSteps | None
     """None if commands are not to be repeated."""
     root_in: Callable[[str], str]
-    before_work: Callable[[str], Sequence[Version]]
-    """A path as each run of the chain that wrote it had found it."""
+    by_hand: Callable[[str], tuple[Version, Version] | None]
+    """After a rewind: a path as the chain found it, and as it is with the chain's work taken out."""
     _differences: list[Difference] = field(default_factory=list)
     _untold: list[Untold] = field(default_factory=list)
 
@@ -63,22 +66,22 @@ class Recheck:
             return Finding(not_in_files(missing))
         is_exposed = bool(self.case.ignored)
         for step in self.steps:
-            vantage = await self.vantages.of(step)
-            is_exposed |= bool(vantage.changes)
             if not step.invocation:
-                self._note(await self.files.check(step, vantage.changes, self.root_in(step.ran.run)))
+                self._note(await self.files.check(step, self.root_in(step.ran.run)))
             elif lost := await commits.lost(step, self.call.place, self.vantages):
                 if self.case.rewound:
                     self._note(Difference(step, [], "has to run again", cause=lost))
                 else:
                     doubt = Doubt(doubts.redo(f"{step.label} moved HEAD, and {lost}", self.call.id))
-            if step.invocation and is_exposed and not (self.case.rewound and self._differences):
-                skipped = Untold(step, "you gave --no-recheck", passing=True)
-                self._note(await self.shell.check(step, vantage) if self.shell else skipped, vantage.changes)
+            if step.invocation and not (self.case.rewound and self._differences):
+                vantage = await self.vantages.of(step)
+                if is_exposed := is_exposed or bool(vantage.changes):
+                    skipped = Untold(step, "you gave --no-recheck", passing=True)
+                    self._note(await self.shell.check(step, vantage) if self.shell else skipped, vantage.changes)
             if self._differences and self._differences[0].step is step and (start := await self._start_again(step)):
                 return await self._go_on_from(start, self._differences[0], self._doubt(doubt, start))
         if self._differences:
-            return self._revise(self._differences[0])
+            return self._revise(self._differences[0], doubt)
         return Finding(doubt=self._doubt(doubt, None), writes=await self._to_put_back(None))
 
     async def _start_again(self, differing: Step) -> Step | None:
@@ -88,6 +91,9 @@ class Recheck:
             if earlier.invocation and self.shell and await self.shell.prepares_for(earlier, differing):
                 at = self.steps.index(earlier)
                 break
+        for earlier in reversed(self.steps[:at]):
+            if earlier.told_at >= self.steps[at].keeps:  # The cut would take away what it was since told of this one.
+                at = self.steps.index(earlier)
         for step in () if self.case.rewound else self.steps[at:]:
             if await self._has_acted(step):
                 return None
@@ -99,23 +105,26 @@ class Recheck:
             named = sorted(words & self.case.changes.keys() & (changes or {}).keys())
             if not (named or self.case.suspicion or (self.case.vanished and not found.step.tool)):
                 return self._untold.append(found)
-            found = Difference(found.step, named or sorted(self.case.changes), f"cannot be rechecked, as {found.why}")
+            found = found.as_difference(named or sorted(self.case.changes))
         return self._differences.append(found) if found else None
 
     async def _go_on_from(self, start: Step, first: Difference, doubt: Doubt | None) -> Finding:
         if not start.tool:
             return self._for_command(first)
         reason = f"{self._reason(first)}; it goes on from {'there' if start is first.step else start.label}"
-        return Finding(
-            reason, Rechecked(keeps=start.keeps, rewound=self.case.rewound), doubt, await self._to_put_back(start)
-        )
+        takeover = Rechecked(keeps=start.keeps, rewound=self.case.rewound)
+        return Finding(reason, takeover, doubt, await self._to_put_back(start), start.shifts)
 
-    def _revise(self, first: Difference) -> Finding:
+    def _revise(self, first: Difference, doubt: Doubt | None) -> Finding:
+        """Its agent also hears of the steps that could not be repeated, since it can repeat them."""
         if not first.step.tool:
             return self._for_command(first)
-        shown = {one.step.id: one.now for one in self._differences if one.step.invocation and one.now is not None}
-        takeover = Rechecked(texts=[prompts.REVISE, differences.told(self._differences)], shown=shown)
-        return Finding(f"{self._reason(first)}; it is asked to revise its work", takeover)
+        changed = sorted(self.vantages.changes)
+        found = [*self._differences, *(one.as_difference(changed) for one in self._untold)]
+        shown = {one.step.id: one.believed for one in found}
+        takeover = Rechecked(texts=[prompts.REVISE, differences.told(found)], shown=shown)
+        lasting = doubt if doubt and doubt.until == "redone" else None
+        return Finding(f"{self._reason(first)}; it is asked to revise its work", takeover, lasting)
 
     def _for_command(self, first: Difference) -> Finding:
         """One that led to later work would, run now, tell of the files after that work. What it builds is needed."""
@@ -189,14 +198,20 @@ class Recheck:
         found: list[Changes] = []
         for step, writes in self._writes_by_step(until) if self.case.rewound else ():
             own = await self._own(step, writes)
-            if step and step.tool == "write":  # It gave the whole file, with any earlier work that has been taken out.
-                seen = (await self.vantages.of(step)).changes
-                own = [
-                    {p: (self.before_work(p)[0], new) if p in seen else (old, new) for p, (old, new) in one.items()}
-                    for one in own
-                ]
+            if step and step.tool == "write":
+                own = [{path: await self._whole(step, path, change) for path, change in one.items()} for one in own]
             found += filter(None, own)
         return found
+
+    async def _whole(self, step: Step, path: str, change: tuple[Version, Version]) -> tuple[Version, Version]:
+        """A `write` gave the whole file. It replaces other calls' work there, and keeps only the user's edits."""
+        seen = (await self.vantages.of(step, only={path})).changes.get(path)
+        if not (seen and (edit := self.by_hand(path))):
+            return change
+        try:
+            return seen[1], self.vantages.place.store.patching.apply(edit, change[1])
+        except Clash:
+            return edit[0], change[1]
 
     def _writes_by_step(self, until: Step | None = None) -> list[tuple[Step | None, list[Write]]]:
         """In order, up to the step `until`. A write that fell between two steps has none."""

@@ -40,6 +40,8 @@ class Step:
     """How many events of its conversation come before its result."""
     shifts: Sequence[Shift] = ()
     """The changes over which a later run took its ask up."""
+    told_at: int = 0
+    """If its agent has since been told of another result: how many events come before that."""
 
     @property
     def text(self) -> str:
@@ -47,6 +49,10 @@ class Step:
         if self.invocation:
             return self.invocation.argv[-1] if self.tool else " ".join(self.invocation.argv)
         return str((self.given or {}).get("path") or (self.given or {}).get("pattern"))
+
+    @property
+    def is_search(self) -> bool:
+        return self.tool in ("glob", "grep")
 
     @property
     def label(self) -> str:
@@ -63,7 +69,8 @@ def of_ask(facts: Sequence[tuple[Ref, Fact]], read_only: bool, limits: Limits) -
             uses = {block["id"]: block for block in fact.content if block["type"] == "tool_use"}
         elif isinstance(fact, Rechecked):
             for step in steps:
-                step.shown = fact.shown.get(step.id, step.shown)
+                if step.id in fact.shown:
+                    step.shown, step.told_at = fact.shown[step.id], position
                 step.shifts = [*step.shifts, *filter(None, [fact.shift])]
         elif isinstance(fact, ToolResult) and (use := uses.get(fact.id)) and use["name"] in _OF_FILES:
             if fact.span:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
+from typing import TypeVar
 
 from anyio.to_thread import run_sync
 
@@ -14,6 +15,8 @@ from fanfold.replay.past import Files
 from fanfold.workspace.rehearsing.rehearsals import View
 from fanfold.workspace.snapshots import Store
 from fanfold.workspace.tracked_place import TrackedPlace
+
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -62,31 +65,36 @@ class Vantages:
     def is_ignored(self, path: str) -> bool:
         return not self.place.scanner.has(path) and self.place.has(path)
 
-    async def of(self, step: Step, *, after: bool = False) -> Vantage:
-        """As the step began, or `after` it."""
+    async def of(self, step: Step, *, after: bool = False, only: Set[str] | None = None) -> Vantage:
+        """As the step began, or `after` it. With `only`, of those paths and no others."""
         files, at, store = self.files[step.ran.run], step.span[after], self.place.store
         assert files.snapshot and files.snapshot.tree
-        tree, earlier = files.snapshot.tree, [await self.shifts.read(shift) for shift in step.shifts]
-        seen = files.timeline.state(at, lambda path: not self.place.scanner.has(path))
+        tree, earlier = files.snapshot.tree, [_part(await self.shifts.read(shift), only) for shift in step.shifts]
+        changes, outright = _part(self.changes, only), _part(self.outright, only)
+        if not step.is_search:  # A file that git has begun to ignore has left the snapshots, and not the disk.
+            changes = {path: change for path, change in changes.items() if change[1] or not self.is_ignored(path)}
+        seen = files.timeline.state(at, lambda path: not self.place.scanner.has(path), only=only)
         versions = {path: version for path, version in seen.items() if is_file(path)}
-        unknown = {path for changes in (*earlier, self.changes, self.outright) for path in changes} - versions.keys()
-        recorded = await store.lookup(tree, unknown)
+        wanted = {path for paths in (*earlier, changes, outright, only or ()) for path in paths}
+        recorded = await store.lookup(tree, wanted - versions.keys())
 
         def lay_over() -> Changes:
             for path, version in recorded.items():
                 # Only a later run may have looked at an ignored file.
-                is_hidden = version is None and path in self.changes and not self.place.scanner.has(path)
-                versions[path] = self.changes[path][0] if is_hidden else version
-            for changes in earlier:
-                versions.update({path: store.patching.lay_over(changes[path], versions[path]) for path in changes})
-            today = {path: store.patching.lay_over(change, versions[path]) for path, change in self.changes.items()}
+                is_hidden = version is None and path in changes and not self.place.scanner.has(path)
+                versions[path] = changes[path][0] if is_hidden else version
+            for shift in earlier:
+                versions.update({path: store.patching.lay_over(shift[path], versions[path]) for path in shift})
+            today = {path: store.patching.lay_over(change, versions[path]) for path, change in changes.items()}
             return {
-                path: (versions[path], now)
-                for path, now in (today | {**self.outright}).items()
-                if now != versions[path]
+                path: (versions[path], now) for path, now in (today | {**outright}).items() if now != versions[path]
             }
 
         return Vantage(View(tree, versions, checkout_at(files, step.span[0])), await run_sync(lay_over))
+
+
+def _part(by_path: Mapping[str, _T], only: Set[str] | None) -> Mapping[str, _T]:
+    return by_path if only is None else {path: by_path[path] for path in only if path in by_path}
 
 
 def checkout_at(files: Files, at: int) -> Checkout | None:

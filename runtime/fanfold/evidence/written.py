@@ -11,11 +11,12 @@ from anyio.to_thread import run_sync
 
 from fanfold.contract.changes import Version, is_file
 from fanfold.contract.entries import Wrote
+from fanfold.contract.naming import is_scrap
 from fanfold.evidence import command_lines
 from fanfold.evidence.lanes import CONTROL, TODAY, Lane, Lanes
 from fanfold.evidence.steps import Step
 from fanfold.evidence.vantage import Vantage
-from fanfold.workspace import ignored_files, leftovers
+from fanfold.workspace import ignored_files
 from fanfold.workspace.rehearsing.aftermath import FILES
 from fanfold.workspace.rehearsing.rehearsals import Rehearsal
 
@@ -37,7 +38,7 @@ class Written:
         own = (wrote for wrote in self.recorded(step) if wrote.calls == [step.ran.n])
         paths = {path for wrote in own for path in wrote.changes if is_file(path)} - set(run.aftermath.built)
         wrote = run.aftermath.wrote
-        if not (paths := {path for path in paths | wrote.keys() if not leftovers.is_product(path)}):
+        if not (paths := {path for path in paths | wrote.keys() if not is_scrap(path)}):
             return set()
         before, after = [(await self.lanes.vantages.of(step, after=side)).today for side in (False, True)]
         now = {path: wrote[path][1] if path in wrote else before.versions.get(path) for path in paths}

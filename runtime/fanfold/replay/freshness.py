@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fanfold.contract import doubts
-from fanfold.contract.changes import ANY_FILE, HEAD, Changes, is_file, spoken
+from fanfold.contract.changes import ANY_FILE, HEAD, Changes, is_file, is_link, spoken
 from fanfold.contract.entries import Doubt
 from fanfold.contract.kinds.traits import Attempt, Role, Rule
 from fanfold.replay.authorship import Claim
@@ -104,6 +104,7 @@ def _judge_ask(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
         due |= HEAD in trace.wrote and HEAD in drift.changes
     else:
         due = bool(by_tools or (trace.globs and drift.ignored_change))
+        due = due or any(is_link(version) for change in drift.changes.values() for version in change)
     return _recheck(offer, drift, work, by_names) if due else Verdict("reuse", doubt=_lasting(offer, work))
 
 

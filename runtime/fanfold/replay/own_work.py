@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from heapq import nlargest
+from posixpath import basename
 
-from fanfold.contract.changes import is_file
+from fanfold.contract.changes import Version, is_file
 from fanfold.contract.kinds.traits import Rule
+from fanfold.contract.naming import is_scrap
 from fanfold.contract.patches import Presence
 from fanfold.replay.authorship import Claim
 from fanfold.replay.drift import Drift
 from fanfold.replay.history import History, Offer
 from fanfold.replay.past import Trace
 
-_SCRAP = re.compile(r"(?:\.(?:tmp|temp|log|bak|orig|rej|out)|~)\Z")
+_MOST_COMPARED = 20
 _BUILT = re.compile(r"(?:^|/)(?:_?build|dist|out|target|coverage|node_modules|\.\w+)/")
 
 
@@ -55,7 +58,7 @@ def _is_by_product(path: str, trace: Trace, is_ignored: bool) -> bool:
     """Clearing away an agent's scratch file undoes none of its work, and its recheck sees to what it built."""
     if is_ignored and _BUILT.search(path) and not trace.used_file_tools:
         return True
-    return trace.wrote[path][0] is None and bool(_SCRAP.search(path)) and not all(map(_SCRAP.search, trace.wrote))
+    return trace.wrote[path][0] is None and is_scrap(path) and not all(map(is_scrap, trace.wrote))
 
 
 def _is_missing(offer: Offer, drift: Drift, history: History, path: str, by_hand: bool) -> bool:
@@ -63,8 +66,7 @@ def _is_missing(offer: Offer, drift: Drift, history: History, path: str, by_hand
     if left != after and drift.presence(before, after, left) is Presence.ABSENT:
         return False  # The source itself took it back.
     if after and not now:  # It may only have been renamed.
-        new_files = (version for was, version in drift.changes.values() if version and not was)
-        return not (by_hand and any(drift.presence(before, after, one) is Presence.THERE for one in new_files))
+        return not (by_hand and _is_elsewhere(path, before, after, drift))
     found = Presence.REPLACED if before == after != now else drift.presence(before, after, now)
     if found is not Presence.REPLACED:
         return found is Presence.ABSENT
@@ -73,3 +75,11 @@ def _is_missing(offer: Offer, drift: Drift, history: History, path: str, by_hand
     # It may have been done over earlier work of the chain, which has been taken back too.
     earlier = set(history.before_work(offer.past.call.place, path)) - {after}
     return any(drift.presence(version, after, now) is Presence.ABSENT for version in earlier)
+
+
+def _is_elsewhere(path: str, before: Version, after: Version, drift: Drift) -> bool:
+    new_files = {other: version for other, (was, version) in drift.changes.items() if version and not was}
+    if after in new_files.values():
+        return True
+    likely = nlargest(_MOST_COMPARED, new_files, key=lambda other: basename(other) == basename(path))
+    return any(drift.presence(before, after, new_files[other]) is Presence.THERE for other in likely)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 from fanfold.contract.changes import Version
@@ -38,7 +38,11 @@ class Timeline:
         return self._marks
 
     def state(
-        self, at: int, is_ignored: Callable[[str], bool], counts: Callable[[int], bool] | None = None
+        self,
+        at: int,
+        is_ignored: Callable[[str], bool],
+        counts: Callable[[int], bool] | None = None,
+        only: Set[str] | None = None,
     ) -> dict[str, Version]:
         """The paths that may not be as in the run's snapshot, after `at` events.
 
@@ -46,8 +50,9 @@ class Timeline:
         left out unless one of their calls counts.
         """
         state: dict[str, Version] = {}
-        for path, marks in self.marks.items():
-            first = marks[0]
+        every = self.marks
+        for path in every if only is None else every.keys() & only:
+            first = (marks := every[path])[0]
             if first.calls is not None or is_ignored(path):
                 state[path] = first.after if first.calls is None else first.before
             for mark in reversed(marks):

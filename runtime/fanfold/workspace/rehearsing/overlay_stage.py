@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from fanfold.contract.changes import is_link
 from fanfold.workspace import confinement, leftovers, walking
 from fanfold.workspace.rehearsing.scenes import Scene, Setting
-from fanfold.workspace.snapshots.objects import EXECUTABLE, LINK, Objects
+from fanfold.workspace.snapshots.objects import EXECUTABLE, Objects
 
 _OPAQUE = "user.overlay.opaque"
 
@@ -64,7 +65,7 @@ class OverlayStage:
         if not (kept := self._versions / version).exists():
             if (content := self._objects.contents(version)) is None:
                 return
-            if version.startswith(LINK):
+            if is_link(version):
                 os.symlink(content, target)
                 return
             descriptor, draft = tempfile.mkstemp(dir=self._versions)

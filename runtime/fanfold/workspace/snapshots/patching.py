@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from fanfold.contract import patches
-from fanfold.contract.changes import Changes, Version
+from fanfold.contract.changes import Changes, Version, is_link
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.patches import Presence
 from fanfold.workspace.snapshots.objects import LINK, Objects
@@ -70,6 +70,6 @@ class Patching:
         """None unless each is absent, or a file whose bytes were kept."""
         with suppress(FanfoldError):
             found = [self._objects.contents(version) if version else b"" for version in versions]
-            if None not in found and not any(version and version.startswith(LINK) for version in versions):
+            if None not in found and not any(map(is_link, versions)):
                 return [text or b"" for text in found]
         return None
