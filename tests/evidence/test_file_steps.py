@@ -45,6 +45,14 @@ def test_a_file_too_large_to_keep_is_searched_on_disk(ff, monkeypatch, added, pa
     assert outcome(ff.amend(first)) == (paid, [])
 
 
+def test_a_command_that_reads_such_a_file_goes_on(ff, monkeypatch):
+    monkeypatch.setattr(objects, "KEPT_BYTES", 1000)
+    ff.write({"big.csv": "hay\n" * 1000})
+    first = ff.run(agents(ff, size="wc -c big.csv", other="cat README.md"))
+    ff.write({"big.csv": "hay\n" * 1001})
+    assert outcome(ff.amend(first)) == (["size"], [])
+
+
 def test_a_tests_expected_output_is_work_and_a_log_is_not(ff):
     first = ff.run(agents(ff, a="echo 1 | tee case.sql case.out try.log"))
     (ff.dir / "try.log").unlink()

@@ -300,3 +300,14 @@ def test_a_listing_is_not_reopened_or_marked_for_being_in_a_copy(ff, either_way)
     first = ff.run(agents(ff, top="ls -la", found="find . -type f", make="ls src; cat src/Make*"))
     ff.write({"dist/app": "1", "src/Makefile": "clean:\n\trm -rf .pytest_cache\n", "lib/__pycache__/x.pyc": "1"})
     assert outcome(ff.amend(first)) == (["make"], [])
+
+
+@pytest.mark.parametrize("rewind", [False, True])
+def test_a_worktree_sees_changes_to_what_it_links(ff, either_way, rewind):
+    ff.commit({".gitignore": "node_modules\n.env\ndata\n"})
+    ff.write({"node_modules/d/index.js": "1\n", ".env": "V=1\n", "data/x": "1\n"})
+    agents(ff, dep="cat node_modules/d/*", env="cat .env", data="cat data/x")
+    first = ff.run("""const t = await worktree("t", { link: ["node_modules", ".env", "data"] });
+    for (const name of ["dep", "env", "data"]) await agent(name, { worktree: t }).ask("Go.");""")
+    ff.write({"node_modules/d/index.js": "2\n", ".env": "V=2\n"})
+    assert outcome(ff.amend(first, rewind=rewind)) == (["dep", "env"], [])

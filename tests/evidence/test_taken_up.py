@@ -1,7 +1,7 @@
 """An ask that was taken up by one amend is judged by the next on all that its agent now believes."""
 
 from amend.support import named
-from evidence.support import agents, outcome, transcript, turns
+from evidence.support import agents, bash, outcome, transcript, turns
 from fanfold.testing import tool
 
 
@@ -46,3 +46,12 @@ def test_changes_add_up_across_cuts(ff):
         ff.write(dict.fromkeys(changed, "1\n"))
         assert turns(run := ff.amend(run)) == paid
     assert "`test" in named(run, "a").reason
+
+
+def test_a_rewind_puts_back_what_was_written_and_then_revised_where_shells_overlapped(ff):
+    ff.commit({"a.md": "v1\n", "b.md": "v1\n", "out/a": "", "out/b": ""})
+    first = ff.run(agents(ff, **{name: f"sleep .3; cat {name}.md >> out/{name}; sleep .3" for name in "ab"}))
+    ff.agents.on("Go", bash("echo revised >> out/a"), "Revised.", agent="a")
+    ff.write({"a.md": "v2\n"})
+    assert outcome(ff.amend(ff.amend(first), rewind=True)) == ([], [])
+    assert ff.read("out/a") == "v1\nrevised\n"

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 _WORD = re.compile(r"[A-Za-z0-9_./@+~-]+")
 _ANY_WORD = re.compile(r"""[^\s"'`<>|;,:=()\[\]{}]+""")
 _QUOTED = re.compile(r"""(?=("[^"\n]{1,300}"|'[^'\n]{1,300}'))""")
 _CHANGE_OF_FOLDER = re.compile(r"""\b(?:cd|pushd)\s+("[^"\n]+"|'[^'\n]+'|[^\s;&|)]+)""")
 _ESCAPED = re.compile(r"""(?:\\ |[^\s"'<>|;&])+""")
+_IMPLYING = {"tags": ("describe", "--tags"), "remotes": ("@{u}", "@{upstream}", "--remotes", "FETCH_HEAD")}
+_ACTING = {"checkout", "switch", "commit", "merge", "rebase", "cherry-pick", "pull", "push"}
 
 
 def candidates(text: str, root: str, cwd: str = "") -> set[str]:
@@ -57,3 +59,12 @@ def spelled_out(text: str, root: str, paths: Iterable[str]) -> set[str]:
 def is_scrap(path: str) -> bool:
     """Whether it is named as scratch files and logs are."""
     return path.endswith((".tmp", ".temp", ".log", ".bak", ".orig", ".rej", ".swp", ".pid", "~"))
+
+
+def named_ref(command: str, refs: Set[str]) -> str | None:
+    """The first of these, each named as it is under `refs/`, that a command has git look at, in its short form."""
+    words = set(re.split(r"\.\.\.?|[\s~^:;|&()='\"]", command)) if refs else set()
+    for kind, _, name in (ref.partition("/") for ref in sorted(refs if "git" in words and not words & _ACTING else ())):
+        if words & {name, f"{kind}/{name}", f"refs/{kind}/{name}", "--all", *_IMPLYING.get(kind, ())}:
+            return name or kind
+    return None

@@ -41,9 +41,13 @@ class IgnoredChanges:
         if run.ended and (recorded := run.ignored):
             changed, gone = await self._compare(WORKSPACE, recorded.entries, recorded.at, self._known[WORKSPACE][0])
             return recorded.changed | changed, gone
-        ended = run.latest if run.ended or run is self._past else self._last_active(run.id) + _HEARTBEAT_SLACK
         entries = self._known[WORKSPACE][0]
-        return await self._compare(WORKSPACE, entries, int(ended * 1e9), entries)
+        return await self._compare(WORKSPACE, entries, self.end_of(run), entries)
+
+    def end_of(self, run: PastRun) -> int:
+        """In nanoseconds."""
+        ended = run.latest if run.ended or run is self._past else self._last_active(run.id) + _HEARTBEAT_SLACK
+        return run.ignored.at if run.ended and run.ignored else int(ended * 1e9)
 
     def ran(self, call: Call[Any], *, is_new_work: bool) -> None:
         if self._amends:

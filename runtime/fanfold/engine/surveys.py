@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +23,12 @@ class _Opened(NamedTuple):
     place: TrackedPlace
     as_used_by: Callable[[str], Place]
     lost_ignored: bool
+    links: Sequence[str]
+
+    def shares(self, entry: str) -> bool:
+        """Whether it is a worktree that links to this ignored entry of the workspace, or to a part of it."""
+        entry = f"{entry.rstrip('/')}/"
+        return any(entry.startswith(f"{link}/") or f"{link}/".startswith(entry) for link in self.links)
 
 
 class Surveys:
@@ -48,14 +54,19 @@ class Surveys:
         """The calls whose outcomes the script has, each with its name if it ran live."""
 
     async def open(
-        self, name: str, place: Place, as_used_by: Callable[[str], Place], lost_ignored: bool = False
+        self,
+        name: str,
+        place: Place,
+        as_used_by: Callable[[str], Place],
+        lost_ignored: bool = False,
+        links: Sequence[str] = (),
     ) -> None:
         """`as_used_by` gives a run's own folder for the place, which has the paths that it used and their times.
 
         A run that was killed is surveyed at once, since that adds to what it wrote. So is the latest.
         """
         if isinstance(place, TrackedPlace):
-            self._opened[name] = _Opened(place, as_used_by, lost_ignored)
+            self._opened[name] = _Opened(place, as_used_by, lost_ignored, links)
             await self._ignored.open(name, place, self._scripts)
             runs = [source.run for source in self._history.sources.values()]
             for run in runs:
@@ -68,15 +79,22 @@ class Surveys:
             if name in self._opened:
                 if (offer.source.run.id, name) not in self._drifts.found:
                     await self._survey(offer.source.run, name)
-                await self._ignored.catch_up(name, self._drifts.stirred[name])
+                await self._catch_up(name)
         if self._past.rewinding and (name := offer.past.call.place) in self._opened:
             drift = self._drifts.found[offer.source.run.id, name]
             self._drifts.rewound[offer.origin] = await self._after_rewind(offer, name, drift)
 
+    async def _catch_up(self, name: str) -> None:
+        opened, stirred = self._opened[name], self._drifts.stirred
+        await self._ignored.catch_up(name, stirred[name])
+        if opened.links and WORKSPACE in self._opened:
+            await self._ignored.catch_up(WORKSPACE, stirred[WORKSPACE])
+            stirred[name] |= {entry: how for entry, how in stirred[WORKSPACE].items() if opened.shares(entry)}
+
     async def _survey(self, run: PastRun, name: str) -> None:
-        (place, as_used_by, lost_ignored), run = self._opened[name], self._history.whole(run.id).run
-        theirs = as_used_by(run.id)
-        drift = Drift(theirs.address, lost_ignored, stirred=self._drifts.stirred[name])
+        opened, run = self._opened[name], self._history.whole(run.id).run
+        place, theirs = opened.place, opened.as_used_by(run.id)
+        drift = Drift(theirs.address, opened.lost_ignored, stirred=self._drifts.stirred[name])
         drift.presence = place.store.patching.presence
         if run.files[name].snapshot:
             states = await self._recovery.compare_with(run, name, place, theirs)
@@ -85,6 +103,11 @@ class Surveys:
             drift.add_edits(states, {path: was[0] for path, was in written.items() if was}, self._uncounted(name))
             if name == WORKSPACE:
                 drift.ignored, drift.vanished = await self._ignored.since(run)
+                drift.refs = await place.refs_moved_since(self._ignored.end_of(run))
+            elif opened.links and WORKSPACE in self._opened:
+                ignored, vanished = await self._ignored.since(run)
+                drift.ignored = {entry: path for entry, path in ignored.items() if opened.shares(entry)}
+                drift.vanished = vanished & drift.ignored.keys()
         if drift.edited:
             history, writers = self._history, self._history.sources[run.id].written.get(name)
             drift.by_runs = self._written_since(run.id) if name == WORKSPACE else history.written_since(run.id, name)

@@ -251,7 +251,7 @@ class Worktrees:
             self._states[name], self._copies[name] = state, copy
             lost = state.lost_ignored and not copy.holds_ignored
             self._store(state, path=None if copy.resting else copy.address, lost_ignored=lost)
-        await self._surveys.open(name, copy, lambda run: Place(Path(self.address(name, run))), lost)
+        await self._surveys.open(name, copy, lambda run: Place(Path(self.address(name, run))), lost, state.links)
 
     async def _recorded(self, run: PastRun, state: WorktreeState) -> Resting:
         """A worktree's contents, as a run left them."""

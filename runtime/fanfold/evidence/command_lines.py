@@ -34,6 +34,8 @@ _RANGE = re.compile(r"[\w~^}]\.\.(?![/\s.])|[\w~^}]\.\.\.|\w\.\.(?:\s|$)")
 _MODE = re.compile(r"(?P<mode>[-dl](?:[-r][-w][-xsStT]){3})[.+@]? ")
 _LONG_LISTING = re.compile(rf"{_MODE.pattern} *\d+ (?P<owner>\S+) +\S+ +(?P<size>[\d.,]+\w?) ")
 _BLOCKS = re.compile(r"total [\d.,]+\w?")
+_TRACKING = re.compile(r'Your branch |and have \d+ and \d+ different commits|  \(use "git (?:pull|push)"')
+_AHEAD = re.compile(r"\A(## \S+) \[(?:ahead|behind) .*")
 _PATH = re.compile(r"[\w./@+-]+")
 
 
@@ -96,6 +98,11 @@ def without_bookkeeping(line: str) -> str:
     if found := _LONG_LISTING.match(line):
         return f"{found['mode']} {found['owner']} {'' if line[0] == 'd' else found['size']} {line[found.end() :]}"
     return "total" if _BLOCKS.fullmatch(line) else line
+
+
+def without_tracking(lines: Iterable[str]) -> list[str]:
+    """The lines of `git status`, less how far the branch is from its upstream, which any push or pull alters."""
+    return [_AHEAD.sub(r"\1", line) for line in lines if not _TRACKING.match(line)]
 
 
 def is_long_listing(line: str) -> bool:

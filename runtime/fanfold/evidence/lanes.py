@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,9 +23,11 @@ class Lane(NamedTuple):
 
     with_changes: bool = True
     take: int = 0
+    shifted: bool = True
+    """Whether it has the changes over which earlier amends took the call up."""
 
 
-TODAY, CONTROL = Lane(), Lane(with_changes=False)
+TODAY, CONTROL, FIRST = Lane(), Lane(with_changes=False), Lane(with_changes=False, shifted=False)
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Lanes:
             raise done
         if done is None:
             assert step.invocation
-            vantage = await self.vantages.of(step)
+            vantage = await self.vantages.of(step if lane.shifted else replace(step, shifts=()))
             view = vantage.today if lane.with_changes else vantage.control
             view = view._replace(follows_commits=command_lines.names_a_range(step.text))
             what = step.invocation._replace(argv=tuple(map(self._moved(step), step.invocation.argv)))
@@ -75,6 +77,8 @@ class Lanes:
         else:
             text = well_formed(shell_result(run.finished)) if step.tool else command_result(run.finished)
         lines = text.split("\n")
+        if command_lines.uses_git(step.text):
+            lines = command_lines.without_tracking(lines)
         if command_lines.lists(step.text):
             lines = list(map(command_lines.without_bookkeeping, lines))
         return noise.in_path_order(lines, self._is_path) if command_lines.searches(step.text) else lines

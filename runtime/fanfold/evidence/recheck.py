@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fanfold.agents import prompts
@@ -75,7 +75,8 @@ class Recheck:
                     doubt = Doubt(doubts.redo(f"{step.label} moved HEAD, and {lost}", self.call.id))
             if step.invocation and not (self.case.rewound and self._differences):
                 vantage = await self.vantages.of(step)
-                if is_exposed := is_exposed or bool(vantage.changes):
+                is_exposed |= bool(vantage.changes)
+                if is_exposed or naming.named_ref(step.text, self.case.refs):
                     skipped = Untold(step, "you gave --no-recheck", passing=True)
                     self._note(await self.shell.check(step, vantage) if self.shell else skipped, vantage.changes)
             if self._differences and self._differences[0].step is step and (start := await self._start_again(step)):
@@ -103,6 +104,8 @@ class Recheck:
         if isinstance(found, Untold):  # Then names are all that there is to go by.
             words = naming.command_paths(found.step.text, self.root_in(found.step.ran.run))
             named = sorted(words & self.case.changes.keys() & (changes or {}).keys())
+            if ref := naming.named_ref(found.step.text, self.case.refs):
+                return self._differences.append(replace(found.as_difference([]), cause=f"{ref} has moved"))
             if not (named or self.case.suspicion or (self.case.vanished and not found.step.tool)):
                 return self._untold.append(found)
             found = found.as_difference(named or sorted(self.case.changes))

@@ -8,9 +8,10 @@ from contextlib import suppress
 from anyio.to_thread import run_sync
 
 from fanfold.contract.changes import Changes
+from fanfold.contract.naming import named_ref
 from fanfold.evidence import causes, command_lines, noise
 from fanfold.evidence.differences import Difference, Untold
-from fanfold.evidence.lanes import CONTROL, TODAY, Lane, Lanes, can_be_run
+from fanfold.evidence.lanes import CONTROL, FIRST, TODAY, Lane, Lanes, can_be_run
 from fanfold.evidence.noise import Sort, Spots
 from fanfold.evidence.steps import Step
 from fanfold.evidence.vantage import Vantage
@@ -45,11 +46,14 @@ class ShellSteps:
             return Untold(step, str(error), passing=isinstance(error, OutOfTime))
 
     async def writes(self, step: Step) -> Changes | None:
-        """What it writes on today's files, if it can be run there and ends as it did."""
+        """What it writes on today's files, if it can be run there and ends as it did.
+
+        A revision rests on what it wrote at the time, so one that was revised runs on the files of that time.
+        """
         with suppress(CannotRehearse):
-            today = await self._lanes.run(TODAY, step) if can_be_run(step) else None
-            if today and self._lanes.lines(step, today)[-1] == self._lanes.lines(step)[-1]:
-                return today.aftermath.wrote
+            again = await self._lanes.run(FIRST if step.told_at else TODAY, step) if can_be_run(step) else None
+            if again and self._lanes.lines(step, again)[-1] == self._lanes.lines(step)[-1]:
+                return again.aftermath.wrote
         return None
 
     async def prepares_for(self, earlier: Step, step: Step) -> bool:
@@ -74,7 +78,8 @@ class ShellSteps:
             foreign = self._telling(step, foreign, today)
             writes = await self._written.otherwise(step, vantage, todays)
             obstacle = foreign and command_lines.obstacle(step.text, set(today) - set(record))
-            if not (spots := effect | (foreign if self._case.ignored and not obstacle else {})) and not writes:
+            unlaid = self._beyond_the_control(step, vantage) if foreign and not obstacle else None
+            if not (spots := effect | ({} if unlaid is None else foreign)) and not writes:
                 why = obstacle or self._unfaithful(step, foreign, today, record)
                 return Untold(step, why) if why else None
             # Two runs often take the same time, or find things in the same order.
@@ -83,7 +88,18 @@ class ShellSteps:
                 clues = "\n".join([*set(record) ^ set(today), *writes])
                 paths = await self._causes(step, vantage, clues) if effect or writes else []
                 what = "gives another result" if spots else f"writes {writes[0]} otherwise"
-                return Difference(step, paths, what, "\n".join(record), "\n".join(today))
+                cause = "" if paths else unlaid or ""
+                return Difference(step, paths, what, "\n".join(record), "\n".join(today), cause)
+
+    def _beyond_the_control(self, step: Step, vantage: Vantage) -> str | None:
+        """A change that a run without the changes still finds, if there is one. It is empty for an ignored file."""
+        if ref := named_ref(step.text, self._case.refs):
+            return f"{ref} has moved"
+        if self._case.ignored:
+            return ""
+        kept = self._lanes.vantages.place.store.objects.contents
+        too_large = (path for path, (then, _) in vantage.changes.items() if then and kept(then) is None)
+        return next((f"{path} has changed" for path in too_large), None)
 
     async def _again(self, step: Step, todays: list[Rehearsal], controls: list[Rehearsal]) -> bool:
         """Runs it once more, to see what varies by itself. False if it cannot be."""

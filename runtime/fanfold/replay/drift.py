@@ -57,6 +57,8 @@ class Drift:
     """Those of them that were gone."""
     stirred: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Those that new work has modified, each with a path and the name of the call."""
+    refs: set[str] = field(default_factory=set)
+    """The other branches and the tags that have moved."""
     received: list[tuple[int, Writer]] = field(default_factory=list)
     """The source's writers that the script has received, sorted by where the source made each."""
     presence: Callable[[Version, Version, Version], Presence] = lambda *_: Presence.REPLACED

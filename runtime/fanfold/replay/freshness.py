@@ -9,6 +9,7 @@ from fanfold.contract import doubts
 from fanfold.contract.changes import ANY_FILE, HEAD, Changes, is_file, is_link, spoken
 from fanfold.contract.entries import Doubt
 from fanfold.contract.kinds.traits import Attempt, Role, Rule
+from fanfold.contract.naming import named_ref
 from fanfold.replay.authorship import Claim
 from fanfold.replay.drift import Drift
 from fanfold.replay.history import Offer
@@ -40,6 +41,7 @@ class Case:
     ignored: dict[str, str]
     """The ignored files and folders that have changed, each with that in words."""
     vanished: frozenset[str]
+    refs: frozenset[str]
     missing: dict[str, Claim]
     """Paths for which it shares the blame, and from which that change is gone."""
     rewound: bool
@@ -60,7 +62,7 @@ def judge(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
             return Verdict("live", "the last check of a verification always runs")
     elif rule is Rule.COMMAND and drift.lost_ignored and _may_have_installed(offer):
         return Verdict("live", "its worktree was made again, without the ignored files that it may have installed")
-    if not (drift.changes or drift.ignored or drift.stirred or drift.rewound or offer.past.doubt):
+    if not (drift.changes or drift.ignored or drift.stirred or drift.refs or drift.rewound or offer.past.doubt):
         return Verdict("reuse")
     if undone := [path for path, claim in work.missing.items() if claim is Claim.SOLE]:
         return Verdict("live", not_in_files(min(undone)))
@@ -113,7 +115,7 @@ def _judge_command(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
     if by_names.action == "live":
         return by_names
     is_kept = (_is_history(offer) or _is_setup(offer)) and not _is_last(call.ties.custom, offer)
-    if not is_kept and (change := _any_change(drift)):
+    if not is_kept and (change := _any_change(drift) or _moved_ref(offer, drift)):
         return Verdict("live", change)
     if ANY_FILE in drift.changes:
         return by_names
@@ -156,6 +158,7 @@ def _recheck(offer: Offer, drift: Drift, work: OwnWork, by_names: Verdict) -> Ve
         writers=dict(drift.new_work),
         ignored=drift.ignored_changes,
         vanished=frozenset(drift.vanished),
+        refs=frozenset(drift.refs),
         missing=work.missing,
         rewound=drift.rewound,
         is_history=not (drift.rewound or _is_setup(offer)),
@@ -168,7 +171,14 @@ def _recheck(offer: Offer, drift: Drift, work: OwnWork, by_names: Verdict) -> Ve
 
 def _has_news(offer: Offer, drift: Drift, work: OwnWork) -> bool:
     is_due = offer.past.doubt is not None and offer.past.doubt.until == "retried"
-    return is_due or bool(drift.ignored_change) or any(is_file(p) and p not in work.fixed for p in drift.changes)
+    is_due = is_due or bool(drift.ignored_change or _moved_ref(offer, drift))
+    return is_due or any(is_file(p) and p not in work.fixed for p in drift.changes)
+
+
+def _moved_ref(offer: Offer, drift: Drift) -> str:
+    call = offer.past.call
+    commands = [" ".join(call.sight.texts)] if call.kind.reuse is Rule.COMMAND else offer.trace.texts
+    return next((f"{ref} has moved" for text in commands if (ref := named_ref(text, drift.refs))), "")
 
 
 def _lasting(offer: Offer, work: OwnWork) -> Doubt | None:

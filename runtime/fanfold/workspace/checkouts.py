@@ -99,6 +99,22 @@ async def brought_by_git(root: Path, paths: set[str], since: float) -> set[str]:
     return set()
 
 
+def moved_refs(users: Repository, since: int) -> set[str]:
+    """The refs that have been written since a time in nanoseconds, but for the branch that is checked out.
+
+    Each is named as it is under `refs/`. Its log tells of one that has been packed since.
+    """
+    moved = set()
+    for top in (users.common_dir / "refs", users.common_dir / "logs/refs"):
+        for path in top.rglob("*"):
+            with suppress(OSError):
+                if path.is_file() and path.stat().st_mtime_ns > since:
+                    moved.add(str(path.relative_to(top)))
+    with suppress(OSError):
+        moved.discard(os.fsdecode((users.git_dir / "HEAD").read_bytes()).strip().removeprefix("ref: refs/"))
+    return moved
+
+
 async def _uncommitted(users: Repository) -> set[str]:
     status = await children.git(users.top, "status", "--porcelain", "-z", "-uall", "--no-renames")
     return {row[3:] for row in status.paths}

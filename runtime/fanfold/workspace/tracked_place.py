@@ -343,6 +343,10 @@ class TrackedPlace(Place):
     async def has_commit(self, commit: str, branch: str) -> bool:
         return bool(self.scanner.repository and await checkouts.holds(self.scanner.repository, commit, branch))
 
+    async def refs_moved_since(self, moment: int) -> set[str]:
+        users = self.scanner.repository
+        return await run_sync(checkouts.moved_refs, users, moment) if users else set()
+
     async def brought_by_git(self, paths: set[str], since: float) -> set[str]:
         return await checkouts.brought_by_git(self.root, paths, since) if self.scanner.repository else set()
 

@@ -51,14 +51,14 @@ class FolderStage:
             for inner, _, _ in os.walk(scene.left):
                 with suppress(OSError):
                     (self._root / Path(inner).relative_to(scene.left)).mkdir(exist_ok=True)
-        if scene.users:
-            self._add_repository(scene)
+        borrowed = self._add_repositories(scene)
         self._furnished = {path: _stamp(status) for path, status in self._walk()}
         staying = {path: path for but in self.originals.values() for path in but if path.name != ".git"}
         setting = Setting(self._root, [self._top, folder / "caches"])
         (folder / "caches").mkdir()
         setting.inward = Remapping(dict.fromkeys(self.originals, self._root) | staying)
-        setting.hidden = [(str(root), list(map(str, but))) for root, but in self.originals.items()]
+        readable = {**self.originals, scene.root: [*self.originals[scene.root], *borrowed]}
+        setting.hidden = [(str(root), list(map(str, but))) for root, but in readable.items()]
         setting.env = {name: str(folder / "caches" / name) for name in _CACHES}
         setting.env["GIT_CEILING_DIRECTORIES"] = str(self._top.parent)
         venvs = [*environments.prefixes(argv, env), *(scene.root / entry for entry in scene.ignored)]
@@ -99,22 +99,17 @@ class FolderStage:
             elif source.is_file() and not os.path.lexists(target):
                 shutil.copy2(source, target)
 
-    def _add_repository(self, scene: Scene) -> None:
-        users, own = scene.users, self._top / ".git"
-        assert users
-        (own / "objects/info").mkdir(parents=True)
-        (own / "objects/info/alternates").write_bytes(os.fsencode(f"{users.common_dir}/objects\n"))
-        inner = users.git_dir.relative_to(users.common_dir)
-        if scene.checkout:
-            shutil.copytree(scene.checkout / "objects", own / "objects", dirs_exist_ok=True)
-        for base in filter(None, (users.common_dir, scene.checkout)):
-            for folder, names in ((base, _OF_GIT), (base / inner, _OF_A_CHECKOUT)):
-                for source in (path for name in names for path in folder.glob(name)):
-                    (target := own / source.relative_to(folder)).parent.mkdir(exist_ok=True)
-                    if source.is_dir():
-                        shutil.copytree(source, target, ignore_dangling_symlinks=True, dirs_exist_ok=True)
-                    else:
-                        shutil.copy2(source, target)
+    def _add_repositories(self, scene: Scene) -> list[Path]:
+        """The place's own, and its submodules'. Returns the real ones, whose objects they borrow."""
+        if scene.users:
+            _copy_repository(scene.users.git_dir, scene.users.common_dir, scene.checkout, self._top)
+        nested = {path: scene.root / path / ".git" for path in scene.folders if path}
+        nested = {path: real for path, real in nested.items() if os.path.lexists(real)}
+        for path, real in nested.items():
+            if real.is_file():
+                real = real.parent / os.fsdecode(real.read_bytes()).removeprefix("gitdir:").strip()
+            _copy_repository(real.resolve(), real.resolve(), None, self._root / path)
+        return list(nested.values())
 
     def touched(self, scene: Scene, folder: Path) -> Iterator[tuple[str, Path | None]]:
         there = set()
@@ -133,6 +128,24 @@ class FolderStage:
                     path = inner + entry.name + "/" * entry.is_dir(follow_symlinks=False)
                     pending += [path] * path.endswith("/")
                     yield path, entry.stat(follow_symlinks=False)
+
+
+def _copy_repository(git_dir: Path, common_dir: Path, checkout: Path | None, top: Path) -> None:
+    ((own := top / ".git") / "objects/info").mkdir(parents=True)
+    (own / "objects/info/alternates").write_bytes(os.fsencode(f"{common_dir}/objects\n"))
+    inner = git_dir.relative_to(common_dir)
+    if checkout:
+        shutil.copytree(checkout / "objects", own / "objects", dirs_exist_ok=True)
+    for base in filter(None, (common_dir, checkout)):
+        for folder, names in ((base, _OF_GIT), (base / inner, _OF_A_CHECKOUT)):
+            for source in (path for name in names for path in folder.glob(name)):
+                (target := own / source.relative_to(folder)).parent.mkdir(exist_ok=True)
+                if source.is_dir():
+                    shutil.copytree(source, target, ignore_dangling_symlinks=True, dirs_exist_ok=True)
+                else:
+                    shutil.copy2(source, target)
+    with (own / "config").open("a") as config:  # A submodule's names its real folder.
+        config.write("\n[core]\n\tworktree = ..\n")
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:

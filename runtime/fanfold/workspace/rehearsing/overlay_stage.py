@@ -33,6 +33,8 @@ class OverlayStage:
             needed[scene.users.common_dir] = [scene.checkout]
         caches = [path for path in self._caches if path.is_dir() and not scene.root.is_relative_to(path)]
         setting = Setting(scene.root, list(needed))
+        if scene.users and scene.users.prefix:  # Looking for its repository, git would stop at the overlay's edge.
+            setting.env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
         for number, path in enumerate([*needed, *caches]):
             for part in ("files", "work"):
                 (folder / str(number) / part).mkdir(parents=True)

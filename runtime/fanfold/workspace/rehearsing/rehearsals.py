@@ -112,7 +112,7 @@ class Rehearsals:
                         if not (ways := [way for way in self._ways if not way.overlay or self._can_cover(place)]):
                             raise CannotRehearse("this system cannot seal a command in")
                         try:
-                            self._done[key] = await self._rehearse(ways[0], place, scene, what)
+                            self._done[key] = await self._rehearse(ways[0], place, scene, what, take)
                         except _NotSealed:
                             self._ways = [way for way in self._ways if way != ways[0]]
             return self._done[key]
@@ -167,12 +167,14 @@ class Rehearsals:
                 self._checkouts[key] = folder
         return self._checkouts[key]
 
-    async def _rehearse(self, way: _Way, place: TrackedPlace, scene: Scene, what: Invocation) -> Rehearsal:
+    async def _rehearse(self, way: _Way, place: TrackedPlace, scene: Scene, what: Invocation, take: int) -> Rehearsal:
         self._time_left()
         folder, stage = self._new_folder(), self._overlay if way.overlay else await self._folder_stage(place)
         try:
             with self._timed():
                 env = without_credentials() | _PATIENT_TOOLS | dict(what.env)
+                if take:  # Two commits within a second would have one name, which would then not be seen to vary.
+                    env.setdefault("GIT_COMMITTER_DATE", f"{int(time.time()) + take} {time.strftime('%z')}")
                 setting = await run_sync(stage.set, scene, folder, what.argv, env)
                 if scene.left:
                     await run_sync(shutil.copytree, scene.left.with_name(TEMPORARY), folder / TEMPORARY, True)
