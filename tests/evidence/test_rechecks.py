@@ -309,5 +309,7 @@ def test_a_worktree_sees_changes_to_what_it_links(ff, either_way, rewind):
     agents(ff, dep="cat node_modules/d/*", env="cat .env", data="cat data/x")
     first = ff.run("""const t = await worktree("t", { link: ["node_modules", ".env", "data"] });
     for (const name of ["dep", "env", "data"]) await agent(name, { worktree: t }).ask("Go.");""")
+    ff.write({"README.md": "mended\n"})
+    assert outcome(second := ff.amend(first, rewind=rewind)) == ([], [])
     ff.write({"node_modules/d/index.js": "2\n", ".env": "V=2\n"})
-    assert outcome(ff.amend(first, rewind=rewind)) == (["dep", "env"], [])
+    assert outcome(ff.amend(second, rewind=rewind)) == (["dep", "env"], [])

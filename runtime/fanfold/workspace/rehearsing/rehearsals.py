@@ -17,7 +17,7 @@ from typing import NamedTuple
 import anyio
 from anyio.to_thread import run_sync
 
-from fanfold.contract.changes import Version
+from fanfold.contract.changes import Version, is_link
 from fanfold.contract.entries import Checkout
 from fanfold.contract.errors import CallFailed, FanfoldError
 from fanfold.contract.settings import Settings
@@ -149,6 +149,9 @@ class Rehearsals:
         wanted |= view.versions
         differences = {path: one for path, one in wanted.items() if one != (real.get(path) or place.peek(path))}
         ignored, checkout = await place.ignored_entries(), await self._checkout(place, view)
+        for path in differences.keys() & ignored:
+            if differences[path] is None and is_link(place.peek(path)):  # No record counts what a worktree links.
+                del differences[path]
         return Scene(place.root, real, ignored, differences, place.scanner.repository, checkout, left and left / FILES)
 
     async def _checkout(self, place: TrackedPlace, view: View) -> Path | None:
