@@ -310,6 +310,7 @@ def test_a_worktree_sees_changes_to_what_it_links(ff, either_way, rewind):
     first = ff.run("""const t = await worktree("t", { link: ["node_modules", ".env", "data"] });
     for (const name of ["dep", "env", "data"]) await agent(name, { worktree: t }).ask("Go.");""")
     ff.write({"README.md": "mended\n"})
-    assert outcome(second := ff.amend(first, rewind=rewind)) == ([], [])
+    outdated_fork = [] if rewind else ["t"]
+    assert outcome(second := ff.amend(first, rewind=rewind)) == ([], outdated_fork)
     ff.write({"node_modules/d/index.js": "2\n", ".env": "V=2\n"})
-    assert outcome(ff.amend(second, rewind=rewind)) == (["dep", "env"], [])
+    assert outcome(ff.amend(second, rewind=rewind)) == (["dep", "env"], outdated_fork)
