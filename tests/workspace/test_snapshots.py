@@ -8,7 +8,8 @@ import pytest
 from fanfold.contract.changes import HEAD, INDEX
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.limits import Limits
-from fanfold.workspace.snapshots import Scanner, Store, lister, objects, sightings, trees
+from fanfold.workspace import scratch
+from fanfold.workspace.snapshots import Scanner, Store, objects, sightings, trees
 
 pytestmark = pytest.mark.anyio
 
@@ -232,7 +233,7 @@ async def test_failures_have_codes(folder, store, scanner, monkeypatch):
 
 
 async def test_only_abandoned_private_indexes_are_swept(folder, store, scanner, monkeypatch):
-    monkeypatch.setattr(lister, "_ABANDONED_SECONDS", -1)
+    monkeypatch.setattr(scratch, "_ABANDONED_SECONDS", -1)
     live = scanner(folder)
     await live.start()
     (store.folder / "scans/abandoned").mkdir()
