@@ -2,6 +2,7 @@
 
 import pytest
 
+from amend.support import named
 from evidence.support import agents, outcome
 from fanfold.testing import tool
 from fanfold.workspace.snapshots import objects
@@ -59,3 +60,13 @@ def test_a_tests_expected_output_is_work_and_a_log_is_not(ff):
     assert outcome(second := ff.amend(first)) == ([], [])
     (ff.dir / "case.out").unlink()
     assert outcome(ff.amend(second)) == (["a"], [])
+
+
+def test_a_search_that_met_an_edit_made_during_the_run_differs_once_that_is_taken_back(ff):
+    def edit_by_hand(_):
+        ff.write({"README.md": "needle\n"})
+        return tool("read", path="README.md", offset=9)  # This shows the same either way.
+
+    first = ff.run(agents(ff, a=[tool("read", path="README.md"), edit_by_hand, tool("grep", pattern="needle")]))
+    ff.write({"README.md": "hello\n"})
+    assert "`grep needle`" in (named(ff.amend(first), "a").reason or "")

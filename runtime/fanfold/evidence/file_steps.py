@@ -94,7 +94,8 @@ class FileSteps:
         reaches_ignored = pattern and await place.names_ignored(pattern)
         if reaches_ignored and self._ignored_changed and (found := await self._on_disk(step, pattern)):
             return found
-        covered = {path for path in self._vantages.changes if covers(pattern, path, anywhere=is_grep)}
+        changed = self._vantages.changes.keys() | self._vantages.outright.keys()
+        covered = {path for path in changed if covers(pattern, path, anywhere=is_grep)}
         changes = (await self._vantages.of(step, only=covered)).changes
         if not reaches_ignored:
             changes = {p: one for p, one in changes.items() if not (one[1] and self._vantages.is_ignored(p))}
