@@ -8,6 +8,9 @@ Version: TypeAlias = str | None
 Changes: TypeAlias = dict[str, tuple[Version, Version]]
 """Workspace-relative paths, each with its version before and after."""
 
+LINK = "120000"
+"""The mode with which a symlink's version begins."""
+
 HEAD = ".git/HEAD"
 INDEX = ".git/index"
 GIT_STATE = (HEAD, INDEX)
@@ -22,7 +25,7 @@ def is_file(path: str) -> bool:
 
 
 def is_link(version: Version) -> bool:
-    return version is not None and version.startswith("120000:")
+    return version is not None and version.startswith(LINK)
 
 
 def spoken(path: str) -> str:

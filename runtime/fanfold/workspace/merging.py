@@ -8,12 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 from anyio.to_thread import run_sync
 
-from fanfold.contract.changes import Version
+from fanfold.contract.changes import LINK, Version
 from fanfold.contract.entries import WorktreeState
 from fanfold.contract.patches import Presence
 from fanfold.workspace import checkouts, children
 from fanfold.workspace.snapshots import Store
-from fanfold.workspace.snapshots.objects import LINK
 from fanfold.workspace.snapshots.restore import obstacle
 
 Displaced: TypeAlias = dict[str, list[list[Version]]]

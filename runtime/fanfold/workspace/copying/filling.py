@@ -12,10 +12,11 @@ from pathlib import Path
 
 from anyio.from_thread import check_cancelled
 
+from fanfold.contract.changes import LINK
 from fanfold.workspace import copies
 from fanfold.workspace.copying.clones import Cloner
 from fanfold.workspace.snapshots import baseline, sightings
-from fanfold.workspace.snapshots.objects import EXECUTABLE, LINK, Objects
+from fanfold.workspace.snapshots.objects import EXECUTABLE, Objects
 from fanfold.workspace.snapshots.sightings import Sighting
 
 

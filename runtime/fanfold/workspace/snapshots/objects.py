@@ -11,6 +11,7 @@ import zlib
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from fanfold.contract.changes import LINK
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.limits import GIB, KIB, MIB, size
 from fanfold.workspace import files
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
     from fanfold.contract.changes import Version
 
-FILE, EXECUTABLE, LINK = "100644", "100755", "120000"
+FILE, EXECUTABLE = "100644", "100755"
 
 KEPT_BYTES = 64 * MIB
 """A larger file is hashed but not copied."""

@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import lru_cache
 
 from fanfold.contract import patches
-from fanfold.contract.changes import Changes, Version, is_link
+from fanfold.contract.changes import LINK, Changes, Version, is_link
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.patches import Presence
-from fanfold.workspace.snapshots.objects import LINK, Objects
+from fanfold.workspace.snapshots.objects import Objects
 
 
 class Clash(Exception):

@@ -7,10 +7,10 @@ import stat
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from fanfold.contract.changes import GIT_STATE
+from fanfold.contract.changes import GIT_STATE, LINK
 from fanfold.contract.errors import FanfoldError
 from fanfold.workspace import files
-from fanfold.workspace.snapshots.objects import EXECUTABLE, LINK, Objects, not_kept
+from fanfold.workspace.snapshots.objects import EXECUTABLE, Objects, not_kept
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
