@@ -85,7 +85,11 @@ def test_it_is_still_work_after_a_stop(ff, verb):
     assert result(getattr(ff, verb)(first)) == ["lib/util.py"] and len(ff.agents.asks) == 1
 
 
-def test_only_keeps_ignored_leftovers_from_the_check_and_the_checks_files_from_the_merge(ff):
+@pytest.mark.parametrize("between_scans", [-1, 60])
+def test_only_keeps_ignored_leftovers_from_the_check_and_the_checks_files_from_the_merge(
+    ff, monkeypatch, between_scans
+):
+    monkeypatch.setattr("fanfold.workspace.tracked_place._JUST_SCANNED", between_scans)
     ff.write({".env": "secret"})
     ff.agents.on("work", bash("echo x > a.ts; echo x > .env"), "ok")
     check = 'verify.command("sh", ["-c", "test ! -e .env && date +%N > report.xml"])'

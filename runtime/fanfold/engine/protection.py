@@ -66,10 +66,14 @@ class Protection:
         self._say_once("`only`", due if kept else ())
 
     async def put_back_ignored(self, who: str, place: TrackedPlace, changes: Changes) -> None:
-        """Of files that git ignores. They stay out of the journal, where they would outdate other work."""
+        """Of files that git ignores. They stay out of the journal, where they would outdate other work.
+
+        One that it has already is recorded, or a later scan would take this for an edit by someone else.
+        """
         due, kept, _ = self._keep(place, changes)
         with suppress(FanfoldError):
-            await place.restore(due)
+            async with place.writing(None, filter(place.is_watched, due), changed_only=True):
+                await place.restore(due)
         self._say_once(who, due if kept else ())
 
     def _say_once(self, who: str, paths: Collection[str]) -> None:

@@ -98,6 +98,9 @@ class TrackedPlace(Place):
             self.note(Seen(news))
         return {path: self._watched[path] for path in paths}
 
+    def is_watched(self, path: str) -> bool:
+        return path in self._watched
+
     def observe_named(self, text: str, cwd: str = "") -> None:
         for path in islice(candidates(text, self.address, cwd), _MOST_NAMED):
             if path.startswith(("../", ".git/")):
