@@ -18,8 +18,22 @@ __all__ = [
     "QuestionAsked",
     "Reported",
     "RunEnded",
+    "ToolUsed",
+    "TurnTaken",
+    "Usage",
     "Verified",
 ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """`input_tokens` are those that the cache had no part in. `cost_usd` is None if a model's price is unknown."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +70,10 @@ class CallStarted(_Timed):
 
 @dataclass(frozen=True, kw_only=True)
 class CallFinished(_Timed):
-    """`detail` is a few words on the outcome, such as a failure's message or a command's exit code."""
+    """`detail` is a few words on the outcome, such as a failure's message or a command's exit code.
+
+    The counts are of an ask's work in this run, so a reused one has none.
+    """
 
     id: str
     kind: str
@@ -64,6 +81,31 @@ class CallFinished(_Timed):
     state: Literal["done", "failed", "cancelled"]
     reused: bool
     detail: str
+    usage: Usage = Usage()
+    turns: int = 0
+    tool_calls: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnTaken(_Timed):
+    """A model has replied within the ask `id`. `usage` is all that the ask has used since its turn before."""
+
+    id: str
+    agent: str
+    turn: int
+    """From 1."""
+    usage: Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolUsed(_Timed):
+    """A tool has given its result within the ask `id`. A shell that exits with anything but 0 has `failed`."""
+
+    id: str
+    agent: str
+    tool: str
+    input: Any
+    failed: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,11 +116,12 @@ class ArtifactPublished(_Timed):
 
 @dataclass(frozen=True, kw_only=True)
 class QuestionAsked(_Timed):
-    """`schema` is the JSON Schema of a typed question's answer."""
+    """`schema` is the JSON Schema of a typed question's answer. `agent` asks it, or if that is None, the script."""
 
     id: str
     question: str
     schema: dict[str, Any] | None
+    agent: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +144,7 @@ class Notice(_Timed):
 class RunEnded(_Timed):
     status: Literal["completed", "errored", "stopped"]
     stop_reason: StopReason | None
+    usage: Usage = Usage()
 
 
 Event: TypeAlias = (
@@ -109,6 +153,8 @@ Event: TypeAlias = (
     | Reported
     | CallStarted
     | CallFinished
+    | TurnTaken
+    | ToolUsed
     | ArtifactPublished
     | QuestionAsked
     | Verified

@@ -10,7 +10,7 @@ import { verifyApi } from "./verify.ts";
 import { CallError, type Emit, type Outcome, Wire } from "./wire.ts";
 import { worktreeApi } from "./worktrees.ts";
 
-interface Setup { args: object; run: typeof run; epoch: number; seed: string; dryRun: boolean }
+interface Setup { args: object; run: typeof run; epoch: number; seed: string; dryRun: boolean; plainSummaries: boolean }
 type Script = (stamps: Pick<Wire, "at">) => Promise<unknown>;
 
 const parse = JSON.parse;
@@ -30,7 +30,7 @@ function boot(emit: Emit, setupText: string, script: Script): (outcome: string) 
     model: (id: string) => (wire.here(), new NamedModel(id)),
     agent: agentApi(wire, converse),
     worktree: worktreeApi(wire),
-    verify: verifyApi(wire, converse, setup.dryRun),
+    verify: verifyApi(wire, converse, setup.dryRun, setup.plainSummaries),
     args: Object.freeze(setup.args),
     run: Object.freeze(setup.run),
     structuredClone: (value: unknown) => (wire.here(), clone(value)),

@@ -1,7 +1,8 @@
 // `verify.run` and `verify.loop`. They are made of ordinary calls, so they resume and amend like any script.
 
 import type { Conversation, Converse } from "./agents.ts";
-import { all, apply, Check, command, critic, custom, oneLine, red, tail, type Changes, type Trial } from "./checks.ts";
+import { all, apply, Check, command, critic, custom, red, tail, type Changes, type Trial } from "./checks.ts";
+import { gist, plainGist, uncoloured } from "./gists.ts";
 import { CallError, failure, type Where, type Wire } from "./wire.ts";
 import { placeOf } from "./worktrees.ts";
 
@@ -26,13 +27,6 @@ const SHOWN_CHARACTERS = 2000;
 // The worker may have done the work before failing in these ways, and only the check can say.
 const STILL_CHECKED = ["TurnLimit", "ContextLimit", "Refusal", "RequestRejected", "ResultNotSubmitted"];
 
-/** The worst issue, and the output's last line where that adds to it. */
-function gist({ output, issues }: Verdict): string {
-  const line = output.trim().split("\n").at(-1)?.trim().slice(-200).toWellFormed() ?? "";
-  const adds = line && !issues.some(({ message }) => line.includes(message) || message.endsWith(line));
-  return oneLine(issues[0]?.message ?? "the check did not pass", 400) + (adds ? `: ${oneLine(line, 200)}` : "");
-}
-
 function explain(verdict: Verdict, length: number): string {
   const issues = verdict.issues.map(({ message }) => message).filter((message) => !verdict.output.includes(message));
   return [...issues, tail(verdict.output.trim(), length)].filter(Boolean).join("\n");
@@ -48,8 +42,8 @@ class Verification {
   }
 
   record(attempt: number, verdict: Verdict): void {
-    const issues = verdict.issues.slice(0, 20).map((issue) => ({ ...issue, message: issue.message.slice(0, SHOWN_CHARACTERS).toWellFormed() }));
-    this.note({ attempt: { ...verdict, attempt, issues, output: tail(verdict.output, SHOWN_CHARACTERS) } });
+    const issues = verdict.issues.slice(0, 20).map((issue) => ({ ...issue, message: uncoloured(issue.message).slice(0, SHOWN_CHARACTERS).toWellFormed() }));
+    this.note({ attempt: { ...verdict, attempt, issues, output: tail(uncoloured(verdict.output), SHOWN_CHARACTERS) } });
   }
 
   note(fields: object): void {
@@ -94,7 +88,8 @@ function netChanges(steps: Changes[], restored: Record<string, string | null>): 
   return [...net].filter(([path, [first, last]]) => first !== last && !path.startsWith(".git/")).map(([path]) => path).sort();
 }
 
-export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
+/** Without `plain`, the script is given summaries with their colours and rules, as earlier runs of its chain were. */
+export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain: boolean) {
   let begun = 0;
   const criticsOf = new Map<string, number>(); // By name, since two verifications may share one.
   const pretence = dryRun ? " (a dry run's commands and critics always pass)" : "";
@@ -113,7 +108,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
     const verification = begin(name, opts?.worktree, wire.here());
     const verdict = await apply(check, verification.trial(0));
     verification.record(1, verdict);
-    const summary = verdict.passed ? `passed${pretence}` : gist(verdict);
+    const summary = verdict.passed ? `passed${pretence}` : plainGist(verdict);
     verification.note({ passed: verdict.passed, stopReason: verdict.passed ? "passed" : "budget-iter", summary });
     return verdict;
   }
@@ -177,7 +172,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
       attempts.push({ attempt, reply, verdict });
       changes.push(made);
       verification.record(attempt, verdict);
-      wire.note("log", { message: `${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${gist(verdict)}`}` }, where);
+      wire.note("log", { message: `${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${plainGist(verdict)}`}` }, where);
       stopReason = verdict.passed ? "passed" : rigged ? "fixpoint" : await boundMet(attempt, account);
     }
 
@@ -202,9 +197,9 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
       "wall-clock": " (maxMs has passed)",
       fixpoint: rigged ? "" : " (the last changed nothing)",
     }[stopReason as string] ?? "";
-    const summary = passed ? `passed after ${count}${pretence}` : `gave up after ${count}${bound}: ${gist(last.verdict)}`;
-    verification.note({ passed, stopReason, summary });
-    return { passed, stopReason, attempts, best, summary, changed: netChanges(byWorker, versions) };
+    const summary = (why: typeof gist) => (passed ? `passed after ${count}${pretence}` : `gave up after ${count}${bound}: ${why(last.verdict)}`);
+    verification.note({ passed, stopReason, summary: summary(plainGist) });
+    return { passed, stopReason, attempts, best, summary: summary(plain ? plainGist : gist), changed: netChanges(byWorker, versions) };
   }
 
   function require(result: verify.Outcome | Verdict): void {
@@ -212,7 +207,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean) {
     if (result?.passed === true) return;
     const [summary, last] = "attempts" in result ? [`: ${result.summary}`, result.attempts.at(-1)?.verdict] : [".", result];
     const message = `Not verified${summary}${last?.issues ? `\n${explain(last, SHOWN_CHARACTERS)}` : ""}`;
-    throw failure({ code: "NotVerified", message }, where);
+    throw failure({ code: "NotVerified", message: plain ? uncoloured(message) : message }, where);
   }
 
   /** Making a check calls nothing, but its stamp must not be left for the next call. */

@@ -4,11 +4,17 @@ import { useMemo, useState } from "preact/hooks";
 import { count, duration, money } from "./format.ts";
 import { type Call, type Tone, toneOf } from "./model.ts";
 import { here, type Route, toCall } from "./route.ts";
-import { scaleOf, span } from "./scale.ts";
+import { scaleOf, stretches, timeOf } from "./scale.ts";
 import { Axis, Grid, placed, TONES } from "./timeline.tsx";
 import { Empty, usePage, usePaged } from "./widgets.tsx";
 
-export const stateOf = (call: Call): string => call.error ?? (toneOf(call) === "nonzero" ? `exit ${call.exitCode}` : toneOf(call));
+export function stateOf(call: Call): string {
+  const [wrong, origin] = [call.error ?? (call.exitCode && `exit ${call.exitCode}`), call.unchecked ? "unchecked" : call.from && "reused"];
+  return wrong ? [wrong, origin].filter(Boolean).join(", ") : TONES[toneOf(call)];
+}
+
+/** A call with something wrong is coloured for that, and still counts as reused or unchecked. */
+const fits = (call: Call, show: string) => toneOf(call) === show || (show === "unchecked" ? call.unchecked : show === "reused" && call.from);
 
 export const CallName = ({ call }: { call: Call }) => (
   <span class="name"><i class={`dot ${toneOf(call)}`} /><span class="kind">{call.kind}</span><span class="clip" title={call.name}>{call.name}</span></span>
@@ -30,7 +36,7 @@ export function Calls({ route: { phase, show } }: { route: Route }) {
   const scale = useMemo(() => scaleOf(page), [page.calls, page.now]);
   const found = useMemo(() => {
     const wanted = search.trim().toLowerCase();
-    return page.calls.filter((call) => (phase === undefined || call.phase === phase) && (!show || toneOf(call) === show) && `${call.kind} ${call.name} ${call.id}`.toLowerCase().includes(wanted));
+    return page.calls.filter((call) => (phase === undefined || call.phase === phase) && (!show || fits(call, show)) && `${call.kind} ${call.name} ${call.id} ${stateOf(call)} ${toneOf(call)}`.toLowerCase().includes(wanted));
   }, [page.calls, phase, show, search]);
   const [shown, pager] = usePaged(found, 100, JSON.stringify([phase, show, search]));
   const go = (changes: Partial<Route>) => location.replace(here(changes));
@@ -51,18 +57,18 @@ export function Calls({ route: { phase, show } }: { route: Route }) {
       <div class="row top"><span>Call</span><span>State</span><Axis scale={scale} /><span class="right">Time</span><span class="right">Cost</span></div>
       <div onKeyDown={arrows}>
         {shown.map((call) => {
-          const [start, end] = span(call, page.now);
-          const [made, left] = [scale.at(call.made), scale.at(start)];
+          const [worked, time] = [stretches(call, page.now), timeOf(call, page.now)];
+          const [made, last] = [scale.at(call.made), scale.at(call.began ?? call.ended ?? page.now)];
           return (
             <a key={call.n} class="row" href={toCall(call.n)}>
               <CallName call={call} />
-              <span class={`state clip ${toneOf(call)}`}>{stateOf(call)}</span>
+              <span class={`state ${toneOf(call)}`}>{stateOf(call)}</span>
               <span class="track">
                 <Grid scale={scale} />
-                {!call.from && <i class="queued" style={placed(made, left - made)} />}
-                {call.state !== "waiting" && <i class={`bar ${toneOf(call)}`} style={placed(left, scale.at(end) - left)} />}
+                {!call.from && (call.kind === "ask" || call.kind === "run") && <i class="queued" style={placed(made, last - made)} />}
+                {(call.from ? [[call.made, call.made]] : worked).map(([start, end]) => <i class={`bar ${toneOf(call)}`} style={placed(scale.at(start), scale.at(end) - scale.at(start))} />)}
               </span>
-              <span class="right">{!call.from && call.state !== "waiting" && duration(end - start)}</span>
+              <span class="right">{time !== undefined && duration(time)}</span>
               <span class="right">{call.cost !== undefined && money(call.cost)}</span>
             </a>
           );

@@ -1,63 +1,59 @@
-// The run's diff, file by file.
+// What a run changed, file by file: in the workspace, through the work that it reused, and in each worktree.
 
-import { useMemo } from "preact/hooks";
-import { count, plural, shorten } from "./format.ts";
-import { download, textOf, useLoaded } from "./source.ts";
+import { useMemo, useState } from "preact/hooks";
+import { CallName } from "./calls.tsx";
+import { count, plural } from "./format.ts";
+import { differsInAccents, type File, type Line, piecesOf, split } from "./patch.ts";
+import { toCall } from "./route.ts";
+import { download, useLoaded } from "./source.ts";
 import { Card, Empty, Fold, useFirst, usePage, usePaged, When } from "./widgets.tsx";
 
-interface Line { kind: "added" | "removed" | "same" | "hunk"; text: string; before?: number; after?: number }
-interface File { path: string; state: string; lines: Line[]; added: number; removed: number }
+interface Diff { base64: string; authors: [path: string, calls: number[]][]; merged: boolean }
+interface Part { title: string; path: string; file: string; nothing: string; about?: string }
 
-/** From `a/PATH b/PATH`, where both are the same, and quoted as in C if need be. */
-function pathOf(pair: string): string {
-  const half = pair.slice((pair.length + 1) / 2);
-  if (!half.startsWith('"')) return half.slice(2);
-  const bytes = (run: string) => new TextDecoder().decode(Uint8Array.from(run.split("\\").slice(1), (octal) => parseInt(octal, 8)));
-  return half.slice(3, -1).replace(/\\(["\\])|(?:\\[23]\d\d)+/g, (run, quoted?: string) => quoted ?? bytes(run));
-}
-
-function split(patch: string): { notes: string[]; files: File[] } {
-  const [notes, files]: [string[], File[]] = [[], []];
-  let [before, after] = [0, 0];
-  for (const line of patch.split("\n")) {
-    const [file, hunk, text] = [files.at(-1), /^@@ -(\d+)\S* \+(\d+)/.exec(line), line.slice(1)];
-    if (line.startsWith("diff --git ")) files.push({ path: pathOf(line.slice(11)), state: "", lines: [], added: 0, removed: 0 });
-    else if (!file) notes.push(line.replace(/^# ?/, ""));
-    else if (hunk) {
-      [before, after] = [Number(hunk[1]), Number(hunk[2])];
-      file.lines.push({ kind: "hunk", text: line });
-    } else if (!file.lines.length) {
-      const state = /^(new|deleted) file |^GIT (binary) |^(new mode \d+)/.exec(line)?.slice(1).find(Boolean);
-      if (state) file.state = `${file.state} ${state}`.trim();
-    } else if (line[0] === "+") file.added++, file.lines.push({ kind: "added", text, after: after++ });
-    else if (line[0] === "-") file.removed++, file.lines.push({ kind: "removed", text, before: before++ });
-    else if (line[0] === " ") file.lines.push({ kind: "same", text, before: before++, after: after++ });
-    else if (line) file.lines.push({ kind: "hunk", text: line });
-  }
-  return { notes: notes.filter(Boolean), files };
-}
+const LONG_LINE = 5000;
 
 const Tally = ({ added, removed }: { added: number; removed: number }) => <span class="tally"><ins>+{count(added)}</ins> <del>−{count(removed)}</del></span>;
 
-function Lines({ lines }: { lines: Line[] }) {
-  const [shown, more] = useFirst(lines, 400);
-  if (!lines.length) return <Empty>There is no text to compare.</Empty>;
-  const sign = { added: "+", removed: "−", same: " ", hunk: "" };
-  return <><div class="lines diff">{shown.map(({ kind, text, before, after }) => <div class={kind}><i>{before}</i><i>{after}</i><b>{sign[kind]}</b><span>{shorten(text, 5000)}</span></div>)}</div>{more}</>;
+function Text({ line, accents }: { line: Line; accents: boolean }) {
+  const [whole, setWhole] = useState(line.text.length <= LONG_LINE);
+  const pieces = piecesOf(whole ? line : { ...line, text: line.text.slice(0, LONG_LINE).replace(/[\x80-\xff]+$/, "") }, accents);
+  return (
+    <span>
+      {pieces.map(({ text, sign, blank }) => (sign || blank ? <em class={blank ?? "sign"}>{text}</em> : text))}
+      {!whole && <button class="more" onClick={() => setWhole(true)}>Show the whole line</button>}
+    </span>
+  );
 }
 
-function Patch({ base64 }: { base64: string }) {
-  const { run } = usePage();
-  const { notes, files } = useMemo(() => split(textOf(base64)), [base64]);
-  const [shown, pager] = usePaged(files, 50);
-  const total = (key: "added" | "removed") => files.reduce((sum, file) => sum + file[key], 0);
-  if (!files.length && !notes.length) return <Empty>The run has changed no files.</Empty>;
+function Lines({ file: { lines }, authors }: { file: File; authors: number[] }) {
+  const { calls } = usePage();
+  const [shown, more] = useFirst(lines, 400);
+  const [by, others] = useFirst(authors.flatMap((n) => calls.find((call) => call.n === n) ?? []), 6);
+  const accents = useMemo(() => differsInAccents(lines), [lines]);
+  const sign = { added: "+", removed: "−", same: " ", hunk: "" };
   return (
-    <Card title={`${plural(files.length, "file")} changed`} note={<Tally added={total("added")} removed={total("removed")} />} tools={<button onClick={() => download(`${run.runId}.patch`, base64)}>Download</button>} kind="changes">
-      {notes.map((note) => <p class="banner">{note}</p>)}
+    <>
+      {by.length > 0 && <p class="authors">Changed by {by.map((call) => <a href={toCall(call.n)}><CallName call={call} /></a>)}{others}</p>}
+      {!lines.length && <Empty>There is no text to compare.</Empty>}
+      <div class="lines diff">{shown.map((line) => <div class={line.kind}><i>{line.before}</i><i>{line.after}</i><b>{sign[line.kind]}</b><Text line={line} accents={accents} /></div>)}</div>
+      {more}
+    </>
+  );
+}
+
+function Patch({ part, diff: { base64, authors, merged } }: { part: Part; diff: Diff }) {
+  const { notes, files } = useMemo(() => split(atob(base64)), [base64]);
+  const [shown, pager] = usePaged(files, 50);
+  const [total, by] = [(key: "added" | "removed") => files.reduce((sum, file) => sum + file[key], 0), new Map(authors)];
+  if (!files.length && !notes.length) return <Card title={part.title} note={part.nothing} kind="bare" />;
+  const note = <>{plural(files.length, "file")} changed{merged ? ", and merged" : part.about} <Tally added={total("added")} removed={total("removed")} /></>;
+  return (
+    <Card title={part.title} note={note} tools={<button onClick={() => download(part.file, base64)}>Download</button>} kind="changes">
+      {notes.map((text) => <p class="banner">{text}</p>)}
       {shown.map((file, index) => (
-        <Fold key={file.path} open={index < 12 && file.lines.length > 0} summary={<><code class="clip">{file.path}</code>{file.state && <span class="kind">{file.state}</span>}<Tally added={file.added} removed={file.removed} /></>}>
-          <Lines lines={file.lines} />
+        <Fold key={file.path} open={index < 12 && file.lines.length > 0} summary={<><code>{file.path}</code>{file.state && <span class="kind">{file.state}</span>}<Tally added={file.added} removed={file.removed} /></>}>
+          <Lines file={file} authors={by.get(file.path) ?? []} />
         </Fold>
       ))}
       {pager}
@@ -65,8 +61,20 @@ function Patch({ base64 }: { base64: string }) {
   );
 }
 
-export function Changes() {
+function Section({ part }: { part: Part }) {
   const { run } = usePage();
-  const loaded = useLoaded<{ base64: string }>(`runs/${run.runId}/diff`, run.status === "running" && 3000);
-  return <When loaded={loaded}>{({ base64 }) => <Patch base64={base64} />}</When>;
+  const loaded = useLoaded<Diff>(`runs/${run.runId}/${part.path}`, run.status === "running" && 3000);
+  return loaded.value ? <Patch part={part} diff={loaded.value} /> : <Card title={part.title}><When loaded={loaded}>{() => null}</When></Card>;
+}
+
+export function Changes() {
+  const { run: { runId, amendedFrom }, worktrees } = usePage();
+  const [trees, pager] = usePaged(worktrees, 4);
+  const elsewhere = amendedFrom || worktrees.length > 0;
+  const parts: Part[] = [
+    { title: "Workspace", path: "diff", file: `${runId}.patch`, nothing: elsewhere ? "Nothing new was written here." : "The run has changed no files." },
+    ...(amendedFrom ? [{ title: "Reused work", path: "reused-diff", file: `${runId}-reused.patch`, nothing: "None of it wrote to the workspace.", about: " by earlier runs" }] : []),
+    ...trees.map(({ name, key }) => ({ title: `Worktree ${name}`, path: `worktrees/${key}`, file: `${runId}-${name}.patch`, nothing: "It has no changes.", about: ", not merged" })),
+  ];
+  return <div class="cards">{parts.map((part) => <Section key={part.path} part={part} />)}{pager}</div>;
 }

@@ -3,7 +3,8 @@
 import { useMemo, useState } from "preact/hooks";
 import { Code } from "./code.tsx";
 import { date, size } from "./format.ts";
-import { isImage, Markdown, Picture } from "./markdown.tsx";
+import { isImage } from "./images.ts";
+import { DocumentContext, Markdown, Picture } from "./markdown.tsx";
 import type { Artifact, Version } from "./model.ts";
 import { download, isBinary, textOf, useLoaded } from "./source.ts";
 import { Card, Clamp, Empty, usePage, When } from "./widgets.tsx";
@@ -48,7 +49,9 @@ export function DocumentCard({ artifact, kind }: { artifact: Artifact; kind?: st
   );
   return (
     <Card title={title} note={description || version.path} tools={tools} kind={kind}>
-      <When loaded={loaded}>{({ base64 }) => <Content version={version} base64={base64} title={title} />}</When>
+      <DocumentContext.Provider value={{ artifact, version }}>
+        <When loaded={loaded}>{({ base64 }) => <Content version={version} base64={base64} title={title} />}</When>
+      </DocumentContext.Provider>
     </Card>
   );
 }

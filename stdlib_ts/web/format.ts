@@ -1,18 +1,15 @@
-// Numbers, times and values as people read them.
+// fanfold's own counts, times and costs as people read them. A script's values are never rounded or grouped.
 
 import type { Field, Usage } from "./model.ts";
 
 const whole = new Intl.NumberFormat("en");
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const exact = new Intl.NumberFormat("en", { maximumSignificantDigits: 15, useGrouping: "min2" as never });
 const dated = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export const count = (value: number): string => whole.format(value);
 export const compact = (value: number): string => brief.format(value);
 export const plural = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const date = (seconds: number): string => (Number.isFinite(seconds) ? dated.format(seconds * 1000) : "");
-export const figure = (value: number): string =>
-  value !== 0 && (Math.abs(value) < 1e-6 || Math.abs(value) >= 1e15) ? String(value) : exact.format(Number.isInteger(value) ? value : Number(value.toPrecision(7)));
 
 export function money(dollars: number | null): string {
   if (dollars === null) return "unknown";

@@ -1,5 +1,6 @@
 // What the script logged and reported.
 
+import { useRef } from "preact/hooks";
 import { duration, plural } from "./format.ts";
 import { useLoaded } from "./source.ts";
 import { Scalar } from "./values.tsx";
@@ -18,12 +19,15 @@ function Reported() {
 
 export function Log() {
   const { logs, run } = usePage();
-  const [shown, pager, start] = usePaged(logs, 200, "", run.status === "running" ? logs.length : 0);
+  // One that has been followed stays at its end.
+  const followed = useRef(false);
+  followed.current ||= run.status === "running";
+  const [shown, pager, start] = usePaged(logs, 200, "", followed.current ? logs.length : 0);
   return (
     <div class="cards">
       <Card title="Log" note={plural(logs.length, "line")} tools={pager}>
         {logs.length ? (
-          <div class="lines log">{shown.map(([time, message], index) => <div key={start + index}><i>{duration(time - run.startedAt)}</i><Scalar value={message} /></div>)}</div>
+          <div class="lines log">{shown.map(([time, message], index) => <div key={start + index}><i>{duration(run.pauses.reduce((sum, [from, to]) => sum - (to <= time ? to - from : 0), time - run.startedAt))}</i><Scalar value={message} /></div>)}</div>
         ) : <Empty>The script has logged nothing.</Empty>}
       </Card>
       {run.reports > 0 && <Reported />}

@@ -1,17 +1,16 @@
 // Markdown, built from the parser's tokens with a fixed set of elements. Raw HTML stays text, and nothing is fetched.
 
 import MarkdownIt, { type Token } from "markdown-it";
-import { type ComponentChildren, h } from "preact";
-import { useMemo } from "preact/hooks";
+import { type ComponentChildren, createContext, h } from "preact";
+import { useContext, useMemo } from "preact/hooks";
 import { Code } from "./code.tsx";
+import { isImage, publishedImage, type Shown } from "./images.ts";
 import { useLoaded } from "./source.ts";
 import { usePage } from "./widgets.tsx";
 
 const parser = new MarkdownIt({ html: false, linkify: true });
 const MOST_CHARACTERS = 300_000;
 const TAGS = new Set("p h1 h2 h3 h4 h5 h6 blockquote ul ol li table thead tbody tr th td strong em s".split(" "));
-
-export const isImage = (type: string): boolean => /^image\/(png|jpeg|gif|webp|avif|bmp|svg\+xml)$/.test(type);
 
 /** In an image element, and at a data: address, an SVG has no scripts, no network and no origin. */
 export const Picture = ({ type, base64, alt }: { type: string; base64: string; alt: string }) =>
@@ -25,17 +24,18 @@ function Published({ path, type, alt }: { path: string; type: string; alt: strin
   return value ? <Picture type={type} base64={value.base64} alt={alt} /> : <>{alt}</>;
 }
 
-/** An image is shown if the text holds it, or if the run has published it under that path or id. */
+/** The document that is being shown, if the text is one. */
+export const DocumentContext = createContext<Shown | undefined>(undefined);
+
+/** An image is shown if the text holds it, or if the run has published it. */
 function Image({ source, alt }: { source: string; alt: string }) {
-  const { run, artifacts } = usePage();
+  const page = usePage();
+  const found = publishedImage(page, source, useContext(DocumentContext));
   const inline = /^data:([^;]+);base64,([\w+/=]+)$/.exec(source);
   if (inline) return <Picture type={inline[1]} base64={inline[2]} alt={alt} />;
-  const bare = (path: string) => parser.normalizeLink(path).replace(/^\.\//, "");
-  for (const { id, versions } of artifacts) {
-    const found = versions.findLast(({ path, contentType }) => isImage(contentType) && [id, bare(path ?? id)].includes(bare(source)));
-    if (found) return <Published path={`runs/${run.runId}/documents/${found.version}-${id}`} type={found.contentType} alt={alt} />;
-  }
-  return <Link to={source}>[image: {alt || source}]</Link>;
+  if (found) return <Published path={`runs/${page.run.runId}/documents/${found.version}-${found.id}`} type={found.contentType} alt={alt} />;
+  const local = !/^([a-z][\w+.-]*:|\/\/)/i.test(source);
+  return <Link to={source}>[image: {alt || source}{local && `; the run has not published ${parser.normalizeLinkText(source)} with artifact.file`}]</Link>;
 }
 
 function leaf(token: Token): ComponentChildren {

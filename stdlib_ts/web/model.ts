@@ -3,6 +3,8 @@
 export interface Usage { inputTokens: number; outputTokens: number; cacheReadTokens: number; cacheWriteTokens: number; costUsd: number | null }
 export interface Problem { code: string | number; message: string; line?: number | null; excerpt?: string; severity?: string }
 
+export type Stretch = [start: number, end: number];
+
 export interface Outline {
   runId: string;
   name: string | null;
@@ -11,18 +13,27 @@ export interface Outline {
   dryRun: boolean;
   status: "running" | "completed" | "errored" | "stopped";
   stopReason: string | null;
+  /** The stop's reason, as it now stands. */
+  cause: string | null;
   message: string | null;
   error: Problem | null;
   startedAt: number;
-  endedAt: number | null;
+  stoppedAt: number | null;
+  pausedSeconds: number;
   usage: Usage;
+  waitingQuestions: number;
+  failedVerifications: number;
+  failedCalls: number;
+  uncheckedCalls: number;
 }
 
 export interface Run extends Outline {
   description: string | null;
   settings: { model?: string; max_cost_usd?: number };
-  updatedAt: number;
   resumable: boolean;
+  /** Commands, any one of which gets it past its stop. */
+  waysOn: string[];
+  pauses: Stretch[];
   phase: string | null;
   knownCostUsd: number;
   savedUsd: number | null;
@@ -35,11 +46,16 @@ export interface Call {
   kind: string;
   name: string;
   state: "waiting" | "running" | "done" | "failed" | "cancelled";
+  /** Whether it is cancelled only until a resume. */
+  paused?: true;
+  asking?: true;
   phase?: string;
   line?: number;
   made: number;
   began?: number;
   ended?: number;
+  /** When it worked before a stop or a question held it up. */
+  earlier?: Stretch[];
   error?: string;
   exitCode?: number;
   /** The run where a reused call ran. */
@@ -60,6 +76,7 @@ export interface Step {
   input?: unknown;
   error?: boolean;
   rejected?: boolean;
+  exitCode?: number;
   image?: { media_type: string; data: string };
 }
 
@@ -77,13 +94,15 @@ export interface Artifact {
   /** What each row of a dashboard holds. */
   fields: Field[];
   versions: Version[];
+  /** What a chart cannot draw, and why. */
+  omissions: string[];
 }
 
 export interface Attempt { attempt: number; passed: boolean; score: number; issues: { severity: string; message: string }[]; output: string }
-export interface Verification { name: string; passed: boolean; stopReason: string | null; summary: string; attempts: Attempt[] }
+export interface Verification { name: string; passed: boolean; red: boolean; stopReason: string | null; summary: string; attempts: Attempt[] }
 export interface Schema { type?: unknown; enum?: unknown[]; const?: unknown; anyOf?: Schema[] }
 /** `schema` is still JSON, so that a choice is sent back exactly as it is and not as it is shown. */
-export interface Question { id: string; question: string; schema: string }
+export interface Question { id: string; question: string; schema: string; agent: string | null }
 export type Row = unknown[];
 
 interface Parts {
@@ -97,7 +116,8 @@ interface Parts {
   phases: { name: string; rounds: number }[];
   artifacts: Artifact[];
   verifications: Verification[];
-  worktrees: { name: string; path: string }[];
+  worktrees: { name: string; path: string; key: string }[];
+  amends: { runId: string; dryRun: boolean }[];
   questions: Question[];
   waits: { model: string; until: number; why: string }[];
 }
@@ -129,15 +149,22 @@ export function merge(held: Page | undefined, reply: Reply, parse: (text: string
   return {
     ...parts,
     revision: reply.revision,
-    now: parts.run.status === "running" ? reply.now : (parts.run.endedAt ?? parts.run.updatedAt),
+    now: parts.run.stoppedAt ?? reply.now,
     calls: patched(held?.calls, reply.calls, (call) => call),
     logs: patched(held?.logs, reply.logs, (log) => log),
     rows: new Map(reply.rows.map(([id, patch]) => [id, patched(held?.rows.get(id), patch, parse)])),
   };
 }
 
-/** How a call is coloured and filtered. */
-export type Tone = Call["state"] | "reused" | "unchecked" | "nonzero";
-export const toneOf = (call: Call): Tone =>
-  call.unchecked ? "unchecked" : call.from ? "reused" : call.exitCode ? "nonzero" : call.state;
+/** How a call is coloured and filtered. What went wrong outranks where it came from. */
+export type Tone = Call["state"] | "paused" | "asking" | "reused" | "unchecked" | "nonzero";
+
+export function toneOf(call: Call): Tone {
+  if (call.paused) return "paused";
+  if (call.state === "failed") return "failed";
+  if (call.asking && isOpen(call)) return "asking";
+  return call.unchecked ? "unchecked" : call.exitCode ? "nonzero" : call.from ? "reused" : call.state;
+}
+
 export const isOpen = (call: Call): boolean => call.state === "running" || call.state === "waiting";
+export const isUnfinished = (call: Call): boolean => call.ended === undefined;

@@ -16,16 +16,24 @@ export const visible = (text: string): string =>
 export const parse = <T>(json: string): T =>
   JSON.parse(json.replace(/\\\\|\\u001b\[[\d;]*m|\\u(?:00[01].|202[a-e]|206[6-9])/g, (found) => (found.length === 2 ? found : found.length === 6 ? `\\${found}` : "")));
 
+/** A reply that takes longer than the first is said to be late, and one that takes the second is given up. */
+const [LATE_MS, LOST_MS, LONGEST_REST_MS] = [4000, 60_000, 3000];
+const LATE = "The server is slow to answer, so this page may be out of date. It goes on trying.";
+
+class Unreachable extends Error {}
+
 async function fetched(path: string, body?: object): Promise<string> {
   if (exported) {
     return document.getElementById(`data:${path.replace(/^runs\/[^/]*\/|\?.*/g, "")}`)?.textContent ?? '{"problem": "It is not in this file."}';
   }
   const init = body && { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
-  const response = await fetch(path, init).catch(() => {
-    throw new Error("The server has gone. Start `fanfold ui` again, and open the address that it prints.");
+  const reply = fetch(path, { ...init, signal: AbortSignal.timeout(LOST_MS) }).then(async (response) => [response.headers.get("Content-Type"), await response.text()] as const);
+  const [type, text] = await reply.catch((error: Error) => {
+    const late = body ? "The server has not answered. Look at the run before you try again." : LATE;
+    throw new Unreachable(error.name === "TimeoutError" ? late : "The server has gone. Start `fanfold ui` again, and open the address that it prints.");
   });
-  if (response.headers.get("Content-Type") !== "application/json") throw new Error(await response.text());
-  return response.text();
+  if (type !== "application/json") throw new Error(text);
+  return text;
 }
 
 export async function load<T>(path: string, body?: object): Promise<T> {
@@ -44,17 +52,21 @@ export function useFollowed<T>(key: string, next: (held: T | undefined) => Promi
     let [over, timer] = [false, 0];
     async function turn(): Promise<void> {
       const start = performance.now();
-      let problem: string | undefined;
+      let failure: Error | undefined;
+      timer = setTimeout(() => setState({ key, value: held, problem: LATE }), LATE_MS);
       try {
         held = await next(held);
       } catch (error) {
-        problem = (error as Error).message;
+        failure = error as Error;
       }
       if (over) return;
+      clearTimeout(timer);
+      const problem = failure?.message;
       setState((old) => (old.key === key && old.value === held && old.problem === problem ? old : { key, value: held, problem }));
-      const wait = !exported && every(held);
+      const wait = !exported && (every(held) || (failure instanceof Unreachable && LONGEST_REST_MS));
       // The slower a reply, the longer the rest, so that watching never starves the run.
-      if (wait) timer = setTimeout(turn, Math.max(document.hidden ? 3000 : wait, 3 * (performance.now() - start)));
+      const rest = Math.min(3 * (performance.now() - start), LONGEST_REST_MS);
+      if (wait) timer = setTimeout(turn, Math.max(document.hidden ? LONGEST_REST_MS : wait, rest));
     }
     void turn();
     return () => {

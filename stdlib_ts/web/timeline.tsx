@@ -2,13 +2,13 @@
 
 import { useMemo } from "preact/hooks";
 import { count, duration, money, plural } from "./format.ts";
-import { type Call, isOpen, type Tone, toneOf } from "./model.ts";
+import { type Call, isOpen, isUnfinished, type Tone, toneOf } from "./model.ts";
 import { toCall, toTab } from "./route.ts";
-import { type Bar, pack, type Scale, scaleOf, span } from "./scale.ts";
+import { type Bar, pack, peakOf, type Scale, scaleOf, timeOf } from "./scale.ts";
 import { Card, useFirst, usePage } from "./widgets.tsx";
 
 export const TONES: Record<Tone, string> = {
-  running: "running", waiting: "waiting", done: "done", reused: "reused", unchecked: "unchecked", nonzero: "nonzero exit", failed: "failed", cancelled: "cancelled",
+  running: "running", waiting: "waiting", asking: "needs an answer", paused: "paused", done: "done", reused: "reused", unchecked: "unchecked", nonzero: "nonzero exit", failed: "failed", cancelled: "cancelled",
 };
 const MOST_LINKED = 150;
 const MOST_KEPT = 40;
@@ -50,21 +50,23 @@ function Dense({ bars, lanes }: { bars: Bar[]; lanes: number }) {
 
 function Band({ name, rounds, calls, scale }: { name?: string; rounds: number; calls: Call[]; scale: Scale }) {
   const { now } = usePage();
-  const { bars, lanes, peak } = useMemo(() => pack(calls, scale, now, 32), [calls, scale]);
+  const { bars, lanes } = useMemo(() => pack(calls, scale, now, 32), [calls, scale]);
+  const [asks, commands] = useMemo(() => ["ask", "run"].map((kind) => peakOf(calls.filter((call) => call.kind === kind), now)), [calls, scale]);
   const reused = calls.filter(({ from }) => from);
   const dense = bars.length > MOST_LINKED;
   const pitch = dense ? Math.min(20, Math.max(4, 96 / lanes)) : lanes <= 8 ? 22 : Math.max(5, Math.floor(150 / lanes));
-  const [open, priced] = [calls.filter(isOpen).length, calls.filter(({ cost }) => cost !== undefined)];
+  const [open, priced] = [calls.filter(isUnfinished).length, calls.filter(({ cost }) => cost !== undefined)];
   const facts = [
     open ? `${count(calls.length - open)} of ${plural(calls.length, "call")}` : plural(calls.length, "call"),
     rounds > 1 && plural(rounds, "round"),
-    peak > 1 && `${count(peak)} at once`,
+    asks > 1 && `asks: ${count(asks)} at once`,
+    commands > 1 && `commands: ${count(commands)} at once`,
     priced.length > 0 && money(priced.some(({ cost }) => cost === null) ? null : priced.reduce((sum, { cost }) => sum + (cost ?? 0), 0)),
   ];
   return (
     <div class="band">
       <a class="label" href={toTab("calls", { phase: name })}>
-        <strong>{open > 0 && <i class="dot running" />}{name ?? "Outside any phase"}</strong>
+        <strong>{calls.some(isOpen) && <i class="dot running" />}{name ?? "Outside any phase"}</strong>
         <small>{facts.filter(Boolean).join(" · ")}</small>
       </a>
       <div class="track">
@@ -77,11 +79,10 @@ function Band({ name, rounds, calls, scale }: { name?: string; rounds: number; c
         )}
         <div class="lanes" hidden={!lanes} style={{ height: `${lanes * pitch}px` }}>
           {dense ? <Dense bars={bars} lanes={lanes} /> : bars.map(({ call, left, width, lane }) => {
-            const [start, end] = span(call, now);
-            const title = `${call.kind} ${call.name}: ${TONES[toneOf(call)]}, ${duration(end - start)}`;
+            const title = `${call.kind} ${call.name}: ${TONES[toneOf(call)]}, ${duration(timeOf(call, now) ?? 0)}`;
             const style = { ...placed(left, width), top: `${lane * pitch}px`, height: `${pitch - (pitch > 10 ? 3 : 1)}px` };
             // The keyboard reaches calls through the phase's link, which spares it a stop at every bar.
-            return <a key={call.n} class={`bar ${toneOf(call)}`} style={style} href={toCall(call.n)} title={title} aria-label={title} tabIndex={-1}>{pitch > 20 && width > 4 && <span>{call.name}</span>}</a>;
+            return <a class={`bar ${toneOf(call)}`} style={style} href={toCall(call.n)} title={title} aria-label={title} tabIndex={-1}>{pitch > 20 && width > 4 && <span>{call.name}</span>}</a>;
           })}
         </div>
       </div>

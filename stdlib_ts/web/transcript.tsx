@@ -5,19 +5,18 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { stateOf } from "./calls.tsx";
 import { Code, Json } from "./code.tsx";
 import { cell, count, duration, isRecord, money, shorten, tokensIn } from "./format.ts";
-import { Markdown, Picture } from "./markdown.tsx";
+import { Picture } from "./markdown.tsx";
 import { type Call, type Detail, isOpen, type Step, toneOf } from "./model.ts";
-import { here, href, toTab } from "./route.ts";
-import { span } from "./scale.ts";
-import { exported, useLoaded } from "./source.ts";
+import { here, toTab } from "./route.ts";
+import { timeOf } from "./scale.ts";
+import { useLoaded } from "./source.ts";
+import { RunLink } from "./status.tsx";
 import { Value } from "./values.tsx";
-import { Clamp, Contained, Empty, Fold, Pill, useFirst, usePage, When } from "./widgets.tsx";
+import { Clamp, Contained, Empty, Fold, Outage, Pill, useFirst, usePage, When } from "./widgets.tsx";
 
 const Part = ({ title, kind = "", children }: { title: string; kind?: string; children: ComponentChildren }) => (
   <section class={`part ${kind}`}><h3>{title}</h3>{children}</section>
 );
-
-export const RunLink = ({ id }: { id: string }) => (exported ? <code>{id}</code> : <a href={href({ run: id, tab: "" })}><code>{id}</code></a>);
 
 function Input({ name, input }: Step) {
   if (!isRecord(input)) return <Json value={input} />;
@@ -31,7 +30,8 @@ function Input({ name, input }: Step) {
 function ToolStep({ step }: { step: Step }) {
   const given = isRecord(step.input) ? step.input : {};
   const subject = cell(given.path ?? given.pattern ?? given.command ?? given.question ?? given.query);
-  const mark = step.rejected ? <Pill tone="failed">rejected draft</Pill> : step.error ? <Pill tone="failed" /> : step.text === null && <Pill tone="waiting">no result</Pill>;
+  const mark = step.rejected ? <Pill tone="failed">rejected draft</Pill> : step.error ? <Pill tone="failed" />
+    : step.exitCode ? <Pill tone="nonzero">exit {step.exitCode}</Pill> : step.text === null && <Pill tone="waiting">no result</Pill>;
   return (
     <Fold kind="tool" open={step.rejected || Boolean(step.image)} summary={<><b>{step.name}</b><code class="clip">{shorten(subject, 200)}</code>{mark}</>}>
       <Input {...step} />
@@ -49,7 +49,7 @@ function Steps({ steps }: { steps: Step[] }) {
         switch (step.role) {
           case "tool": return <ToolStep step={step} />;
           case "script": return <Part title="Asked" kind="asked"><Clamp><Code text={text} /></Clamp></Part>;
-          case "agent": return <Part title="Agent"><Markdown text={text} /></Part>;
+          case "agent": return <Part title="Agent"><p class="text">{text}</p></Part>;
           default: return <Fold kind="aside" summary={<><b>{step.role}</b><span class="clip">{shorten(text, 200)}</span></>}><Code text={text} /></Fold>;
         }
       })}
@@ -71,19 +71,19 @@ function Body({ call, detail }: { call: Call; detail: Detail }) {
       {streams ? streams.map((name) => <Part title={name}><Code text={cell(value[name])} /></Part>)
         : detail.state === "done" && value != null && !repeated && <Part title="Result" kind="result">{typeof value === "string" ? <Code text={value} /> : <Value value={value} />}</Part>}
       {streams && !streams.length && <Empty>It left no output.</Empty>}
-      {isOpen(call) && <p class="empty"><i class={`dot ${call.state}`} /> {call.activity ?? call.state}</p>}
+      {isOpen(call) && <p class="empty"><i class={`dot ${call.state}`} /> {call.activity ?? stateOf(call)}</p>}
     </>
   );
 }
 
-export function CallPanel({ call }: { call: Call }) {
+export function CallPanel({ call, outage }: { call: Call; outage?: string }) {
   const { run, now } = usePage();
   const dialog = useRef<HTMLDialogElement>(null);
   const loaded = useLoaded<Detail>(`runs/${run.runId}/calls/${call.n}`, isOpen(call) && 1000);
   useLayoutEffect(() => dialog.current?.showModal(), []);
-  const [[start, end], usage] = [span(call, now), loaded.value?.usage];
+  const [time, usage] = [timeOf(call, now), loaded.value?.usage];
   const facts: [string, ComponentChildren][] = [
-    ["Time", !call.from && duration(end - start)],
+    ["Time", time !== undefined && duration(time)],
     ["Cost", call.cost !== undefined && money(call.cost)],
     ["Tokens", usage && call.cost !== undefined && `${count(tokensIn(usage))} in (${count(usage.cacheReadTokens)} cached), ${count(usage.outputTokens)} out`],
     ["Reused from", call.from && <RunLink id={call.from} />],
@@ -101,10 +101,12 @@ export function CallPanel({ call }: { call: Call }) {
       </header>
       <div class="body" tabIndex={0} autofocus>
         <dl class="facts">{facts.map(([name, value]) => (value ? <div><dt>{name}</dt><dd>{value}</dd></div> : null))}</dl>
+        {call.paused && <p class="banner">A resume takes it up again.</p>}
         {call.reason && <p class="banner">Not reused: {call.reason}</p>}
         {call.unchecked && <p class="banner unchecked">It may be out of date: {call.doubt}</p>}
         <Contained><When loaded={loaded}>{(detail) => <Body call={call} detail={detail} />}</When></Contained>
       </div>
+      <Outage text={outage} />
     </dialog>
   );
 }

@@ -2,8 +2,9 @@
 
 import { useMemo, useState } from "preact/hooks";
 import { Code, Json } from "./code.tsx";
-import { cell, figure, isRecord, shorten } from "./format.ts";
+import { cell, isRecord, shorten } from "./format.ts";
 import type { Row } from "./model.ts";
+import { sortedBy } from "./sorting.ts";
 import { useFirst, usePaged } from "./widgets.tsx";
 
 const LONG = 600;
@@ -11,19 +12,16 @@ const LONG = 600;
 export function Scalar({ value }: { value: unknown }) {
   const [whole, setWhole] = useState(false);
   if (typeof value === "boolean") return <span class={`flag ${value}`}>{String(value)}</span>;
-  if (typeof value === "number") return <span class="number" title={String(value)}>{figure(value)}</span>;
+  if (typeof value === "number") return <span class="number">{String(value)}</span>;
   if (value == null) return <span class="faint">–</span>;
   const text = cell(value);
   if (text.length <= LONG) return <span class="text">{text}</span>;
   return whole ? <Code text={text} /> : <span class="text">{shorten(text, LONG)} <button class="more" onClick={() => setWhole(true)}>Show all</button></span>;
 }
 
-const collator = new Intl.Collator(undefined, { numeric: true });
-const compare = (a: unknown, b: unknown): number => (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(cell(a), cell(b)));
-
 export function Table({ headings, rows }: { headings: string[]; rows: Row[] }) {
   const [order, setOrder] = useState<[column: number, sign: number]>();
-  const sorted = useMemo(() => (order ? rows.toSorted((a, b) => order[1] * compare(a[order[0]], b[order[0]])) : rows), [rows, order]);
+  const sorted = useMemo(() => (order ? sortedBy(rows, ...order) : rows), [rows, order]);
   const [shown, pager] = usePaged(sorted, 50, String(order));
   const align = headings.map((_, column) => (typeof shown.find((row) => row[column] != null)?.[column] === "number" ? "right" : ""));
   return (

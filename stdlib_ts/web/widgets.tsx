@@ -3,7 +3,7 @@
 import { type ComponentChildren, createContext } from "preact";
 import { useContext, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { count } from "./format.ts";
-import type { Outline, Page } from "./model.ts";
+import type { Page } from "./model.ts";
 import type { Loaded } from "./source.ts";
 
 export const PageContext = createContext<Page>(undefined as never);
@@ -14,14 +14,12 @@ type Parent = { children?: ComponentChildren };
 export const Pill = ({ tone, children }: Parent & { tone: string }) => <span class={`pill ${tone}`}><i class="dot" />{children ?? tone}</span>;
 export const Empty = ({ children }: Parent) => <p class="empty">{children}</p>;
 
-export function Status({ run }: { run: Outline }) {
-  const tone = { running: "running", completed: "done", errored: "failed", stopped: "stopped" }[run.status];
-  return <Pill tone={tone}>{run.status}{run.stopReason && `: ${run.stopReason}`}</Pill>;
-}
-
 /** Backticks in fanfold's own messages mark a command. */
 export const Advice = ({ text }: { text: string }) => <>{text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? <code>{part}</code> : part))}</>;
 export const Alert = ({ text }: { text?: string }) => (text ? <p class="banner failed" role="alert"><Advice text={text} /></p> : null);
+
+/** Why the page is not up to date. It stays in sight, and moves nothing. */
+export const Outage = ({ text }: { text?: string }) => (text ? <div class="outage"><Alert text={text} /></div> : null);
 
 /** Data that cannot be drawn costs its own part of the page, and no more. */
 export function Contained({ children }: Parent) {
@@ -75,16 +73,23 @@ export function useFirst<T>(items: readonly T[], length: number): [T[], Componen
   return [items.slice(0, shown), rest > 0 && <button class="more" onClick={() => setShown(shown * 4)}>Show more ({count(rest)} left)</button>];
 }
 
-/** Keeps something tall from pushing the rest of the page away. */
-export function Clamp({ children }: Parent) {
-  const content = useRef<HTMLDivElement>(null);
-  const [tall, setTall] = useState(false);
-  const [open, setOpen] = useState(false);
+/** A ref to give to an element, and that element's size. */
+export function useSize() {
+  const element = useRef<HTMLDivElement>(null);
+  const [size, setSize] = useState({ width: 0, height: 0 });
   useLayoutEffect(() => {
-    const observer = new ResizeObserver(([entry]) => setTall(entry.contentRect.height > 520));
-    observer.observe(content.current as Element);
+    const observer = new ResizeObserver(([entry]) => setSize(entry.contentRect));
+    observer.observe(element.current as Element);
     return () => observer.disconnect();
   }, []);
+  return [element, size] as const;
+}
+
+/** Keeps something tall from pushing the rest of the page away. */
+export function Clamp({ children }: Parent) {
+  const [content, { height }] = useSize();
+  const [open, setOpen] = useState(false);
+  const tall = height > 520;
   return (
     <>
       <div class={tall && !open ? "clamped" : ""}><div ref={content}>{children}</div></div>

@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from amend.support import live, runs, stored, unchecked
-from fanfold.host import control
+from fanfold.host import diffs
 from fanfold.journal import StateFolder
 from fanfold.testing import submit, tool
 from formats.storing import move
@@ -49,7 +49,7 @@ def result(tag):
 def test_they_open(project, old):
     assert [run.status for run in runs(project)] == ["stopped", "completed", "completed"]
     assert project.json("show", old.second.run_id)["result"] == result("chain")
-    assert "+done" in anyio.run(control.diff, stored(project, old.first))
+    assert "+done" in anyio.run(diffs.own(stored(project, old.first)).patch)
 
 
 @pytest.mark.parametrize("verb", ["resume", "amend"])

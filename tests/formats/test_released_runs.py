@@ -11,7 +11,7 @@ import pytest
 import fanfold
 from amend.support import live, runs, sql, stored
 from fanfold.frontends.web.export import export
-from fanfold.host import control
+from fanfold.host import control, diffs
 from fanfold.host.archive import Archive
 from fanfold.journal.migrations import FORMAT
 from formats import story
@@ -85,7 +85,7 @@ def test_they_open_and_export_as_they_did_and_are_left_as_they_are(project, old)
     for run in old.runs:
         place = stored(project, SimpleNamespace(run_id=run["summary"]["runId"]))
         assert holds(anyio.run(summary, place.id), run["summary"])
-        assert anyio.run(control.diff, place) == run["diff"]
+        assert anyio.run(diffs.own(place).patch) == run["diff"]
         page = export(Archive(project.dir, project.home), place)
         assert "I was told 7." in page and '{"problem":"' not in page
     assert journals(project) == before

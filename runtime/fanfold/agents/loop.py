@@ -179,11 +179,13 @@ class Ask:
             return self._fail(use, f"You have no tool {use['name']!r}. Yours are: {', '.join(offered)}.")
         box, tool = self.toolbox, TOOLS[use["name"]]
         box.began_at = box.place.logged()
-        try:
-            run = partial(tool.run, box, use)
-            result = await (self.cached.during(run) if self.cached and tool.effect.reach is Reach.PROCESS else run())
-        except CallFailed as error:
-            result = ToolResult(use["id"], error.message, error=True)
+        run, cached = partial(tool.run, box, use), self.cached if tool.effect.reach is Reach.PROCESS else None
+        with self.meter.tracing.tool(use) as span:
+            try:
+                result = await (cached.during(run) if cached else run())
+            except CallFailed as error:
+                result = ToolResult(use["id"], error.message, error=True)
+            span.gave(tool.name, result)
         result.span = box.began_at, box.place.logged()
         result.read, result.touched = box.memory.take()
         if isinstance(result.content, str):

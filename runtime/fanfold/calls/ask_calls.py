@@ -21,7 +21,7 @@ from fanfold.agents.toolbox import Toolbox
 from fanfold.calls.idle_agents import IdleAgents
 from fanfold.calls.port import Serving
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Repaired, Waiting
+from fanfold.contract.entries import Began, Repaired, Waiting
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds.of_work import AskArgs
 from fanfold.contract.settings import Settings
@@ -70,15 +70,21 @@ class Asks:
                 self._slots.release()
                 answer = await run.question(question, key=tool_use)
                 await self._slots.acquire()
+            run.note(Began(again=True))
             return str(answer)
 
         run.begin()
-        with anyio.move_on_after(call.args.get("timeoutMs", math.inf) / 1000) as timeout:
-            return await self._converse(call, run, timeout, escalate)
-        advice = "Raise `timeoutMs`, or ask for less."
-        raise CallFailed(
-            "Timeout", f'Agent "{call.name}" did not answer within {call.args["timeoutMs"]:g} ms. {advice}'
-        )
+        with run.tracing.ask(call, self._model(call), call.args["text"]) as span:
+            with anyio.move_on_after(call.args.get("timeoutMs", math.inf) / 1000) as timeout:
+                span.answered(value := await self._converse(call, run, timeout, escalate))
+                return value
+            advice = "Raise `timeoutMs`, or ask for less."
+            raise CallFailed(
+                "Timeout", f'Agent "{call.name}" did not answer within {call.args["timeoutMs"]:g} ms. {advice}'
+            )
+
+    def _model(self, call: Call[AskArgs]) -> str:
+        return call.args["agent"].get("model") or self._settings.model
 
     async def _converse(
         self,
@@ -88,7 +94,7 @@ class Asks:
         escalate: Callable[[str, str], Awaitable[str]],
     ) -> Any:
         persona, place = call.args["agent"], run.place
-        model, access = persona.get("model") or self._settings.model, persona["tools"]
+        model, access = self._model(call), persona["tools"]
         place.observe_named(f"{call.args['text']}\n{persona['system']}")
         conversation = self._conversation(call, run)
         with _paused(timeout):
@@ -128,6 +134,7 @@ class Asks:
                 spent=run.spend,
                 delayed=lambda why, seconds: run.record(Waiting(model, why, seconds)),
                 paused=partial(_paused, timeout),
+                tracing=run.tracing,
             ),
             limits=run.limits,
             record=run.record,

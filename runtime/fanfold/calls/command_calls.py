@@ -32,17 +32,19 @@ def handler(commands: Commands, at_once: int) -> Awaited[RunArgs]:
             ):
                 run.begin()
                 began_at = place.logged()
-                finished = await commands.run(
-                    enclosure.argv,
-                    cwd=cwd,
-                    env=enclosure.env,
-                    stdin=args.get("stdin"),
-                    timeout=args.get("timeoutMs", _TIMEOUT_MS) / 1000,
-                    output=int(output["tail"]) if isinstance(output, dict) else output,
-                    cap=run.limits.stream_bytes,
-                    mounts=enclosure.mounts,
-                    unreadable=enclosure.unreadable,
-                )
+                with run.tracing.command(call, words) as span:
+                    finished = await commands.run(
+                        enclosure.argv,
+                        cwd=cwd,
+                        env=enclosure.env,
+                        stdin=args.get("stdin"),
+                        timeout=args.get("timeoutMs", _TIMEOUT_MS) / 1000,
+                        output=int(output["tail"]) if isinstance(output, dict) else output,
+                        cap=run.limits.stream_bytes,
+                        mounts=enclosure.mounts,
+                        unreadable=enclosure.unreadable,
+                    )
+                    span.exited(finished.exit_code)
                 place.left_running(process, finished.background)
         finally:
             place.observe_named(process.text, relative)

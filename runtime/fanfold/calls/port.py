@@ -12,6 +12,7 @@ from fanfold.contract.entries import Fact
 from fanfold.contract.kinds.traits import A, Kind
 from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
+from fanfold.tracing import Tracing
 from fanfold.workspace.place import Place
 
 Laid: TypeAlias = Mapping[str, bytes | None]
@@ -30,6 +31,9 @@ class Serving(Protocol):
     @property
     def instructions(self) -> str:
         """What the repository has to say to agents."""
+
+    @property
+    def tracing(self) -> Tracing: ...
 
     def earlier(self, since: Ref | None) -> Iterable[Sequence[Fact]]:
         """What the call's conversation has recorded after the ask `since`: a list for each ask, and last its own."""

@@ -4,6 +4,7 @@ Readers ignore fields and events that they do not know. A field that is added ne
 lack it.
 """
 
+import re
 import time
 from typing import Any, ClassVar, Literal, NamedTuple, NotRequired, Self, TypeAlias, TypedDict
 
@@ -84,6 +85,8 @@ class Started(Fact):
     commands: list[str]
     approved: Needs
     recheck: bool = True
+    plain_summaries: bool = False
+    """Whether its script is given tidied summaries of checks. A chain keeps to one wording, as prompts may quote it."""
 
 
 class Rewinding(Fact):
@@ -112,6 +115,8 @@ class Prelude(Fact):
 class Resumed(Fact):
     tag = "resumed"
     settings: StoredSettings
+    died_at: float | None = None
+    """The last heartbeat of the owner before, if that was killed."""
 
 
 class Stop(Fact):
@@ -289,6 +294,8 @@ class Rechecked(Fact):
 class Began(Fact):
     tag = "began"
     reason: str | None = None
+    again: bool = False
+    """Whether this is an ask getting back the turn that it gave up to wait for an answer."""
 
 
 class Failure(_Stored):
@@ -417,6 +424,11 @@ class ToolResult(Fact):
     """By path: a hash of the file that it showed. It is empty for one that is missing."""
     touched: dict[str, str] = {}
     """The same for files that it changed or named, as it left them."""
+
+    def exit_code(self, tool: str) -> int | None:
+        """Of a shell, which is stored only as its agent was told it."""
+        codes = re.findall(r"(?m)^\[exit code (-?\d{1,5})\]$", str(self.content)) if tool == "bash" else []
+        return int(codes[-1]) if codes and not self.error else None
 
 
 class Spent(Fact):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fanfold.contract.diagnostics import Diagnostic
+from fanfold.contract.values import plural
 
 StopReason = Literal["user", "budget", "provider", "interrupted", "needs-answer", "superseded"]
 
@@ -74,3 +75,13 @@ def bug(cause: Exception, reassurance: str) -> FanfoldError:
     logging.getLogger("fanfold").debug("An unexpected failure", exc_info=cause)
     where = "".join(f" at {Path(f.filename).name}:{f.lineno}" for f in traceback.extract_tb(cause.__traceback__)[-1:])
     return FanfoldError("InternalError", f"fanfold has a bug: {cause!r}{where}. {reassurance}")
+
+
+ANSWER_FIRST = "Answer, then resume it."
+
+
+def unanswered(count: int) -> str:
+    """Why a run stands stopped, while so many of the questions that stopped it still wait."""
+    if not count:
+        return "Its questions have been answered. Resume it to go on."
+    return f"The run has {plural(count, 'question')} for you. {ANSWER_FIRST}"

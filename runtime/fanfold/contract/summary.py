@@ -42,6 +42,9 @@ class CallSummary(_Model):
     kind: str
     name: str
     state: Literal["running", "done", "failed", "cancelled"]
+    resumable: bool = False
+    """Whether it is `cancelled` only until its run is resumed."""
+    exit_code: int | None = None
     reused: bool
     unchecked: bool
     rechecked: bool = False
@@ -95,6 +98,8 @@ class Question(_Model):
     id: str
     question: str
     answer_schema: dict[str, Any] | None
+    agent: str | None = None
+    """Who asks. None for the script itself."""
 
 
 class KeptWorktree(_Model):
@@ -117,7 +122,15 @@ class RunInfo(_Model):
     error: Error | None
     started_at: float | None
     ended_at: float | None
+    stopped_at: float | None = None
+    """The same, or for a run that was killed, when it was last alive."""
+    paused_seconds: float = 0
+    """How long it lay stopped before its resumes."""
     usage: Usage
+    waiting_questions: int = 0
+    failed_verifications: int = 0
+    failed_calls: int = 0
+    unchecked_calls: int = 0
 
 
 class Summary(RunInfo):

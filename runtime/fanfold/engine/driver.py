@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from fanfold.compiler import locate
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.entries import Answer, Ended, Outcome, Saw, Stop
-from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
+from fanfold.contract.errors import FanfoldError, Halt, ScriptFault, unanswered
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.limits import size
-from fanfold.contract.values import json_size, plural, shorten
+from fanfold.contract.values import json_size, shorten
 from fanfold.engine import endings, mismatches
 from fanfold.engine.dispatch import Settled
 from fanfold.engine.job import Job
@@ -55,6 +55,11 @@ class Driver:
 
     async def run(self) -> Ended:
         """Drives the run to its end, and returns how it ended, even if that could not be stored."""
+        with self._parts.tracing.run(resumed=self._job.resumed) as span:
+            span.ended(ending := await self._run())
+        return ending
+
+    async def _run(self) -> Ended:
         try:
             with self._scope:
                 async with anyio.create_task_group() as tasks:
@@ -151,7 +156,8 @@ class Driver:
         if header.amended_from:
             identity["resumedFrom"] = header.amended_from
         context = {"args": header.args, "run": identity, "epoch": header.epoch, "seed": header.seed}
-        await self._sandbox.start(job.prelude, job.program.code, context | {"dryRun": header.dry_run})
+        context |= {"dryRun": header.dry_run, "plainSummaries": header.plain_summaries}
+        await self._sandbox.start(job.prelude, job.program.code, context)
         await self._listen([None])
         await self._deliver([(past.call, past.outcome) for past in job.past.settled if past.outcome])
 
@@ -208,8 +214,7 @@ class Driver:
             await self._listen([None])
         self.read_requests()
         if not self._job.attended and not self._dispatch.busy:
-            count = plural(len(questions.waiting), "question")
-            raise Halt("needs-answer", f"The run has {count} for you. Answer, then resume it.")
+            raise Halt("needs-answer", unanswered(len(questions.waiting)))
 
     def _store(self, outcomes: list[Settled]) -> list[Settled]:
         for call, outcome in outcomes:
@@ -243,6 +248,7 @@ class Driver:
         if call:
             self._require_made(call.n)
             self._loose_ends.received(call)
+            self._parts.tracing.received(call)
             self._reuse.received(call)
 
     async def _hear(self, message: Message) -> None:
@@ -272,6 +278,7 @@ class Driver:
         self._uses_files |= call.kind.uses_files
         self._parts.verifying.hear(call)
         self._loose_ends.made(call)
+        self._parts.tracing.made(call)
         if past := self._job.past.calls.get(call.n):
             if past.call.key != call.key:
                 raise mismatches.differs(past.call, call)

@@ -23,6 +23,7 @@ from fanfold.engine.artifacts import Artifacts
 from fanfold.journal import Journal
 from fanfold.replay.past import PastRun
 from fanfold.sandbox import Message, malformed
+from fanfold.tracing import Tracing
 
 _TITLE = 2000
 
@@ -44,6 +45,7 @@ class Intake:
         artifacts: Artifacts,
         limits: Limits,
         on_verification: Callable[[Verification], None],
+        tracing: Tracing,
         *,
         snippet: bool,
     ) -> None:
@@ -53,6 +55,7 @@ class Intake:
         self._artifacts = artifacts
         self._limits = limits
         self._on_verification = on_verification
+        self._tracing = tracing
         self._snippet = snippet
         self._agents: list[_Agent] = []
         self._names: set[str] = set()
@@ -189,8 +192,9 @@ class Intake:
     def _keep(self, note: Fact) -> None:
         """A replay says the same things in the same order, and says nothing new until it has made its last call."""
         self._notes += 1
-        if self._notes > self._past.notes and self.made >= len(self._past.calls):
+        if new := self._notes > self._past.notes and self.made >= len(self._past.calls):
             self._journal.append(note)
+        self._tracing.heard(note, new=new)
 
     def _count_note(self, body: dict[str, Any]) -> None:
         """Log lines have an allowance, so that they cannot fill the disk."""

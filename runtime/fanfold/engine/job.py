@@ -33,6 +33,7 @@ class Job:
     journal: Journal
     past: PastRun
     """The run so far: just its header, unless it is being resumed."""
+    resumed: bool
     history: History
     rulings: Overrides
     """What the user has just said of `once` commands in doubt. A later resume does not inherit it."""

@@ -36,6 +36,7 @@ from fanfold.engine.verifying import Verifying
 from fanfold.engine.worktrees import Worktrees
 from fanfold.replay.arbiter import Arbiter
 from fanfold.replay.overrides import Overrides
+from fanfold.tracing import Tracing
 
 
 class Parts:
@@ -47,6 +48,7 @@ class Parts:
         arbiter = Arbiter(past.id, history, overrides, once.inherited, rewound=rewound)
         budget = Budget(journal, past, job.settings)
         protection = Protection(journal, job.kept)
+        self.tracing = Tracing(past.header, wanted=job.mode != "plan")
         self.halting = Halting()
         self.briefing = Briefing(journal, past, history)
         self.forecaster = Forecaster(journal, budget)
@@ -76,7 +78,17 @@ class Parts:
         self.table = Table(past.id, job.settings, job.gateway, guarded=(job.workspace, job.home.resolve()))
         router = Router(
             [*self.table.handlers, *self.worktrees.handlers, *self.verifying.handlers, *self.artifacts.handlers],
-            Services(journal, limits, self.halting, budget, self.questions, self.lineage, recovery, self.briefing),
+            Services(
+                journal,
+                limits,
+                self.halting,
+                budget,
+                self.questions,
+                self.lineage,
+                recovery,
+                self.briefing,
+                self.tracing,
+            ),
             self.places,
             self.worktrees,
             self.verifying,
@@ -84,7 +96,14 @@ class Parts:
             dry=job.mode == "dry",
         )
         self.intake = Intake(
-            journal, past, job.program, self.artifacts, limits, guards.hear_of, snippet=job.mode == "snippet"
+            journal,
+            past,
+            job.program,
+            self.artifacts,
+            limits,
+            guards.hear_of,
+            self.tracing,
+            snippet=job.mode == "snippet",
         )
         self.dispatch = Dispatch(journal, router, self.questions, self.halting, self.forecaster, wake, abort)
         self.rewinder = Rewinder(journal, past, self.places, self.worktrees, job.kept, pretends=not live)

@@ -18,6 +18,7 @@ from fanfold.engine.lineage import Lineage
 from fanfold.engine.questions import Questions
 from fanfold.engine.recovery import Recovery
 from fanfold.journal import Journal
+from fanfold.tracing import Tracing
 from fanfold.workspace.place import Place
 
 
@@ -31,6 +32,7 @@ class Services:
     lineage: Lineage
     recovery: Recovery
     briefing: Briefing
+    tracing: Tracing
 
 
 @dataclass(slots=True)
@@ -48,6 +50,10 @@ class CallServing:
     @property
     def instructions(self) -> str:
         return self._run.briefing.text
+
+    @property
+    def tracing(self) -> Tracing:
+        return self._run.tracing
 
     def earlier(self, since: Ref | None) -> Iterable[Sequence[Fact]]:
         return self._run.lineage.asks(self._call.n, since)

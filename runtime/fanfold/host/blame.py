@@ -43,6 +43,15 @@ class _Write(NamedTuple):
     since: float
     until: float
     rewind: bool
+    calls: list[int]
+
+
+class OwnWrite(NamedTuple):
+    time: float
+    path: str
+    before: Version
+    after: Version
+    calls: list[int]
 
 
 @dataclass
@@ -56,8 +65,8 @@ class Blame:
     """The tree of the workspace as the run found it."""
     permissions: dict[str, int] = field(default_factory=dict)
     """Of the files that it removed: as each first was."""
-    writes: list[tuple[float, str, Version, Version]] = field(default_factory=list)
-    """What `changes` is made of, less a rewind's taking out: each with its time and path."""
+    writes: list[OwnWrite] = field(default_factory=list)
+    """What `changes` is made of, less a rewind's taking out."""
 
 
 def of(stored: StoredRun) -> Blame:
@@ -77,7 +86,8 @@ def of(stored: StoredRun) -> Blame:
             if last != write.before:
                 blame.tangled.add(write.path)
             blame.changes[write.path] = first, write.after
-            blame.writes += [] if write.rewind else [(write.until, write.path, write.before, write.after)]
+            if not write.rewind:
+                blame.writes.append(OwnWrite(write.until, write.path, write.before, write.after, write.calls))
     blame.changes = {path: change for path, change in sorted(blame.changes.items()) if change[0] != change[1]}
     blame.tangled |= blame.disputed & blame.changes.keys()
     blame.disputed -= blame.changes.keys()
@@ -125,7 +135,15 @@ def _writes(past: PastRun) -> Iterator[_Write]:
             steps = {path, *map(str, Path(path).parents[:-1])}
             is_named = any(steps & named[made.call.n] for made in calls)
             if is_file(path):
-                yield _Write(path, *change, _Claim.WROTE if wrote.tool else _Claim(is_named), since, time, wrote.rewind)
+                yield _Write(
+                    path,
+                    *change,
+                    _Claim.WROTE if wrote.tool else _Claim(is_named),
+                    since,
+                    time,
+                    wrote.rewind,
+                    wrote.calls,
+                )
 
 
 def _named_by(made: PastCall, root: str) -> set[str]:

@@ -1,21 +1,19 @@
-"""Acts on a stored run from any process: stops it, answers it, undoes it, removes it."""
+"""Acts on a stored run from any process: stops it, undoes it, removes it."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anyio
 
-from fanfold.agents.answers import judge
 from fanfold.contract.calls import WORKSPACE
-from fanfold.contract.changes import Changes, Version
-from fanfold.contract.entries import Answer, Started, Stop, Wrote
+from fanfold.contract.changes import Version
+from fanfold.contract.entries import Started, Stop, Wrote
 from fanfold.contract.errors import FanfoldError, Refused, StopReason
-from fanfold.contract.values import listing, parse_json, shorten
+from fanfold.contract.values import listing
 from fanfold.engine import once
 from fanfold.host import blame, sweeping
 from fanfold.host.reader import Reader, read_past
@@ -41,40 +39,6 @@ async def stop(stored: StoredRun, reason: StopReason, message: str) -> None:
     raise Refused("RunBusy", f"Run {stored.id} has not stopped after {_PATIENCE_SECONDS} s. {advice}")
 
 
-def answer(reader: Reader, question_id: str, given: Any) -> None:
-    """For a typed question, text is parsed as JSON."""
-    waiting = reader.refresh().questions
-    question = next((q for q in waiting if question_id in (q.id, q.id.partition(".")[2])), None)
-    if question is None:
-        others = f"Waiting: {', '.join(q.id for q in waiting[:20])}." if waiting else "None is waiting."
-        raise Refused(
-            "NotFound", f"Run {reader.stored.id} has no unanswered question {shorten(question_id, 80)!r}. {others}"
-        )
-    reader.journal.store(Answer(question.id, _typed(question.schema, given)))
-
-
-def _typed(schema: dict[str, Any] | None, given: Any) -> Any:
-    try:
-        value = parse_json(json.dumps(given))
-    except (TypeError, ValueError) as error:
-        raise Refused("InvalidArgument", f"The answer must be text or a JSON value: {error}.") from error
-    if schema is None:
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    try:
-        readings = [parse_json(value), value] if isinstance(value, str) else [value]
-    except ValueError:
-        readings = [value]  # `yes` will do for `"yes" | "no"`, with no quotes.
-    verdicts = [judge(schema, reading) for reading in readings]
-    for value, problems in verdicts:
-        if not problems:
-            return value
-    shape = shorten(json.dumps(schema, ensure_ascii=False), 2000)
-    problems = [problem.replace("result", "answer", 1) for problem in verdicts[0][1]]
-    raise Refused(
-        "InvalidArgument", f"The answer does not fit ({'; '.join(problems)}). Answer again, with JSON that fits {shape}"
-    )
-
-
 def claim(stored: StoredRun) -> Ownership:
     if ownership := stored.claim():
         return ownership
@@ -88,15 +52,6 @@ def _claimed(stored: StoredRun) -> Iterator[None]:
         yield
     finally:
         ownership.release()
-
-
-def changes(stored: StoredRun) -> Changes:
-    """What the run's own calls changed in the workspace's files."""
-    return blame.of(stored).changes
-
-
-async def diff(stored: StoredRun) -> str:
-    return await Store(stored.snapshots).patch(changes(stored))
 
 
 class Undoing(NamedTuple):

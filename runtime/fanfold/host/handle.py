@@ -15,12 +15,13 @@ from fanfold.contract.entries import Ended
 from fanfold.contract.errors import Halt
 from fanfold.contract.values import utf8
 from fanfold.engine.driver import Driver
-from fanfold.host import control
+from fanfold.host import control, replying
 from fanfold.host.reader import Reader, folding
 from fanfold.journal import StoredRun
-from fanfold.views.announcements import asked, translate
+from fanfold.views import announcements
+from fanfold.views.announcements import Turns
 from fanfold.views.dashboards import DASHBOARDS
-from fanfold.views.run_view import RunView
+from fanfold.views.run_view import UNSHOWN, RunView
 from fanfold.views.summarising import UNUSED, summarise
 
 if TYPE_CHECKING:
@@ -55,11 +56,15 @@ class Run:
     def id(self) -> str:
         return self._stored.id
 
-    async def events(self) -> AsyncIterator[events.Event]:
-        """Its events, ending with RunEnded. For a run that was just resumed, they start at the resume."""
+    async def events(self, *, turns: bool = False) -> AsyncIterator[events.Event]:
+        """Its events, ending with RunEnded. For a run that was just resumed, they start at the resume.
+
+        With `turns`, they include each turn and tool call of its agents.
+        """
         start = self._live.cursor if self._live else 0
-        with Reader(self._stored) as reader:
+        with Reader(self._stored, UNSHOWN) as reader:
             view, caught_up = reader.view, False
+            translate = Turns().translate if turns else announcements.translate
             while True:
                 over = not self._is_running()
                 entries = reader.news(1000)
@@ -71,7 +76,7 @@ class Run:
                     if entry.seq > start and not caught_up:
                         caught_up = True
                         for question in view.questions if start else ():  # They were asked before, and still wait.
-                            yield asked(question, entry.time)
+                            yield announcements.asked(view, question, entry.time)
                 if entries:
                     await anyio.lowlevel.checkpoint()
                 elif over:
@@ -80,7 +85,12 @@ class Run:
                     await self._pause()
             ending = self._settled(view).ending
             status = cast(Literal["completed", "errored", "stopped"], ending.status)
-            yield events.RunEnded(time=view.updated_at, status=status, stop_reason=ending.stop_reason)
+            yield events.RunEnded(
+                time=view.stopped_at or view.updated_at,
+                status=status,
+                stop_reason=ending.stop_reason,
+                usage=announcements.usage(view.spend),
+            )
 
     async def wait(self) -> Summary:
         """Waits for it to end or stop. A question keeps it waiting until it is answered."""
@@ -105,7 +115,7 @@ class Run:
 
         def record() -> None:
             with Reader(self._stored) as reader:
-                control.answer(reader, question_id, answer)
+                replying.answer(reader, question_id, answer)
 
         await anyio.to_thread.run_sync(record)
         if self._live and self._live.driver:

@@ -30,8 +30,9 @@ from fanfold.contract.values import shorten
 from fanfold.journal import INTACT, Journal, StoredRun
 from fanfold.replay.past import UNNEEDED, PastRun
 from fanfold.views import transcripts
+from fanfold.views.call_view import CallView
 from fanfold.views.dashboards import ArtifactView
-from fanfold.views.run_view import BULK, OUTLINE, CallView, RunView
+from fanfold.views.run_view import BULK, OUTLINE, RunView
 from fanfold.views.summarising import describe_call, outline, refusal
 
 _READING_SECONDS = 0.05  # Outcomes can be megabytes each, so a count alone would not bound a batch.
@@ -84,7 +85,7 @@ class Reader:
         before = self.stored.is_owned()
         with closing(self.journal.read(self.view.cursor, skip=self._skip, limit=limit)) as found:
             yield found
-        self.view.alive = before or self.stored.is_owned()
+        _note_owner(self.view, self.stored, before)
 
     def header(self) -> Started:
         """What the run was started with, and its latest settings."""
@@ -160,6 +161,22 @@ class Reader:
         return document, self.journal.blob(document.blob)
 
 
+def _note_owner(view: RunView, stored: StoredRun, was_owned: bool) -> None:
+    view.alive = was_owned or stored.is_owned()
+    if not view.alive:
+        view.last_beat = stored.last_active()
+
+
+def amends_of(stored: StoredRun) -> list[Started]:
+    """The headers of the runs that amend it."""
+    found = []
+    for later in stored.chain():
+        if later.started > stored.started and not later.removed:
+            with suppress(FanfoldError), later.open() as journal:
+                found.append(journal.first(Started))
+    return [header for header in found if header.amended_from == stored.id]
+
+
 def read_past(stored: StoredRun) -> PastRun:
     with stored.open() as journal, folding(journal):
         return PastRun(journal.read(skip=UNNEEDED))
@@ -179,9 +196,9 @@ def read_outline(stored: StoredRun) -> dict[str, Any]:
     try:
         alive = stored.is_owned()
         with stored.open() as journal, folding(journal):
-            view = RunView(journal.read(only=OUTLINE))
+            view = RunView(journal.read_notable(also=OUTLINE))
             view.require_start()
-            view.alive = alive or stored.is_owned()
+            _note_owner(view, stored, alive)
             return outline(view)
     except FanfoldError as error:
         unreadable = {

@@ -16,11 +16,11 @@ from fanfold.contract.errors import Refused
 from fanfold.contract.limits import Limits
 from fanfold.contract.patches import Presence
 from fanfold.contract.values import listing
-from fanfold.host import blame
+from fanfold.host import blame, diffs
 from fanfold.host.chains import Chain
 from fanfold.host.starts import Start
 from fanfold.workspace import checkouts, files, leftovers, repository
-from fanfold.workspace.snapshots import Scanner, Store
+from fanfold.workspace.snapshots import Store
 from fanfold.workspace.snapshots.patching import Clash, Patching
 
 _Write: TypeAlias = tuple[float, str, Version, Version]
@@ -103,20 +103,13 @@ def _writes(chain: Chain) -> tuple[list[_Write], dict[str, int]]:
     for source in chain.history.sources.values():
         if source.run.files[WORKSPACE].own:
             own = blame.of(chain.runs[source.run.id])
-            writes, permissions = writes + own.writes, own.permissions | permissions
+            writes, permissions = writes + [write[:4] for write in own.writes], own.permissions | permissions
     return writes, permissions
 
 
 async def _edits_by_hand(store: Store, state: WorktreeState, chain: Chain, limits: Limits) -> tuple[Changes, list[str]]:
     """What is in a worktree that no call put there, and the paths in which that cannot be told from their work."""
-    tree = state.held or state.merged
-    if state.path and Path(state.path).is_dir():
-        scanner = Scanner(store, Path(state.path), limits, lasting=False)
-        try:
-            tree = await scanner.start()
-        finally:
-            await scanner.aclose()
-    if state.discarded or not (moved := await store.diff(state.base, tree)):
+    if state.discarded or not (moved := await store.diff(state.base, await diffs.tree_of(store, state, limits))):
         return {}, []
     runs = [run for run in chain.history.runs.values() if state.name in run.worktrees]
     runs = runs[max((at for at, run in enumerate(runs) if run.rewinding), default=0) :]

@@ -249,7 +249,8 @@ class Host:
             chain = await run_sync(chains.load, stored, stored.id)
             supervisor = self._supervisor
             held.pop_all()
-        return supervisor.take_up(stored, ownership, past, Course(compiled.program, prelude, merged, chain, rulings))
+        course = Course(compiled.program, prelude, merged, chain, rulings, resumed=True)
+        return supervisor.take_up(stored, ownership, past, course)
 
     def get(self, run: str) -> Run:
         """The handle on a run, whichever process started it."""

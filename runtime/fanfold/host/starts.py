@@ -103,6 +103,7 @@ class Start:
             commands=self.program.needs.commands,
             approved=permission.joined(self.granted, Needs() if self.dry_run else self.program.needs),
             recheck=bool(self.recheck),
+            plain_summaries=earlier.plain_summaries if earlier else True,
         )
         script = Compiled(self.source, self.program), Prelude(self.prelude)
         return [header, *script, *filter(None, [self.rewinding]), *map(Notice, self.notices)]

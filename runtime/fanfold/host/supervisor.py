@@ -40,6 +40,7 @@ class Course:
     settings: Settings
     chain: Chain
     rulings: Overrides
+    resumed: bool = False
 
     @classmethod
     def of(cls, start: Start, chain: Chain) -> Course:
@@ -74,7 +75,7 @@ class Supervisor:
             cursor = past.cursor if past else 0
             if past:
                 journal.upgrade()
-                journal.append(Resumed(past.header.settings))
+                journal.append(Resumed(past.header.settings, None if past.ended else ownership.last_beat))
             held.enter_context(stored.shelf.held())
             for message in filter(None, (*course.chain.notices, mounts.warning(self.state.home))):
                 journal.append(Notice(message))
@@ -142,6 +143,7 @@ class Supervisor:
             settings=course.settings,
             journal=journal,
             past=past,
+            resumed=course.resumed,
             history=chain.history,
             rulings=course.rulings,
             gateway=self.gateway,

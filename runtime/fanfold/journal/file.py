@@ -38,6 +38,11 @@ _REUSED = (
     "SELECT call FROM events WHERE type = 'outcome' "
     "AND CASE WHEN json_valid(data) THEN json_type(data, '$.reused') = 'object' END"
 )
+_NOTABLE = (
+    "SELECT call FROM events WHERE type IN ('question', 'unchecked') OR (type IN ('call', 'rechecked', 'outcome') "
+    """AND (instr(data, '"error":{') OR instr(data, '"unchecked":true') OR instr(data, '"doubt":{')))"""
+)
+_FATES = "type IN ('call', 'rechecked', 'outcome', 'unchecked', 'question')"
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 _PAGE_BYTES = KIB
@@ -156,6 +161,11 @@ class Journal:
         tags = [fact.tag for fact in FACTS.values() if fact not in skip]
         wanted = f"type IN ({','.join('?' * len(tags))}) AND (call IS NULL OR call NOT IN ({_REUSED}))"
         return self._select(f"{_COLUMNS} WHERE {wanted} ORDER BY seq", *tags)
+
+    def read_notable(self, *, also: Collection[type[Fact]]) -> Iterator[Entry]:
+        """Those events, and what became of each call that may have failed, asked a question or been doubted."""
+        wanted = f"type IN ({','.join('?' * len(also))}) OR ({_FATES} AND call IN ({_NOTABLE}))"
+        return self._select(f"{_COLUMNS} WHERE {wanted} ORDER BY seq", *(fact.tag for fact in also))
 
     def first(self, wanted: type[F]) -> F:
         """An event that every run has."""

@@ -26,6 +26,8 @@ _WHILE_THINKING = 6  # By default half an hour, which is about what the longest 
 
 
 class Claude:
+    provider = "anthropic"
+
     def __init__(self, client: Any, stall_seconds: float) -> None:
         """`client` is any of the SDK's async clients. Without one, credentials come from where the SDK looks."""
         self._given = client
@@ -41,10 +43,12 @@ class Claude:
     def _connect(self) -> Any:
         import anthropic
 
+        # The SDK's own span for a request would count its tokens a second time, unless it goes somewhere else.
         if self._given is not None:
-            return self._given.with_options(max_retries=0)
+            tracing = getattr(self._given, "open_telemetry", {})
+            return self._given.with_options(max_retries=0, open_telemetry="tracer_provider" in tracing and tracing)
         try:
-            client = anthropic.AsyncAnthropic(max_retries=0)
+            client = anthropic.AsyncAnthropic(max_retries=0, open_telemetry=False)
         except anthropic.AnthropicError as error:
             raise Halt("provider", f"Claude's credentials cannot be used: {error}") from error
         headers = {name.lower() for name in client.default_headers}

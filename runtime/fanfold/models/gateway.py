@@ -20,6 +20,7 @@ from fanfold.models.keepalive import Cached
 from fanfold.models.prefixes import Prefixes
 from fanfold.models.prices import Prices
 from fanfold.models.protocol import Listener, Model, PassingFault, Request, Turn
+from fanfold.tracing import Span, Tracing
 
 _TRIES_IF_NEVER_REACHED = 4
 _LONG_SECONDS, _LONG_LOSSES = 30, 4
@@ -37,6 +38,7 @@ class Meter:
     """Told the cause and the seconds of each wait before a retry."""
     paused: Callable[[], AbstractContextManager[None]]
     """Entered for time that is the provider's fault, which no timeout should count."""
+    tracing: Tracing
 
 
 class Limiter:
@@ -136,7 +138,7 @@ class Gateway:
                 meter.check()
                 attempt = _Try(begun, lambda spend: meter.spent(request.model, terms.priced(spend)))
                 try:
-                    turn = await self.model.reply(request, Listener(attempt.heard, attempt.used))
+                    turn = await self._send(request, meter, attempt)
                 except PassingFault as fault:
                     now, healthy = anyio.current_time(), attempt.heard_at - attempt.sent_at
                     troubled_since = min(troubled_since + healthy, now)
@@ -159,11 +161,27 @@ class Gateway:
             with meter.paused():
                 await anyio.sleep(wait)
 
+    async def _send(self, request: Request, meter: Meter, attempt: _Try) -> Turn:
+        with self._traced(request, meter) as span:
+            try:
+                turn = await self.model.reply(request, Listener(attempt.heard, attempt.used))
+            finally:
+                if attempt.spend is not NOTHING:
+                    span.used(self.prices[request.model].priced(attempt.spend))
+            span.replied(turn.content, turn.stop_reason)
+        return turn
+
+    def _traced(self, request: Request, meter: Meter) -> AbstractContextManager[Span]:
+        return meter.tracing.request(self.model.provider, request.model, request.system, request.messages)
+
     async def _renew(self, request: Request, meter: Meter) -> bool:
         try:
             meter.check()
         except Halt:
             return False
-        if spend := await self.model.refresh(request):
-            meter.spent(request.model, self.prices[request.model].priced(spend))
+        with self._traced(request, meter) as span:
+            span.set({"fanfold.cache_renewal": True})
+            if spend := await self.model.refresh(request):
+                meter.spent(request.model, priced := self.prices[request.model].priced(spend))
+                span.used(priced)
         return bool(spend and spend.cache_read > spend.cache_write)

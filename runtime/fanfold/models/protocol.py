@@ -65,6 +65,9 @@ class Overflow(Rejected):
 
 
 class Model(Protocol):
+    provider: str
+    """As traces name it."""
+
     async def prepare(self) -> None:
         """Raises Halt if no request could succeed."""
 

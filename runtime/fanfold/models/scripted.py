@@ -60,6 +60,8 @@ class ScriptedAgents:
 class Scripted:
     """The Model that plays a set of rules."""
 
+    provider = "fanfold.testing"
+
     def __init__(self, agents: ScriptedAgents) -> None:
         self._agents = agents
 

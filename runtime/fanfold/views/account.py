@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from fanfold.contract.approval import NO_SEARCH, pinned
 from fanfold.contract.usage import FORECAST, money
 from fanfold.contract.values import plural, printable, shorten
+from fanfold.views import standing
 
 Json: TypeAlias = dict[str, Any]
 
@@ -24,20 +25,26 @@ def label(kind: str, name: str) -> str:
     return kind if name == kind else f"{kind} {shorten(name, 100)}"
 
 
+def spoken(agent: str | None, question: str) -> str:
+    return question if agent is None else f"{shorten(agent, 100)} asks: {question}"
+
+
 def headline(summary: Json) -> str:
     status = summary["status"]
     if status == "planned":
         plan = f"Plan for amending run {summary['amendedFrom']}. Nothing was run or stored."
         return f"{plan}\nThe script would fail.\n{_failure(summary['error'])}" if summary["error"] else plan
     subject = f"{'Dry run' if summary['dryRun'] else 'Run'} {summary['runId']}" if summary["runId"] else "The script"
+    concerns = f" But: {', '.join(found)}." if (found := standing.concerns(summary)) else ""
     if status == "running":
-        return f"{subject} is running."
-    timed = summary["runId"] and summary["endedAt"]
-    took = f" after {duration(summary['endedAt'] - summary['startedAt'])}" if timed else ""
+        waiting = f", and waits for {plural(count, 'answer')}" if (count := summary["waitingQuestions"]) else ""
+        return f"{subject} is running{waiting}.{concerns}"
+    took = f" after {duration(standing.seconds(summary))}" if summary["runId"] and summary["stoppedAt"] else ""
     if status == "stopped":
-        return printable(f"{subject} stopped ({summary['stopReason']}){took}. {shorten(summary['message'], 4000)}")
+        why = standing.stop_reason(summary)
+        return printable(f"{subject} stopped ({why}){took}. {shorten(summary['message'], 4000)}")
     if status == "completed":
-        return f"{subject} completed{took}."
+        return f"{subject} completed{took}.{concerns}"
     return f"{subject} errored{took}.\n{_failure(summary['error'])}"
 
 
@@ -73,14 +80,20 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
     forecast = summary["forecast"]
     parts = [
         _reuse(summary),
-        listed("Questions waiting for an answer", [f"[{q['id']}] {q['question']}" for q in summary["questions"]]),
+        listed(
+            "Questions waiting for an answer",
+            [f"[{q['id']}] {spoken(q['agent'], q['question'])}" for q in summary["questions"]],
+        ),
         listed(plural(len(failed), "failed call"), failed),
         listed(
             "Verifications",
             [f"{'passed' if v['passed'] else 'NOT PASSED'}  {v['name']}: {v['summary']}" for v in verifications],
         ),
         listed("Answers that fitted only after repairs", repaired),
-        listed("Unfinished when it ended", unfinished),
+        listed(
+            "Unfinished, for a resume to take up" if any(c["resumable"] for c in calls) else "Unfinished when it ended",
+            unfinished,
+        ),
         listed("Would run live" if planned else "Not reused", live),
         listed(f"{len(unchecked):,} unchecked, so possibly out of date", unchecked),
         listed("Worktrees kept", [f"{tree['name']}: {tree['path']}" for tree in summary["worktrees"]]),

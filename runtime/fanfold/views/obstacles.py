@@ -12,6 +12,24 @@ from fanfold.views.run_view import RunView
 
 _FIRST_TOKENS, _FIRST_DOLLARS = 100_000, 1  # For a budget of nothing, which doubling would not raise.
 _MARGIN = 1.25
+_FLAGS = {"max_asks": "--max-asks", "max_tokens": "--max-tokens", "max_cost_usd": "--max-cost"}
+
+
+def ways_on(summary: dict[str, Any], view: RunView) -> list[list[str]]:
+    """The commands for a stopped run, any one of which will do, as the words after `fanfold`.
+
+    There are none if only a change to its script can help.
+    """
+    run = summary["runId"]
+    if (redo := only_by_amend(summary)) is not None:
+        return [["amend", run, *(word for call in redo for word in ("--redo", call))]]
+    if summary["stopReason"] == "budget":
+        raised = higher_budgets(summary, view)
+        flags = [word for name, amount in raised.items() for word in (_FLAGS[name], str(amount))]
+        return [["resume", run, *flags]] if raised else []
+    if doubt := in_doubt(summary):
+        return [["resume", run, flag, doubt] for flag in ("--redo", "--assume-done")]
+    return [["resume", run]]
 
 
 def only_by_amend(summary: dict[str, Any]) -> list[str] | None:

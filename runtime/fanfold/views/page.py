@@ -6,15 +6,18 @@ stdlib_ts/web/model.ts describes the same data from the other side.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable, Iterable
+import shlex
+from collections.abc import Hashable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
-from fanfold.contract.values import encode, shorten, utf8
-from fanfold.views import account
+from fanfold.contract.entries import Started
+from fanfold.contract.values import digest, encode, shorten, utf8
+from fanfold.views import account, obstacles, plots, standing
+from fanfold.views.call_view import CallView
 from fanfold.views.dashboards import DASHBOARDS, ArtifactView
-from fanfold.views.run_view import CallView, RunView
+from fanfold.views.run_view import RunView
 from fanfold.views.summarising import forecast, outline
 
 Json: TypeAlias = dict[str, Any]
@@ -46,18 +49,18 @@ class Page:
     def __init__(self, view: RunView) -> None:
         self._view = view
         self._revision = 0
-        self._drawn: tuple[int, bool] | None = None
+        self._drawn: object = None
         self._fed: dict[str, tuple[int, Json]] = {}
+        self._omissions: dict[str, list[str]] = {}
         self._parts, self._calls, self._logs = _Ledger(), _Ledger(), _Ledger()
         self._rows: dict[str, _Ledger] = {}
 
-    def update(self, revision: int) -> None:
-        """Catches up with the view."""
-        view = self._view
-        if self._drawn == (view.cursor, view.alive):
+    def update(self, revision: int, amends: Sequence[Started] = ()) -> None:
+        """Catches up with the view. `amends` are the headers of the runs that amend it."""
+        view, later = self._view, [{"runId": header.run_id, "dryRun": header.dry_run} for header in amends]
+        if self._drawn == (view.cursor, view.alive, later):
             return
-        self._drawn, self._revision = (view.cursor, view.alive), revision
-        self._parts.put(_parts(view).items(), revision)
+        self._drawn, self._revision = (view.cursor, view.alive, later), revision
         self._calls.put(enumerate(_call(view, call) for call in view.calls.values()), revision)
         self._logs.put(enumerate(view.logs[len(self._logs) :], len(self._logs)), revision)
         for name, artifact in view.artifacts.items():
@@ -67,6 +70,8 @@ class Page:
                 self._fed[name] = fed
                 # As JSON, since Python takes true for 1.
                 self._rows.setdefault(name, _Ledger()).put(enumerate(map(encode, artifact.rows())), revision)
+                self._omissions[name] = plots.omissions(artifact) if artifact.kind == "chart" else []
+        self._parts.put((_parts(view, self._omissions) | {"amends": later}).items(), revision)
 
     def since(self, revision: int = 0) -> Json:
         def patch(ledger: _Ledger) -> Json:
@@ -81,15 +86,23 @@ class Page:
         }
 
 
-def _parts(view: RunView) -> Json:
-    header, result = view.header, view.ending.result
+def listed(run: Json) -> Json:
+    """A run's outline, with the words that go beside its status."""
+    return run | {"cause": standing.stop_reason(run)}
+
+
+def _parts(view: RunView, omissions: dict[str, list[str]]) -> Json:
+    header, result, run = view.header, view.ending.result, outline(view)
+    ways_on = obstacles.ways_on(run, view) if view.resumable else []
     return {
         "run": {
-            **outline(view),
+            **listed(run),
             "description": header.description,
             "settings": header.settings,
             "updatedAt": view.updated_at,
             "resumable": view.resumable,
+            "waysOn": [shlex.join(["fanfold", *words]) for words in ways_on],
+            "pauses": list(view.pauses),
             "phase": view.phase,
             "knownCostUsd": view.spend.cost,
             "savedUsd": view.saved,
@@ -102,10 +115,13 @@ def _parts(view: RunView) -> Json:
         "notices": account.current(list(view.notices), view.status, has_forecast=bool(view.forecast)),
         "forecast": forecast(view),
         "phases": [{"name": phase.name, "rounds": phase.rounds} for phase in view.phases.values()],
-        "artifacts": [_artifact(artifact) for artifact in view.artifacts.values()],
-        "verifications": deepcopy(list(view.verifications.values())),
-        "worktrees": [{"name": name, "path": path} for name, path in view.worktrees.items()],
-        "questions": [{"id": q.id, "question": q.question, "schema": encode(q.schema)} for q in view.questions],
+        "artifacts": [_artifact(a) | {"omissions": omissions.get(a.id, [])} for a in view.artifacts.values()],
+        "verifications": [deepcopy(v) | {"red": view.is_red(v)} for v in view.verifications.values()],
+        "worktrees": [{"name": name, "path": path, "key": digest(name)} for name, path in view.worktrees.items()],
+        "questions": [
+            {"id": q.id, "question": q.question, "schema": encode(q.schema), "agent": view.asker(q)}
+            for q in view.questions
+        ],
         "waits": [{"model": model, "until": until, "why": why} for model, (until, why) in view.waits.items()],
     }
 
@@ -143,7 +159,7 @@ def _artifact(artifact: ArtifactView) -> Json:
 def _call(view: RunView, call: CallView) -> Json:
     """What does not apply is left out, since a run may have very many calls."""
     state: str = view.state(call)
-    if state == "running" and call.began is None and call.kind in ("ask", "run"):
+    if state == "running" and call.since is None:
         state = "waiting"
     fields = {
         "n": call.n,
@@ -151,11 +167,14 @@ def _call(view: RunView, call: CallView) -> Json:
         "kind": call.kind,
         "name": shorten(call.name, _NAME_LENGTH),
         "state": state,
+        "paused": view.will_resume(call) or None,
+        "asking": (call.questions > 0 and call.ended is None) or None,
         "phase": call.phase,
         "line": call.line,
         "made": round(call.made, 3),
         "began": call.began and round(call.began, 3),
         "ended": call.ended and round(call.ended, 3),
+        "earlier": [(round(start, 3), round(end, 3)) for start, end in call.earlier] or None,
         "error": call.error and call.error["code"],
         "exitCode": call.exit_code,
         "from": call.origin and call.origin[0],

@@ -9,13 +9,14 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from fanfold.contract import entries
-from fanfold.contract.calls import Ref, call_id
-from fanfold.contract.doubts import unexplained
+from fanfold.contract.calls import call_id
 from fanfold.contract.entries import Entry, Incoherent
+from fanfold.contract.errors import ANSWER_FIRST, unanswered
 from fanfold.contract.kinds.of_work import ASK, RUN, exit_code
 from fanfold.contract.program import COMPUTED, Program
-from fanfold.contract.usage import NOTHING, Spend
+from fanfold.contract.usage import NOTHING
 from fanfold.contract.values import shorten
+from fanfold.views.call_view import QUEUED, CallView, Stretch
 from fanfold.views.dashboards import ArtifactView
 
 UNSHOWN = (
@@ -27,58 +28,11 @@ UNSHOWN = (
 BULK = (*UNSHOWN, entries.Replied, entries.ToolResult)
 """Events that a summary can do without. With the last two, calls also show their `activity`."""
 
-OUTLINE = (entries.Started, entries.Resumed, entries.Ended, entries.Spent)
-"""The events that a list of runs needs."""
+OUTLINE = (entries.Started, entries.Resumed, entries.Ended, entries.Spent, entries.Verification, entries.Answer)
+"""The events that a list of runs needs, besides those of the calls that failed, asked or are in doubt."""
+
 
 State = Literal["running", "done", "failed", "cancelled"]
-
-
-@dataclass(slots=True)
-class CallView:
-    """`made`, `began` and `ended` are times. `seq` and `outcome_seq` find its arguments and outcome in the journal."""
-
-    n: int
-    id: str
-    kind: str
-    name: str
-    seq: int
-    made: float
-    phase: str | None
-    line: int | None
-    place: str
-    reason: str | None
-    began: float | None = None
-    ended: float | None = None
-    outcome_seq: int | None = None
-    error: dict[str, Any] | None = None
-    exit_code: int | None = None
-    origin: Ref | None = None
-    """Where a reused call ran."""
-    doubt: str | None = None
-    """Why it is unchecked, and what to do."""
-    rechecked: bool = False
-    """Whether it was reused because a recheck found that it holds."""
-    spend: Spend = NOTHING
-    turns: int = 0
-    repairs: int = 0
-    activity: str = ""
-
-    @property
-    def reused(self) -> bool:
-        return self.origin is not None
-
-    @property
-    def unchecked(self) -> bool:
-        return self.doubt is not None
-
-    def mark(self, unchecked: bool, doubt: entries.Doubt | None) -> None:
-        self.doubt = (doubt or unexplained(self.id)).text if unchecked else None
-
-    @property
-    def detail(self) -> str:
-        if self.error:
-            return f"{self.error['code']}: {self.error['message']}"
-        return "" if self.exit_code is None else f"exit {self.exit_code}"
 
 
 @dataclass
@@ -100,11 +54,18 @@ class RunView:
         self.cursor = 0
         self.alive = False
         """Whether the run has an owner. The journal cannot tell, so whoever reads it sets this."""
+        self.last_beat = 0.0
+        """When it last had an owner, which is set likewise."""
         self.source = ""
         self.start: entries.Started | None = None
         self.started_at: float | None = None
         self.ended_at: float | None = None
         self.updated_at = 0.0
+        """The time of its owner's latest event."""
+        self.pauses: list[Stretch] = []
+        """From each stop to its resume."""
+        self.answers: dict[str, Any] = {}
+        """By question: the first, which is the one that counts."""
         self.calls: dict[int, CallView] = {}
         self.phases: dict[str, PhaseView] = {}
         self.phase: str | None = None
@@ -142,24 +103,43 @@ class RunView:
 
     @property
     def ending(self) -> entries.Ended:
+        if self._ending and self._ending.stop_reason == "needs-answer" and ANSWER_FIRST in (self._ending.message or ""):
+            return replace(self._ending, message=unanswered(len(self._waiting())))
         if self._ending or self.alive:
             return self._ending or entries.Ended("running")
         return entries.Ended("stopped", stop_reason="interrupted", message="The process that ran it has died.")
 
     @property
     def status(self) -> str:
-        return self.ending.status
+        return self._ending.status if self._ending else "running" if self.alive else "stopped"
+
+    @property
+    def stopped_at(self) -> float | None:
+        """When it ended or was killed."""
+        if self.ended_at is None and self.start and self.status != "running":
+            return max(self.updated_at, self.last_beat)
+        return self.ended_at
+
+    @property
+    def paused_seconds(self) -> float:
+        return sum(end - start for start, end in self.pauses)
 
     @property
     def resumable(self) -> bool:
-        return self.status == "stopped" and self.ending.stop_reason != "superseded"
+        return self.status == "stopped" and not (self._ending and self._ending.stop_reason == "superseded")
 
     @property
     def questions(self) -> list[entries.Question]:
         """Those that an answer could still help."""
-        if self.status != "running" and not self.resumable:
-            return []
+        return self._waiting() if self.status == "running" or self.resumable else []
+
+    def _waiting(self) -> list[entries.Question]:
         return [question for call, question in self._questions.values() if call.ended is None]
+
+    def asker(self, question: entries.Question) -> str | None:
+        """The agent whose waiting question it is. None for the script's own."""
+        call, _ = self._questions[question.id]
+        return call.name if call.kind == ASK.name else None
 
     @property
     def forecast(self) -> entries.Forecast | None:
@@ -177,16 +157,27 @@ class RunView:
             return "cancelled" if call.error["code"] == "Cancelled" else "failed"
         return "done"
 
+    def is_red(self, verification: dict[str, Any]) -> bool:
+        """Whether it has not passed, and now never will."""
+        may_go_on = verification["stopReason"] is None and (self.status in ("running", "planned") or self.resumable)
+        return not (verification["passed"] or may_go_on)
+
+    def will_resume(self, call: CallView) -> bool:
+        return call.ended is None and self.resumable
+
     def apply(self, entry: Entry) -> None:
         """Raises Incoherent."""
-        self.cursor, self.updated_at = entry.seq, entry.time
-        match fact := entry.fact:
+        self.cursor, previous, fact = entry.seq, self.updated_at, entry.fact
+        if not isinstance(fact, entries.Answer | entries.Stop):  # Others store these, maybe long after it has stopped.
+            self.updated_at = entry.time
+        match fact:
             case entries.Made():
                 self._add_call(entry, fact)
             case entries.Spent():
                 self.spend += fact.usage
-                if entry.call in self.calls:
-                    self.calls[entry.call].spend += fact.usage
+                if call := self.calls.get(entry.call or 0):
+                    call.spend += fact.usage
+                    call.began = call.began or entry.time  # Older journals do not say when it went on after an answer.
             case _ if entry.call:
                 if entry.call not in self.calls:
                     raise Incoherent(f"call {entry.call} is missing")
@@ -194,8 +185,8 @@ class RunView:
             case entries.Started():
                 self.start, self.started_at = fact, entry.time
             case entries.Resumed():
-                self.start, self.ended_at, self._ending = replace(self.header, settings=fact.settings), None, None
-                self._forecast = None
+                self._resume(self.ended_at or max(previous, fact.died_at or 0), entry.time)
+                self.start = replace(self.header, settings=fact.settings)
             case entries.Forecast():
                 self._forecast = fact
             case entries.Compiled():
@@ -218,7 +209,9 @@ class RunView:
             case entries.Dashboard():
                 self._add_artifact(fact, entry.time)
             case entries.Answer():
-                self._questions.pop(fact.id, None)
+                self.answers.setdefault(fact.id, fact.value)
+                if asked := self._questions.pop(fact.id, None):
+                    asked[0].questions -= 1
             case entries.Verification():
                 self._add_verification(fact, entry.time)
             case entries.WorktreeState():
@@ -226,6 +219,15 @@ class RunView:
                     self.worktrees[fact.name] = fact.path
                 else:
                     self.worktrees.pop(fact.name, None)
+
+    def _resume(self, stopped_at: float, time: float) -> None:
+        self.pauses.append((stopped_at := min(stopped_at, time), time))
+        self.ended_at = self._ending = self._forecast = None
+        self.waits.clear()
+        for call in self.calls.values():
+            if call.ended is None:
+                call.hold(stopped_at)
+                call.began, call.activity = None if call.kind in QUEUED else time, ""
 
     def _take_choices(self, program: Program) -> None:
         self.models |= dict.fromkeys(model for model in program.models if model != COMPUTED)
@@ -259,7 +261,9 @@ class RunView:
     def _update_call(self, entry: Entry, call: CallView) -> None:
         match fact := entry.fact:
             case entries.Outcome():
-                call.ended, call.outcome_seq, call.activity = entry.time, entry.seq, ""
+                # An outcome is stored a moment after its call has given up its turn, which another has taken by then.
+                call.ended = max(call.began, min(entry.time, fact.at / 1000)) if call.began else entry.time
+                call.outcome_seq, call.activity = entry.seq, ""
                 if call.phase is not None:
                     self.phases[call.phase].unfinished -= 1
                 if fact.error:
@@ -272,7 +276,8 @@ class RunView:
                     call.mark(reused.unchecked, reused.doubt)
                     self.saved = None if self.saved is None or reused.saved is None else self.saved + reused.saved
             case entries.Began():
-                call.began, call.reason = entry.time, fact.reason or call.reason
+                call.reason = fact.reason or call.reason
+                call.began = None if call.questions else call.began or entry.time
             case entries.Repaired():
                 call.repairs = fact.count
             case entries.Unchecked():
@@ -287,6 +292,9 @@ class RunView:
                 self._add_artifact(fact, entry.time)
             case entries.Question():
                 self._questions[fact.id] = call, fact
+                call.questions += 1
+                if call.kind in QUEUED:
+                    call.hold(entry.time)
             case entries.Waiting():
                 call.activity = "waiting to retry"
                 self.waits[fact.model] = entry.time + fact.seconds, fact.why
@@ -295,6 +303,7 @@ class RunView:
                 call.activity = next((tool_call(block) for block in fact.content if block["type"] == "tool_use"), "")
             case entries.ToolResult():
                 call.activity = "thinking"
+                call.tool_calls += 1
 
     def _add_artifact(self, fact: entries.Dashboard | entries.Document, time: float) -> None:
         artifact = self.artifacts.setdefault(fact.id, ArtifactView(fact.id, fact.kind, fact.id))

@@ -11,9 +11,10 @@ from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.program import Checked
 from fanfold.contract.usage import NOTHING, Spend
+from fanfold.views.call_view import CallView
 from fanfold.views.dashboards import DASHBOARDS, ArtifactView
 from fanfold.views.excerpts import excerpt, illustrated
-from fanfold.views.run_view import CallView, RunView
+from fanfold.views.run_view import RunView
 
 
 def usage(spend: Spend) -> dict[str, Any]:
@@ -44,7 +45,13 @@ def outline(view: RunView) -> dict[str, Any]:
         "error": ending.error and _error(msgspec.to_builtins(ending.error), view.source),
         "startedAt": view.started_at,
         "endedAt": view.ended_at,
+        "stoppedAt": view.stopped_at,
+        "pausedSeconds": round(view.paused_seconds, 3),
         "usage": usage(view.spend),
+        "waitingQuestions": len(view.questions),
+        "failedVerifications": sum(map(view.is_red, view.verifications.values())),
+        "failedCalls": sum(view.state(call) == "failed" for call in view.calls.values() if call.error),
+        "uncheckedCalls": sum(call.unchecked for call in view.calls.values()),
     }
 
 
@@ -68,7 +75,10 @@ def summarise(view: RunView) -> dict[str, Any]:
         "verifications": [
             {key: v[key] for key in ("name", "passed", "stopReason", "summary")} for v in view.verifications.values()
         ],
-        "questions": [{"id": q.id, "question": q.question, "answerSchema": q.schema} for q in view.questions],
+        "questions": [
+            {"id": q.id, "question": q.question, "answerSchema": q.schema, "agent": view.asker(q)}
+            for q in view.questions
+        ],
         "worktrees": [{"name": name, "path": path} for name, path in view.worktrees.items()],
         "savedUsd": None if view.saved is None else round(view.saved, 8),
         "forecast": forecast(view),
@@ -89,6 +99,8 @@ def describe_call(view: RunView, call: CallView) -> dict[str, Any]:
         "kind": call.kind,
         "name": call.name,
         "state": view.state(call),
+        "resumable": view.will_resume(call),
+        "exitCode": call.exit_code,
         "reused": call.reused,
         "unchecked": call.unchecked,
         "rechecked": call.rechecked,

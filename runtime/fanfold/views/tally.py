@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from fanfold.contract.entries import Began, Entry, Made, Outcome, Phase, Rechecked, Rechecking, Replied, Resumed
-from fanfold.views.run_view import CallView, RunView
+from fanfold.contract.entries import (
+    Began,
+    Entry,
+    Made,
+    Outcome,
+    Phase,
+    Question,
+    Rechecked,
+    Rechecking,
+    Replied,
+    Resumed,
+)
+from fanfold.views.call_view import QUEUED, CallView
+from fanfold.views.run_view import RunView
 
-WORK = ("ask", "run")
-"""The kinds of call that wait for a turn and then take a while. Other calls are told apart only if they fail."""
 OPEN = ("running", "waiting")
 
 
@@ -24,7 +34,10 @@ class PhaseTally:
 
 
 class Tally:
-    """Counts are by state: running, waiting, done, reused, failed, cancelled; for other calls, pending and other."""
+    """Asks and commands count as running, waiting, done, reused, failed or cancelled, and maybe also as nonzero.
+
+    Other calls count as pending or other, unless they fail.
+    """
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -51,14 +64,14 @@ class Tally:
             state = "running" if isinstance(fact, Rechecking) else "waiting"
             if self._open.get(entry.call or 0) in set(OPEN) - {state}:
                 self._move(view.calls[entry.call or 0], state)
-        elif isinstance(fact, Made | Began | Outcome):
+        elif isinstance(fact, Made | Began | Question | Outcome):
             call = view.calls[entry.call or 0]
             if call.ended is not None:
                 self._move(call, _ending(view, call))
-            elif call.kind not in WORK:
+            elif call.kind not in QUEUED:
                 self._move(call, "pending")
             else:
-                self._move(call, "running" if isinstance(fact, Began) else "waiting")
+                self._move(call, "running" if call.began else "waiting")
 
     def _phase(self, name: str) -> PhaseTally:
         return self.phases.get(name) or self.phases.setdefault(name, PhaseTally())
@@ -69,6 +82,7 @@ class Tally:
             tallies.append(self._phase(call.phase).counts)
         for counts in tallies:
             counts[state] += 1
+            counts["nonzero"] += bool(call.exit_code)
             if before:
                 counts[before] -= 1
         self.active.pop(call.n, None)
@@ -80,11 +94,11 @@ class Tally:
                 self.sleeping[call.n] = call
         if state == "running":
             self.active[call.n] = call
-            if call.kind == "ask" and call.began:
-                self.asks.add(call.n)
+        if call.kind == "ask" and call.began:
+            self.asks.add(call.n)
 
 
 def _ending(view: RunView, call: CallView) -> str:
     if call.error:
         return view.state(call)
-    return "other" if call.kind not in WORK else "reused" if call.reused else "done"
+    return "other" if call.kind not in QUEUED else "reused" if call.reused else "done"

@@ -11,13 +11,14 @@ from msgspec import UNSET
 
 from fanfold.contract.entries import Entry, Opened, Replied, Said, ToolResult
 from fanfold.contract.values import printable
+from fanfold.views import standing
 
 
 def steps(entries: Iterable[Entry]) -> list[dict[str, Any]]:
     """Each step has a `role` (script, fanfold, agent, thinking or tool), a `time` and its `text`.
 
     A tool step also has its `name`, `input`, whether it was an `error` or a `rejected` draft, and maybe an `image`.
-    Its `text` is None until it has a result.
+    Its `text` is None until it has a result. A shell's has an `exitCode`.
     """
     found: list[dict[str, Any]] = []
     tools: dict[str, dict[str, Any]] = {}
@@ -52,12 +53,14 @@ def steps(entries: Iterable[Entry]) -> list[dict[str, Any]]:
                 {"text": content} if isinstance(content, str) else {"text": "(an image)", "image": content[0]["source"]}
             )
             step |= {"error": fact.error, "rejected": fact.rejected is not UNSET}
+            if (code := fact.exit_code(step["name"])) is not None:
+                step["exitCode"] = code
     return found
 
 
 def as_text(detail: dict[str, Any]) -> str:
     """`detail` is a call's summary, with its `args`, `value` and `steps`."""
-    flags = [detail["state"], *["reused"] * detail["reused"], *["unchecked"] * detail["unchecked"]]
+    flags = [standing.of_call(detail), *["reused"] * detail["reused"], *["unchecked"] * detail["unchecked"]]
     parts = [f"{detail['kind']} {detail['name']} [{detail['id']}]: {', '.join(flags)}"]
     if detail["reason"]:
         parts.append(f"Not reused: {detail['reason']}")
@@ -66,6 +69,7 @@ def as_text(detail: dict[str, Any]) -> str:
     for step in detail["steps"]:
         if step["role"] == "tool":
             note = " (rejected)" if step.get("rejected") else " (failed)" if step.get("error") else ""
+            note = f" (exit {step['exitCode']})" if step.get("exitCode") else note
             parts.append(
                 _section(f"{step['name']}{note}", f"{_fields(step['input'])}\n→ {step['text'] or '(no result)'}")
             )

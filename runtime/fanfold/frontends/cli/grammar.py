@@ -126,7 +126,10 @@ def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub.add_argument("question", metavar="QUESTION", help="its id")
     sub.add_argument("answer", metavar="ANSWER", help="text, or JSON for a typed question")
 
-    verb("diff", "managing:diff", "show what a run changed in the files", _run)
+    which = verb("diff", "diffing:diff", "show what a run changed in the files", _run).add_mutually_exclusive_group()
+    which.add_argument("--worktree", metavar="NAME", help="the work in one of its worktrees instead")
+    which.add_argument("--reused", action="store_true", help="what the work that it reused changed instead")
+
     verb("undo", "managing:undo", "put back what a run changed: all of it, or on a conflict nothing", _run, _yes)
     verb("rm", "managing:remove", "remove a run, keeping what later runs of its chain need", _run, _yes)
 

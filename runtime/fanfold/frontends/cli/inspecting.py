@@ -12,12 +12,13 @@ from fanfold.contract.usage import money
 from fanfold.contract.values import shorten, utf8
 from fanfold.frontends.cli import next_steps, output
 from fanfold.host.archive import Archive
-from fanfold.host.reader import Reader
-from fanfold.views import sheets, transcripts
+from fanfold.host.reader import Reader, amends_of
+from fanfold.views import sheets, standing, transcripts
 from fanfold.views.account import duration
+from fanfold.views.call_view import QUEUED, CallView
 from fanfold.views.dashboards import DASHBOARDS, aligned
 from fanfold.views.run_view import RunView
-from fanfold.views.summarising import summarise
+from fanfold.views.summarising import describe_call, summarise
 
 
 def runs(options: Namespace) -> int:
@@ -38,11 +39,10 @@ def runs(options: Namespace) -> int:
 
 
 def _row(run: dict[str, Any]) -> list[str]:
-    cause = run["stopReason"] or (run["error"] or {}).get("code")
     cost = "dry" if run["dryRun"] else "unknown" if run["usage"]["costUsd"] is None else money(run["usage"]["costUsd"])
     name = (run["name"] or "") + (f" (amends {run['amendedFrom']})" if run["amendedFrom"] else "")
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["startedAt"]))
-    return [run["runId"], started, run["status"] + (f" ({cause})" if cause else ""), cost, name]
+    return [run["runId"], started, standing.of_run(run), cost, name]
 
 
 def show(options: Namespace) -> int:
@@ -61,19 +61,29 @@ def show(options: Namespace) -> int:
         )
         result = "" if shown["result"] is None else f"Result:\n{output.as_text(shown['result'])}"
         closing = output.closing(shown, next_steps.after(shown, reader.stored), None)
-        output.say("\n\n".join(filter(None, [_calls(view), logs, result, closing])))
+        amends = ", ".join(later.run_id + " (a dry run)" * later.dry_run for later in amends_of(reader.stored))
+        output.say("\n\n".join(filter(None, [_calls(view), logs, result, amends and f"Amended by: {amends}", closing])))
     return 0
 
 
+def _state(view: RunView, call: CallView) -> str:
+    state = standing.of_call(describe_call(view, call))
+    if state == "running" and (call.questions or call.since is None):
+        return "asking" if call.questions else "waiting"
+    if how := "unchecked" if call.unchecked else "reused" if call.reused else "":
+        return f"{how}, {state}".replace(", done", "", 1)
+    return state
+
+
 def _calls(view: RunView) -> str:
+    now = view.stopped_at or time.time()
     rows = [
         [
             call.id,
             call.kind,
             shorten(call.name, 50),
-            ("unchecked" if call.unchecked else "reused" if call.reused else view.state(call))
-            + (f", exit {call.exit_code}" if call.exit_code else ""),
-            duration(call.ended - call.began) if call.began and call.ended else "",
+            _state(view, call),
+            duration(took) if call.kind in QUEUED and (took := call.seconds(now)) is not None else "",
             money(call.spend.dollars) if call.spend.tokens else "",
             shorten(call.phase or "", 40),
         ]

@@ -38,18 +38,6 @@ def answer(options: Namespace) -> int:
     return _done(options, summary, "\n".join(["Answered.", *next_steps.after(summary, stored)]))
 
 
-def diff(options: Namespace) -> int:
-    stored = _find(options)
-    patch = anyio.run(control.diff, stored)
-    if options.json:
-        output.emit({"runId": stored.id, "changed": list(control.changes(stored)), "diff": patch})
-    elif patch:
-        output.content(patch.encode("utf-8", "surrogateescape"))
-    else:
-        output.note(f"Run {stored.id} changed no files.")
-    return 0
-
-
 def undo(options: Namespace) -> int:
     root = confirm_workspace(options)
     stored = _find(options)

@@ -10,8 +10,6 @@ from fanfold.host.reader import Reader
 from fanfold.journal import StoredRun
 from fanfold.views import obstacles
 
-_FLAGS = {"max_asks": "--max-asks", "max_tokens": "--max-tokens", "max_cost_usd": "--max-cost"}
-
 
 def step(first: str, *alternatives: str) -> str:
     return "\n  or: ".join([f"Next: {first}", *alternatives])
@@ -27,6 +25,8 @@ def after(summary: dict[str, Any], stored: StoredRun) -> list[str]:
         return [*lines, *_going_on(summary, stored)]
     if summary["status"] == "errored":
         return _fixing(summary, stored)
+    for tree in summary["worktrees"][:1] if summary["status"] == "completed" else ():
+        lines.append(step(command("diff", stored.id, f"--worktree={tree['name']}")))
     if shown := sorted(summary["artifacts"], key=lambda a: (not a["primary"], a["kind"] != "markdown")):
         name = shown[0]["id"]
         lines.append(step(command("artifact", stored.id, *["--"] * name.startswith("-"), name)))
@@ -45,17 +45,9 @@ def _fixing(summary: dict[str, Any], stored: StoredRun) -> list[str]:
 
 
 def _going_on(summary: dict[str, Any], stored: StoredRun) -> list[str]:
-    def resume(*words: str) -> str:
-        return command("resume", stored.id, *words, run=summary)
-
-    if (redo := obstacles.only_by_amend(summary)) is not None:
-        amend = command("amend", stored.id, *(word for call in redo for word in ("--redo", call)), run=summary)
-        return ["An amend reuses the finished work.", step(amend)]
-    if summary["stopReason"] == "budget":
-        with Reader(stored) as reader:
-            raised = obstacles.higher_budgets(summary, reader.refresh())
-        flags = [word for name, amount in raised.items() for word in (_FLAGS[name], str(amount))]
-        return [step(resume(*flags))] if raised else _fixing(summary, stored)
-    if doubt := obstacles.in_doubt(summary):
-        return [step(resume("--redo", doubt), resume("--assume-done", doubt))]
-    return [step(resume())]
+    with Reader(stored) as reader:
+        ways = obstacles.ways_on(summary, reader.refresh())
+    if not ways:
+        return _fixing(summary, stored)
+    why = ["An amend reuses the finished work."] * (ways[0][0] == "amend")
+    return [*why, step(*(command(*words, run=summary) for words in ways))]

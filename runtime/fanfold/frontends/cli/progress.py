@@ -17,7 +17,7 @@ from fanfold.contract.values import printable, shorten
 from fanfold.frontends.cli import output, spelling, terminal
 from fanfold.host.handle import Run
 from fanfold.journal import StoredRun
-from fanfold.views.account import label
+from fanfold.views.account import label, spoken
 
 _T = TypeVar("_T")
 
@@ -79,7 +79,7 @@ def line(event: events.Event) -> str:
         case events.Verified():
             text = f"verification {event.name} {'passed' if event.passed else 'did not pass'}"
         case events.QuestionAsked() if not terminal.is_present():
-            text = f"question {event.id}: {shorten(event.question, 300)}"
+            text = f"question {event.id}: {spoken(event.agent, shorten(event.question, 300))}"
         case events.Notice():
             return f" ! {printable(spelling.in_prose(event.message), one_line=True)}"
         case _:

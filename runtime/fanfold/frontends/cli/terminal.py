@@ -18,6 +18,7 @@ from fanfold.events import QuestionAsked
 from fanfold.frontends.cli import next_steps, output
 from fanfold.host.handle import Run
 from fanfold.host.permission import asks_for_more
+from fanfold.views.account import spoken
 
 
 def is_present() -> bool:
@@ -85,7 +86,7 @@ def least_approval(request: ApprovalRequest) -> list[str]:
 async def put(run: Run, question: QuestionAsked) -> None:
     """Asks until there is an answer that fits, or the question is no longer waiting."""
     shape = f"\nAnswer with {wanted(question.schema)}" if question.schema else ""
-    output.note(f"\nQuestion: {question.question}{shape}")
+    output.note(f"\nQuestion: {spoken(question.agent, question.question)}{shape}")
     while (answer := await read_line("> ")) is not None:
         if answer.strip():
             try:

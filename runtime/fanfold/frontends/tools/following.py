@@ -16,13 +16,14 @@ from fanfold.contract.values import shorten
 from fanfold.frontends.tools import next_calls, replies
 from fanfold.frontends.tools.definition import Context, Input, Reply, RunId, Tool
 from fanfold.host.reader import Reader
-from fanfold.views import account, transcripts
+from fanfold.views import account, standing, transcripts
 from fanfold.views.dashboards import CELL, DASHBOARDS, aligned, cell
 from fanfold.views.summarising import summarise
 
 _LONGEST_WAIT = 3600
 _MOST_RUNS = 100
 _POLL_SECONDS = 0.05
+_COUNTS = ("waitingQuestions", "failedVerifications", "failedCalls", "uncheckedCalls")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _IMAGE_BYTES = 750_000
 
@@ -123,7 +124,7 @@ def _section(summary: dict[str, Any], name: str) -> str:
         return replies.whole_account(summary)
     if name == "calls":
         return "\n".join(
-            f"[{call['id']}] {account.label(call['kind'], call['name'])}: {call['state']}"
+            f"[{call['id']}] {account.label(call['kind'], call['name'])}: {standing.of_call(call)}"
             + ", reused" * call["reused"]
             + ", unchecked" * call["unchecked"]
             for call in summary["calls"]
@@ -149,18 +150,18 @@ async def _list(context: Context, given: _List) -> Reply:
     wanted = (run for run in context.archive.outlines() if not given.statuses or run["status"] in given.statuses)
     found = await run_sync(lambda: list(islice(wanted, limit + 1)))
     runs: list[dict[str, Any]] = [
-        {key: run[key] for key in ("runId", "status", "stopReason", "amendedFrom", "dryRun", "startedAt")}
+        {key: run[key] for key in ("runId", "status", "stopReason", "amendedFrom", "dryRun", "startedAt", *_COUNTS)}
         | {"name": shorten(run["name"] or "", 80), "costUsd": run["usage"]["costUsd"]}
         for run in found[:limit]
     ]
     rows = [
         [
             run["runId"],
-            run["status"] + (f" ({run['stopReason']})" if run["stopReason"] else ""),
+            standing.of_run(whole),
             "dry run" if run["dryRun"] else money(run["costUsd"]),
             run["name"],
         ]
-        for run in runs
+        for run, whole in zip(runs, found, strict=False)
     ]
     more = f"There are older runs. Filter by `statuses`, or raise `limit` (to {_MOST_RUNS} at most)." * (
         len(found) > limit

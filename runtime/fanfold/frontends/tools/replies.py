@@ -105,6 +105,8 @@ def questions(summary: dict[str, Any]) -> list[dict[str, Any]]:
             {"id": question["id"], "question": shorten(question["question"], _QUESTION)},
             question["answerSchema"],
         )
+        if question["agent"] is not None:
+            brief["agent"] = shorten(question["agent"], 100)
         if schema and len(as_text(schema)) <= _QUESTION:
             brief["answerSchema"] = schema
         if brief["question"] != question["question"] or (schema and "answerSchema" not in brief):
@@ -122,13 +124,14 @@ def of_run(summary: dict[str, Any], ending: str) -> Reply:
     if summary["status"] == "completed":
         unchecked = sum(call["unchecked"] for call in calls)
         caveat = f" (it may be out of date: it rests on {plural(unchecked, 'unchecked call')}, listed below)"
+        red = f" (not verified: {plural(summary['failedVerifications'], 'verification')} did not pass)"
         lead = (
-            f"Result{caveat * bool(unchecked)}: {result[:_RESULT]}"
+            f"Result{red * bool(summary['failedVerifications'])}{caveat * bool(unchecked)}: {result[:_RESULT]}"
             + f'\n[Cut at {_RESULT:,} of {len(result):,} characters. Get it whole with section "result".]' * cut
         )
     waiting = questions(summary)
     asked = [
-        f"Question {q['id']}: {q['question']}"
+        f"Question {q['id']}: {account.spoken(q.get('agent'), q['question'])}"
         + (f"\nAnswer with JSON that fits: {as_text(q['answerSchema'])}" if "answerSchema" in q else "")
         + '\n[Cut. Section "questions" has it whole, with the type of its answer.]' * ("cut" in q)
         for q in waiting

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-import anyio
-
 from fanfold.contract.errors import FanfoldError
-from fanfold.frontends.web.resources import Resources, diff
+from fanfold.frontends.web.resources import Resources, diff, reused_diff
 from fanfold.frontends.web.shell import Shell
 from fanfold.host.archive import Archive
 from fanfold.journal import StoredRun
@@ -20,11 +18,14 @@ def export(archive: Archive, stored: StoredRun) -> str:
     try:
         page = resources.page(stored)
         loaders: dict[str, Callable[[], Json]] = {
-            "diff": partial(anyio.run, diff, stored),
+            "diff": partial(diff, stored),
+            "reused-diff": partial(reused_diff, stored),
             "reports": partial(resources.reports, stored),
         }
         for _, call in page["calls"]["put"]:
             loaders[f"calls/{call['n']}"] = partial(resources.call, stored, call["n"])
+        for tree in page["parts"]["worktrees"]:
+            loaders[f"worktrees/{tree['key']}"] = partial(resources.worktree_diff, stored, tree["key"])
         for artifact in page["parts"]["artifacts"]:
             for number in range(1, len(artifact["versions"]) + 1):
                 loaders[f"documents/{number}-{artifact['id']}"] = partial(

@@ -10,12 +10,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import anyio
+
 from fanfold.contract.errors import Refused
-from fanfold.host import control
+from fanfold.contract.values import digest
+from fanfold.host import diffs, replying
 from fanfold.host.archive import Archive
-from fanfold.host.reader import Reader, folding, read_outline
+from fanfold.host.reader import Reader, amends_of, folding, read_outline
 from fanfold.journal import StoredRun
-from fanfold.views.page import Json, Page
+from fanfold.views.page import Json, Page, listed
 from fanfold.views.run_view import BULK, UNSHOWN
 
 _MOST_OPEN = 8
@@ -50,14 +53,14 @@ class Resources:
         for stored in self.archive.state.runs(self.archive.workspace):
             mark = _mark(stored)
             found[stored] = (
-                known[stored] if stored in known and known[stored][0] == mark else (mark, read_outline(stored))
+                known[stored] if stored in known and known[stored][0] == mark else (mark, listed(read_outline(stored)))
             )
         self._outlines = found
         return {"workspace": str(self.archive.workspace), "runs": [run for _, run in found.values()]}
 
     def page(self, stored: StoredRun, since: int = 0) -> Json:
         with self._opened(stored) as held:
-            held.page.update((time.monotonic_ns() - self._born) // 1000 + 1)
+            held.page.update((time.monotonic_ns() - self._born) // 1000 + 1, amends_of(stored))
             return held.page.since(since) | {"now": time.time()}
 
     def call(self, stored: StoredRun, n: int) -> Json:
@@ -72,13 +75,20 @@ class Resources:
             _, data = held.reader.document(held.reader.artifact(name), version)
         return {"base64": base64.b64encode(data).decode()}
 
+    def worktree_diff(self, stored: StoredRun, key: str) -> Json:
+        with self._opened(stored) as held:
+            name = next((name for name in held.reader.view.worktrees if digest(name) == key), None)
+        if name is None:
+            raise Refused("NotFound", f"Run {stored.id} no longer has that worktree.")
+        return _patch(anyio.run(diffs.of_worktree, stored, name))
+
     def reports(self, stored: StoredRun) -> Json:
         with self._opened(stored) as held:
             return {"reports": list(held.reader.view.reports)}
 
     def answer(self, stored: StoredRun, question: str, answer: str) -> Json:
         with self._opened(stored) as held:
-            control.answer(held.reader, question, answer)
+            replying.answer(held.reader, question, answer)
         return {}
 
     @contextmanager
@@ -110,9 +120,20 @@ class Resources:
         self._open.pop(stored).reader.close()
 
 
-async def diff(stored: StoredRun) -> Json:
-    patch = await control.diff(stored)
-    return {"base64": base64.b64encode(patch.encode(errors="surrogateescape")).decode()}
+def diff(stored: StoredRun) -> Json:
+    return _patch(diffs.own(stored))
+
+
+def reused_diff(stored: StoredRun) -> Json:
+    return _patch(diffs.reused(stored))
+
+
+def _patch(found: diffs.Diff) -> Json:
+    return {
+        "base64": base64.b64encode(anyio.run(found.patch).encode(errors="surrogateescape")).decode(),
+        "authors": [(path, sorted(found.authors[path])) for path in found.changes],
+        "merged": found.merged,
+    }
 
 
 def _mark(stored: StoredRun) -> object:

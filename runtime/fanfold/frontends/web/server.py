@@ -18,7 +18,7 @@ from starlette.routing import Mount, Route
 from fanfold.contract.errors import FanfoldError, Refused
 from fanfold.contract.values import encode, parse_json
 from fanfold.frontends.web.guard import Guard
-from fanfold.frontends.web.resources import Resources, diff
+from fanfold.frontends.web.resources import Resources, diff, reused_diff
 from fanfold.frontends.web.shell import Shell
 from fanfold.host import control
 from fanfold.host.archive import Archive
@@ -105,7 +105,9 @@ def _routes(resources: Resources, shell: Shell) -> list[Route]:
         Route("/runs/{run}/calls/{n:int}", _json(lambda r, _: resources.call(run(r), r.path_params["n"]))),
         Route("/runs/{run}/documents/{version:int}-{name}", _json(document)),
         Route("/runs/{run}/reports", _json(lambda r, _: resources.reports(run(r)))),
-        Route("/runs/{run}/diff", _json(lambda r, _: anyio.run(diff, run(r)))),
+        Route("/runs/{run}/diff", _json(lambda r, _: diff(run(r)))),
+        Route("/runs/{run}/reused-diff", _json(lambda r, _: reused_diff(run(r)))),
+        Route("/runs/{run}/worktrees/{key}", _json(lambda r, _: resources.worktree_diff(run(r), r.path_params["key"]))),
         Route("/runs/{run}/stop", _json(stop), methods=["POST"]),
         Route("/runs/{run}/answer", _json(answer), methods=["POST"]),
     ]

@@ -15,22 +15,28 @@ from fanfold.host.handle import Run
 
 
 class Prompt:
-    def __init__(self, run: Run, question: Question) -> None:
-        self._run, self.question = run, question
+    def __init__(self, run: Run, question: Question, agent: str | None) -> None:
+        self._run, self.question, self._agent = run, question, agent
         self._draft = Draft()
         self._complaint = ""
         self.answered = False
         self.cut = False
         """Whether the latest drawing had no room for all of the question."""
 
+    @property
+    def unsent(self) -> str:
+        """What has been typed, and is not the question's answer."""
+        return "" if self.answered else self._draft.before + self._draft.after
+
     async def press(self, key: str) -> None:
         if self.answered or not self._draft.press(key):
             return
         try:
-            await self._run.answer(self.question.id, self._draft.before + self._draft.after)
+            await self._run.answer(self.question.id, self.unsent)
             self.answered = True
         except Refused as refused:
-            self._complaint, self._draft = refused.message.partition(" Answer again")[0], Draft()
+            if refused.code != "NotFound":  # Then the question is about to go, and what was typed is reported.
+                self._complaint, self._draft = refused.message.partition(" Answer again")[0], Draft()
 
     def in_full(self) -> str:
         schema = self.question.schema
@@ -38,7 +44,11 @@ class Prompt:
 
     def draw(self, width: int, rows: int, waiting: int, *, can_type: bool) -> list[Text]:
         schema, number = self.question.schema, self.question.id.partition(".")[2]
-        head = rule("Question", f"1 of {waiting:,}" if waiting > 1 else "", width)
+        head = rule(
+            "Question" if self._agent is None else f"Question from {self._agent}",
+            f"1 of {waiting:,}" if waiting > 1 else "",
+            width,
+        )
         head.stylize(WARN)
         text = wrapped(shorten(self.question.question, width * rows), width - 2, "bold")
         if schema:

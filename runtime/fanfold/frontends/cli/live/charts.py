@@ -9,8 +9,9 @@ from typing import Any
 
 from rich.text import Text
 
-from fanfold.frontends.cli.live.lines import FAINT, compact, fit, joined, plain, spread
-from fanfold.views.dashboards import ArtifactView, cell, heading, pick
+from fanfold.frontends.cli.live.lines import FAINT, WARN, fit, joined, plain, spread
+from fanfold.views import plots
+from fanfold.views.dashboards import ArtifactView, cell, heading
 
 _COLOURS = ("cyan", "magenta", "yellow", "green", "blue", "red")
 _DOTS = ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
@@ -23,40 +24,57 @@ class _Series:
     values: list[float | None]
 
 
-def bars_wanted(chart: ArtifactView) -> int:
-    return 1 + len(chart.reported) * (len(chart.fields()) - 1)
+def rows_wanted(chart: ArtifactView) -> int:
+    bars = len(plots.rows(chart)) * (len(chart.fields()) - 1)
+    return len(plots.omissions(chart)) + (1 + bars if chart.spec.get("type") == "bar" else 10)
 
 
 def draw(chart: ArtifactView, width: int, rows: int) -> list[Text]:
-    log, (across, *fields) = chart.spec.get("scale") == "log", chart.fields()
-    xs = [pick(item, across["field"]) for item in chart.reported]
+    log, (across, *fields), placed = chart.spec.get("scale") == "log", chart.fields(), plots.rows(chart)
+    xs = [row[0] for row in placed]
     series = [
-        _Series(heading(y), _COLOURS[i % len(_COLOURS)], [_number(pick(it, y["field"]), log) for it in chart.reported])
+        _Series(heading(y), _COLOURS[i % len(_COLOURS)], [_height(row[i + 1], log) for row in placed])
         for i, y in enumerate(fields)
     ]
     if chart.spec.get("baseline"):
         series[-1].style = FAINT
+    notes = [plain(note, WARN) for note in plots.omissions(chart)]
     if not (series := [one for one in series if any(value is not None for value in one.values)]):
-        return [Text("No numbers to draw yet", FAINT)]
+        return notes
     about = plain(f"by {heading(across)}" + ", log scale" * log, FAINT)
-    legend = spread(joined([_key(one) for one in series], "   "), about, width)
+    legend, notes = spread(joined([_key(one) for one in series], "   "), about, width), notes[: max(0, rows - 4)]
     if chart.spec.get("type") == "bar":
-        return [legend, *_bars(xs, series, log, width, rows - 1)]
-    return [legend, *_plot(xs, series, log, chart.spec.get("type") != "scatter", width, rows - 1)]
+        return [legend, *_bars(xs, series, log, width, rows - 1 - len(notes)), *notes]
+    return [legend, *_plot(xs, series, log, chart.spec.get("type") != "scatter", width, rows - 1 - len(notes)), *notes]
 
 
-def _number(value: Any, positive: bool = False) -> float | None:
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) and (number > 0 or not positive) else None
+def _height(value: Any, log: bool) -> float | None:
+    number = plots.number(value)
+    return None if log and number is not None and number <= 0 else number
+
+
+def _figure(number: float) -> str:
+    return str(number).removesuffix(".0")
+
+
+def _told_apart(labels: list[str], width: int) -> list[str]:
+    """Each that is too long keeps the part where it differs from the label that is most like it."""
+    shown = []
+    for label in labels:
+        differences = (
+            next((i for i, c in enumerate(label) if other[i : i + 1] != c), len(label))
+            for other in set(labels) - {label}
+        )
+        shared = max(differences, default=0)
+        start = min(max(0, shared - width // 2), len(label) - width + 1)
+        shown.append(f"…{label[start:]}" if len(label) > width and start > 0 else label)
+    return shown
 
 
 def _key(series: _Series) -> Text:
     latest = next(value for value in reversed(series.values) if value is not None)
     mark = "┄ " if series.style == FAINT else "■ "
-    return Text.assemble((mark, series.style), plain(series.name), " ", (compact(latest), "bold"))
+    return Text.assemble((mark, series.style), plain(series.name), " ", (_figure(latest), "bold"))
 
 
 def _place(value: float, low: float, high: float, log: bool = False) -> float:
@@ -69,9 +87,9 @@ def _bars(xs: list[Any], series: list[_Series], log: bool, width: int, rows: int
     shown = range(len(xs))[-max(1, rows // len(series)) :]
     values = [value for one in series for i in shown if (value := one.values[i]) is not None] or [1]
     low, high = (min(values) / 10 or min(values), max(values)) if log else (min(0, *values), max(0, *values))
-    labels = {i: plain(cell(xs[i])) for i in shown}
-    margin = min(max(label.cell_len for label in labels.values()), width // 3)
-    span = max(width - margin - 11, 1)
+    labels = dict(zip(shown, map(plain, _told_apart([cell(xs[i]) for i in shown], width // 2)), strict=True))
+    margin = min(max(label.cell_len for label in labels.values()), width // 2)
+    span = max(width - margin - 3 - max(len(_figure(value)) for value in values), 1)
     zero = 0 if log or low == high else round(_place(0, low, high) * span)
     lines = []
     for i in shown:
@@ -79,7 +97,7 @@ def _bars(xs: list[Any], series: list[_Series], log: bool, width: int, rows: int
             line = fit(labels[i] if one is series[0] else Text(), margin + 1) + " "
             if (value := one.values[i]) is not None:
                 start, end = sorted((zero, round(_place(value, low, high, log) * span) if value else zero))
-                line = Text.assemble(line, " " * start, ("▇" * (end - start) or "▏", one.style), f" {compact(value)}")
+                line = Text.assemble(line, " " * start, ("▇" * (end - start) or "▏", one.style), f" {_figure(value)}")
             lines.append(line)
     return lines[:rows]
 
@@ -87,10 +105,10 @@ def _bars(xs: list[Any], series: list[_Series], log: bool, width: int, rows: int
 def _plot(xs: list[Any], series: list[_Series], log: bool, join: bool, width: int, rows: int) -> list[Text]:
     values = [value for one in series for value in one.values if value is not None]
     low, high, height = min(values), max(values), max(rows - 1, 1)
-    numbers = [number for x in xs if (number := _number(x)) is not None]
+    numbers = [number for x in xs if (number := plots.number(x)) is not None]
     along = numbers if len(numbers) == len(xs) else list(map(float, range(len(xs))))
     first, last = min(along), max(along)
-    ticks = {height - 1: compact(low), 0: compact(high)} if high > low else {(height - 1) // 2: compact(low)}
+    ticks = {height - 1: _figure(low), 0: _figure(high)} if high > low else {(height - 1) // 2: _figure(low)}
     margin = max(map(len, ticks.values()))
     span = max(width - margin - 2, 2)
     grid = [[(0, "")] * span for _ in range(height)]

@@ -30,12 +30,23 @@ from fanfold.frontends.cli.live.lines import (
     spread,
 )
 from fanfold.frontends.cli.live.panels import Panel
+from fanfold.views import standing
+from fanfold.views.call_view import CallView
 from fanfold.views.dashboards import DASHBOARDS
-from fanfold.views.run_view import CallView, RunView
+from fanfold.views.run_view import RunView
+from fanfold.views.summarising import outline
 from fanfold.views.tally import OPEN, PhaseTally, Tally
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_STATES = {"running": BUSY, "waiting": "", "done": GOOD, "reused": REUSED, "failed": BAD, "cancelled": WARN}
+_STATES = {
+    "running": BUSY,
+    "waiting": "",
+    "done": GOOD,
+    "reused": REUSED,
+    "failed": BAD,
+    "cancelled": WARN,
+    "paused": WARN,
+}
 _ENDINGS = {"completed": ("✓", GOOD), "errored": ("✗", BAD), "stopped": ("■", WARN)}
 _WIDEST = 160
 
@@ -100,8 +111,9 @@ class Frame:
     def _head(self) -> list[Text]:
         view, tally, header = self._view, self._tally, self._view.header
         settings, spend = header.settings, view.spend
-        elapsed = (self._now if self._going else view.ended_at or view.updated_at) - (view.started_at or 0)
-        mark = self._spinner() if self._going else Text(*_ENDINGS[view.status])
+        elapsed = (view.stopped_at or self._now) - (view.started_at or 0) - view.paused_seconds
+        concerns = standing.concerns(outline(view)) if view.status == "completed" else []
+        mark = self._spinner() if self._going else Text("!", WARN) if concerns else Text(*_ENDINGS[view.status])
         about = Text(f"  {'dry run' if header.dry_run else 'run'} {header.run_id} · {clock(elapsed)}", FAINT)
         title = Text.assemble(mark, " ", plain(header.name, "bold"), about)
         spent = Text()
@@ -119,6 +131,7 @@ class Frame:
         while limits and counts.cell_len + 2 + len(" · ".join(limits)) > self._width:
             limits.pop()
         lines = [spread(title, spent, self._width), spread(counts, Text(" · ".join(limits), FAINT), self._width)]
+        lines += [plain(f"  {' · '.join(concerns)}", WARN)] * bool(concerns)
         if forecast := view.forecast:
             price = "" if forecast.cost is None else f", for about {money(forecast.cost)}"
             verdict = "within budget" if forecast.covered else "OVER BUDGET"
@@ -133,15 +146,17 @@ class Frame:
     def _counts(self) -> Text:
         counts = self._settled(self._tally.counts)
         parts = [Text(f"{counts[state]:,} {state}", style) for state, style in _STATES.items() if counts[state]]
+        parts += [Text(plural(counts["nonzero"], "nonzero exit"), WARN)] * bool(counts["nonzero"])
         if not parts and counts["other"]:
             return Text(plural(counts["other"], "call"), GOOD)
         return joined(parts) if parts else Text("starting" if self._going else "no calls", FAINT)
 
     def _settled(self, counts: Counter[str]) -> Counter[str]:
-        """Once the run has ended, what was open is cancelled."""
+        """Once the run has ended, what was open is cancelled, or paused until a resume."""
         if self._going:
             return counts
-        return Counter({**counts, **dict.fromkeys(OPEN, 0), "cancelled": sum(counts[s] for s in (*OPEN, "cancelled"))})
+        fate = "paused" if self._view.resumable else "cancelled"
+        return Counter({**counts, **dict.fromkeys(OPEN, 0), fate: sum(counts[state] for state in (*OPEN, fate))})
 
     def _phases(self) -> Section | None:
         phases = self._tally.phases
@@ -189,6 +204,8 @@ class Frame:
             notes.append(Text(plural(counts["other"], "call"), FAINT))
         if counts["failed"]:
             notes.append(Text(f"{counts['failed']:,} failed", BAD))
+        if counts["nonzero"]:
+            notes.append(Text(plural(counts["nonzero"], "nonzero exit"), WARN))
         if phase.rounds > 1:
             notes.append(Text(f"round {phase.rounds:,}", FAINT))
         return joined(notes)
@@ -237,7 +254,8 @@ class Frame:
             lines = [rule("At work", f"oldest {len(calls)} of {count:,}" if count > len(calls) else "", self._width)]
             for call, activity in zip(calls, doing, strict=True):
                 cost = money(call.spend.cost) if call.spend.cost else ""
-                figures = Text(f"{clock(self._now - (call.began or call.made)):>8}{cost:>9}", FAINT)
+                took = call.seconds(self._now)
+                figures = Text(f"{clock(self._now - call.made if took is None else took):>8}{cost:>9}", FAINT)
                 name = plain(call.name) if call.kind == "ask" else Text("command" if call.kind == "run" else call.kind)
                 lines.append(Text.assemble("  ", fit(name, margin), "  ", fit(activity, room - margin), figures))
             return lines

@@ -61,7 +61,7 @@ class Panel:
             case "metrics":
                 return len(self._metrics(width))
             case "chart":
-                return charts.bars_wanted(self.artifact) if self.artifact.spec.get("type") == "bar" else 10
+                return charts.rows_wanted(self.artifact)
             case "board":
                 return 1 + 2 * len(self._items) if len(self._items) > 200 else len(self._board(width, 200))
         return 1 + len(self._items)
@@ -88,7 +88,7 @@ class Panel:
             value = self._latest.get(metric["field"])
             tile = Text.assemble(
                 plain(f"{metric.get('label') or metric['field']} ", FAINT),
-                plain("-" if value is None else _shown(value), "bold cyan"),
+                plain("-" if value is None else cell(value), "bold cyan"),
                 plain(f" {metric['unit']}" if metric.get("unit") else ""),
             )
             if lines and lines[-1].cell_len + tile.cell_len + 6 <= width:
@@ -150,17 +150,11 @@ class Panel:
 _NUMERIC = ({int}, {float}, {int, float})
 
 
-def _shown(value: Any) -> str:
-    if type(value) is float:
-        return f"{value:.2f}" if 1000 <= abs(value) < 1e15 else f"{value:.6g}"
-    return cell(value)
-
-
 def _value(value: Any) -> Text:
-    return plain(_shown(value), GOOD if value is True else BAD if value is False else "")
+    return plain(cell(value), GOOD if value is True else BAD if value is False else "")
 
 
 def _detail(field: dict[str, Any], value: Any) -> str:
     """Words speak for themselves, and a bare number does not."""
     name = "" if isinstance(value, str) or field.get("unit") else field.get("label") or field["field"]
-    return f"{name} {_shown(value)} {field.get('unit') or ''}".strip()
+    return f"{name} {cell(value)} {field.get('unit') or ''}".strip()

@@ -25,7 +25,7 @@ from fanfold.frontends.cli.live.lines import BAD, FAINT, GOOD, WARN
 from fanfold.host.handle import Run
 from fanfold.host.reader import Reader, folding
 from fanfold.journal import StoredRun
-from fanfold.views.account import label
+from fanfold.views.account import label, spoken
 from fanfold.views.announcements import translate
 from fanfold.views.dashboards import cell
 from fanfold.views.run_view import UNSHOWN
@@ -93,6 +93,7 @@ class _Session:
                 due = time.monotonic() + min(max(_FRAME_SECONDS, _REST * (time.thread_time() - began)), 2)
                 await self._write(text)
             await (anyio.lowlevel.checkpoint() if behind else anyio.sleep(_POLL_SECONDS))
+        self._drop_prompt()
         width, height = self._screen.size()
         last = self._frame.draw(width, height, time.time())
         await self._write(self._screen.paint([*self._scrolled, *last], []))
@@ -118,10 +119,10 @@ class _Session:
 
     def _paint(self) -> str:
         (width, height), waiting, question = self._screen.size(), self._view.questions, []
-        if not waiting:
-            self._prompt = None
-        elif not self._prompt or self._prompt.question.id != waiting[0].id:
-            self._prompt = Prompt(self._run, waiting[0])
+        if self._prompt and self._prompt.question not in waiting[:1]:
+            self._drop_prompt()
+        if waiting and not self._prompt:
+            self._prompt = Prompt(self._run, waiting[0], self._view.asker(waiting[0]))
             self._keyboard.hold(terminal.is_present())
         if prompt := self._prompt:
             question = prompt.draw(width, height - 6, len(waiting), can_type=terminal.is_present())
@@ -133,6 +134,11 @@ class _Session:
         scrolled, self._scrolled = self._scrolled, []
         return self._screen.paint(scrolled, frame, echoing=not self._keyboard.held)
 
+    def _drop_prompt(self) -> None:
+        if self._prompt and (unsent := self._prompt.unsent) and self._prompt.question not in self._view.questions:
+            self._say("!", WARN, f"That question no longer waits, so this answer was not used: {unsent}")
+        self._prompt = None
+
     def _take(self, entry: Entry) -> None:
         fact = entry.fact
         if isinstance(fact, Made | Began | Report | Waiting) or (isinstance(fact, Outcome) and not fact.error):
@@ -142,7 +148,7 @@ class _Session:
             event = translate(self._view, entry)
         self._tally.note(self._view, entry)
         if isinstance(event, events.QuestionAsked):
-            self._asked[event.id] = event.question
+            self._asked[event.id] = spoken(event.agent, event.question)
         if entry.time < self._since:
             return
         match event:

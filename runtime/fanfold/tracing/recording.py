@@ -1,0 +1,93 @@
+"""What is recorded on an open span."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from fanfold.contract.entries import Ended, ToolResult
+from fanfold.contract.usage import Spend
+from fanfold.contract.values import well_formed
+from fanfold.tracing import contents
+from fanfold.tracing.contents import Json
+
+if TYPE_CHECKING:
+    from opentelemetry import trace
+
+
+class Span:
+    """What a prompt, a reply or an error says goes only through `quote` and `failed`, which ask if it is wanted."""
+
+    def __init__(self, span: trace.Span | None, with_text: bool) -> None:
+        self.inner, self._with_text = span, with_text
+
+    def set(self, attributes: Json) -> None:
+        if self.inner:
+            self.inner.set_attributes(cleaned(attributes))
+
+    def quote(self, attributes: Callable[[], Json]) -> None:
+        if self._with_text:
+            self.set(
+                {k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in attributes().items()}
+            )
+
+    def failed(self, code: str, message: str = "") -> None:
+        if self.inner:
+            from opentelemetry.trace import StatusCode
+
+            self.set({"error.type": code})
+            self.inner.set_status(StatusCode.ERROR, well_formed(message) if self._with_text else None)
+
+    def used(self, spend: Spend) -> None:
+        self.set(
+            {
+                "gen_ai.usage.input_tokens": spend.input + spend.cache_read + spend.cache_write,
+                "gen_ai.usage.output_tokens": spend.output,
+                "gen_ai.usage.cache_read.input_tokens": spend.cache_read,
+                "gen_ai.usage.cache_write.input_tokens": spend.cache_write,
+                "fanfold.cost_usd": spend.dollars,
+            }
+        )
+
+    def replied(self, blocks: list[Json], stop_reason: str) -> None:
+        self.set({"gen_ai.response.finish_reasons": [stop_reason]})
+        self.quote(
+            lambda: {"gen_ai.output.messages": [contents.message("assistant", blocks, finish_reason=stop_reason)]}
+        )
+
+    def answered(self, value: Any) -> None:
+        words = value if isinstance(value, str) or not self._with_text else json.dumps(value, ensure_ascii=False)
+        self.quote(lambda: {"gen_ai.output.messages": contents.said("assistant", words, finish_reason="stop")})
+
+    def gave(self, tool: str, result: ToolResult) -> None:
+        self.quote(lambda: {"gen_ai.tool.call.result": contents.result(result.content)})
+        if result.error:
+            self.failed("ToolError", str(result.content))
+        elif self.inner and (code := result.exit_code(tool)) is not None:
+            self.exited(code)
+
+    def exited(self, code: int) -> None:
+        self.set({"process.exit.code": code})
+        if code:
+            self.failed("NonzeroExit")
+
+    def ended(self, ending: Ended) -> None:
+        self.set({"fanfold.run.status": ending.status, "fanfold.run.stop_reason": ending.stop_reason})
+        if ending.error:
+            self.failed(ending.error.code, ending.error.message)
+
+
+def cleaned(attributes: Json) -> Json:
+    """An exporter drops a whole batch for one lone surrogate."""
+
+    def clean(value: Any) -> Any:
+        return (
+            list(map(clean, value))
+            if isinstance(value, list)
+            else well_formed(value)
+            if isinstance(value, str)
+            else value
+        )
+
+    return {name: clean(value) for name, value in attributes.items() if value is not None}

@@ -1,0 +1,57 @@
+"""What a chart can draw of its items, and what it has to leave out."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from fanfold.contract.values import listing, plural, shorten
+from fanfold.views.dashboards import ArtifactView, cell
+
+_DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
+
+
+def number(value: Any) -> float | None:
+    """A number, or one that is written as text."""
+    is_number = type(value) in (int, float) or (isinstance(value, str) and _DECIMAL.fullmatch(value))
+    return found if is_number and math.isfinite(found := float(str(value))) else None
+
+
+def rows(chart: ArtifactView) -> list[list[Any]]:
+    """Those that have an x. A bar chart has one for each x, with the latest value of each series."""
+    placed = [row for row in chart.rows() if row[0] is not None]
+    if chart.spec.get("type") != "bar":
+        return placed
+    merged: dict[str, list[Any]] = {}
+    for row in placed:
+        held = merged.get(label := cell(row[0]), row)
+        merged[label] = [old if new is None else new for old, new in zip(held, row, strict=True)]
+    return list(merged.values())
+
+
+def omissions(chart: ArtifactView) -> list[str]:
+    """A sentence for each reason that something is not drawn."""
+    (across, *series), placed, every = (field["field"] for field in chart.fields()), rows(chart), chart.rows()
+    notes = []
+    if unplaced := sum(row[0] is None for row in every):
+        notes.append(
+            f'Not drawn: {plural(unplaced, "item")} with no "{across}", the x field.{_offer(chart) * (not placed)}'
+        )
+    for index, name in enumerate(series if placed else (), 1):
+        given = [(row[0], row[index], number(row[index])) for row in placed if row[index] is not None]
+        if not given:
+            notes.append(f'Not drawn: "{name}", which no item has.{_offer(chart)}')
+        faults = {"not a number": [point for point in given if point[2] is None]}
+        if chart.spec.get("scale") == "log":
+            faults["not above 0, on a log scale"] = [point for point in given if point[2] is not None and point[2] <= 0]
+        for why, points in faults.items():
+            if points:
+                where = [f"{shorten(cell(y), 30)} at {shorten(cell(x), 30)}" for x, y, _ in points]
+                notes.append(f'Not drawn: "{name}" where it is {why}: {listing(where, 3)}.')
+    return notes
+
+
+def _offer(chart: ArtifactView) -> str:
+    names = dict.fromkeys(shorten(key, 40) for item in chart.reported[:100] if isinstance(item, dict) for key in item)
+    return f" The items have: {listing(list(names))}." if names else ""
