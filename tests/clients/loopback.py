@@ -66,7 +66,7 @@ def _enter():
 
 
 def _launch(channel, ports, *command):
-    listeners = [socket.create_server(("127.0.0.1", int(port))) for port in ports.split(",")]
+    listeners = [socket.create_server(("127.0.0.1", int(port))) for port in ports.split(",") if port]
     with socket.socket(fileno=int(channel)) as back:
         socket.send_fds(back, [b"."], [listener.fileno() for listener in listeners])
     os.execvp(command[0], command)

@@ -77,3 +77,23 @@ await verify.run("check", verify.command("false"));
     text = drawn(frame_of(project, first))
     assert "6 done · 1 failed" in text and " 3/3\n" in text and " 2/2 · round 2\n" in text and "0 of 1 passed" in text
     assert "1 done · 5 reused · 1 failed" in drawn(frame_of(project, project.amend(first)))
+
+
+def test_values_are_whole_bars_are_told_apart_and_what_is_not_drawn_is_said(project):
+    script = """
+artifact.metrics("m", { metrics: [{ field: "n" }] });
+report({ n: 0.1234567891 }, "m");
+artifact.chart("pair", { type: "bar", x: { field: "x" }, y: [{ field: "before" }, { field: "after" }] });
+const path = (name: string) => `packages/core/src/components/widgets/forms/fields/${name}/index.ts`;
+for (const name of ["alpha", "beta"]) report({ x: path(name), before: 104999.99 }, "pair");
+report({ x: path("alpha"), after: 2026 }, "pair");
+artifact.chart("log", { scale: "log", x: { field: "x" }, y: { field: "y" } });
+for (const item of [{ x: 1, y: 5 }, { x: 2, y: 0 }, { y: 3 }]) report(item, "log");
+await world.run("false", []);
+await verify.run("v", verify.custom(async () => ({ passed: false, output: "" })));
+"""
+    text = drawn(frame_of(project, project.run(script)))
+    assert "n 0.1234567891" in text and text.count("▇ 104999.99") == 2 and "2026" in text
+    assert text.count("alpha/index.ts") == text.count("beta/index.ts") == 1
+    assert "on a log scale: 0 at 2." in text and '1 item with no "x"' in text
+    assert text.startswith("\n! ") and "1 verification not passed" in text and "1 nonzero exit" in text

@@ -88,3 +88,18 @@ def test_a_fan_out_that_will_overrun_its_budget_says_so(project, screen):
     shown.until(r"97 asks to go, for about \$0\.0\d+: OVER BUDGET")
     shown.type(CTRL_C)
     assert "it needs --max-cost of about $0.05" in shown.finish(3)
+
+
+def test_an_answer_that_another_overtakes_is_said_to_be_unused(project, screen):
+    shown = screen("run", project.script('return askUser("Which?");'), NO_COLOR="1")
+    shown.until(r"Which\?\n> ▌")
+    shown.type("mine")
+    shown.until("> mine")
+    project.cli("answer", "last", "q1", "theirs")
+    assert "this answer was not used: mine" in shown.finish()
+
+
+def test_a_diff_spells_out_what_has_no_shape(project, screen):
+    project.commit({"a.txt": b"one\r\ncaf\xe9\n"})
+    project.run(r'await files.write("a.txt", "one\n\u200bcafé\n");')
+    assert "-one\\r\n-caf\\xe9\n+one\n+\\u200bcafé" in screen("diff", "last").finish()

@@ -17,15 +17,21 @@ def anyio_backend():
     return "asyncio"
 
 
+async def launch(playwright):
+    if firefox := os.environ.get("FANFOLD_TEST_FIREFOX"):  # test_firefox.py sets it.
+        return await playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+    if (path := chromium.find(playwright)) is None:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("No Chromium: put one on PATH, set FANFOLD_TEST_CHROMIUM, or run `playwright install chromium`.")
+    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    return await playwright.chromium.launch(executable_path=path, args=flags)
+
+
 @pytest.fixture(scope="module")
 async def browser(anyio_backend):
     async with async_playwright() as playwright:
-        if (path := chromium.find(playwright)) is None:
-            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            give_up("No Chromium: put one on PATH, set FANFOLD_TEST_CHROMIUM, or run `playwright install chromium`.")
         expect.set_options(timeout=PATIENCE_MS)
-        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-        launched = await playwright.chromium.launch(executable_path=path, args=flags)
+        launched = await launch(playwright)
         yield launched
         await launched.close()
 

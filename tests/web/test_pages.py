@@ -1,18 +1,15 @@
-"""The live pages and the export, in Chromium."""
+"""The live pages and the export, in a browser."""
 
 import base64
 import json
 import socket
-import sqlite3
-from contextlib import closing
 
 import anyio
 import pytest
 from playwright.async_api import expect
 
-from fanfold.frontends.web.export import export
-from fanfold.host.archive import Archive
 from fanfold.testing import submit, tool
+from web.support import addresses, card, finish, fits, go, move_back
 
 pytestmark = pytest.mark.anyio
 
@@ -41,30 +38,7 @@ return { verdict: "all well" };
 """
 
 
-def card(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-async def go(page, name):
-    await page.get_by_role("navigation").get_by_role("link", name=name).click()
-
-
-async def finish(project, script, **options):
-    return await anyio.to_thread.run_sync(lambda: project.run(script, **options))
-
-
-async def addresses(project, server, run):
-    """The live page, and the same run as a file."""
-    archive = Archive(project.dir, project.home)
-    html = await anyio.to_thread.run_sync(export, archive, archive.find(run.run_id))
-    (project.base / "run.html").write_text(html, "utf-8")
-    return f"{server.url}#/{run.run_id}", (project.base / "run.html").as_uri()
-
-
-async def fits(page):
-    return await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
+@pytest.mark.export
 async def test_a_finished_run_shows_everything_live_and_exported(project, server, page):
     project.commit({"left.txt": "old\n", "pixel.png": PIXEL})
     both, arrived = anyio.Event(), []
@@ -180,8 +154,7 @@ async def test_an_amended_run_shows_its_reuse_and_its_failing_line(project, serv
 async def test_the_timeline_leaves_out_the_night_before_a_resume(project, server, page):
     project.agents.on("", "Done.")
     first = await finish(project, 'await agent("a").ask("One"); await agent("b").ask("Two");', max_asks=1)
-    with closing(sqlite3.connect(Archive(project.dir, project.home).find(first.run_id).path)) as journal, journal:
-        journal.execute("UPDATE events SET time = time - 9 * 3600")
+    move_back(project, first, 9 * 3600)
     await page.goto(f"{server.url}#/{first.run_id}")
     await expect(page.get_by_role("status")).to_have_text("stopped: budget")
     await anyio.to_thread.run_sync(lambda: project.resume(first, max_asks=5))
@@ -236,6 +209,7 @@ return { [text]: [{ [text]: text }] };
 """
 
 
+@pytest.mark.export
 async def test_hostile_text_stays_text_and_nothing_is_fetched(project, server, page):
     with socket.create_server(("127.0.0.1", 0)) as trap:
         away = f"http://127.0.0.1:{trap.getsockname()[1]}"
@@ -295,6 +269,7 @@ async def test_hostile_text_stays_text_and_nothing_is_fetched(project, server, p
             trap.accept()
 
 
+@pytest.mark.export
 async def test_a_fan_out_has_one_forecast_which_is_the_latest(project, server, page):
     project.agents.on("job", "ok")
     script = 'await Promise.all([...Array(40).keys()].map((i) => agent(`a${i}`).ask("job")));'
