@@ -76,7 +76,7 @@ function Canvas({ artifact, plot }: { artifact: Artifact; plot: Plot }) {
   const sideways = artifact.spec.type === "bar" && all.some((label) => label.length > UPRIGHT_LABEL);
   const [shown, pager, start] = usePaged(all, sideways ? BARS_AT_ONCE : all.length || 1);
   // Chart.js gives labels at most half the width, and cuts off the rest.
-  const labels = sideways ? shown.map((label) => wrapped(label, Math.max(12, Math.floor(width / 16)))) : toldApart(shown, 24);
+  const labels = sideways ? shown.map((label) => wrapped(label, Math.max(12, Math.floor(width / 16)))) : toldApart(shown, 16);
   const pitch = labels.reduce((most, lines) => Math.max(most, 15 * lines.length), 11 * plot.series.length) + 12;
   useLayoutEffect(() => {
     const element = canvas.current as HTMLCanvasElement;

@@ -10,8 +10,8 @@ import { Alert, Fold, useFirst, usePage } from "./widgets.tsx";
 /** A question that has just come, or moved up, takes no answer for so long: the click was meant for another. */
 const SETTLING_MS = 700;
 
-/** An answer that has been sent. It was refused if it has a `problem`. */
-interface Sent { question: Question; answer: string; problem?: string }
+/** An answer that is being typed, has been sent, or has been refused for a `problem`. */
+interface Reply { question: Question; answer: string; sent?: true; problem?: string }
 
 /** Every value that the type allows, if they can be listed. */
 function choices(schema: Schema): unknown[] | undefined {
@@ -31,13 +31,15 @@ function useSettled(place: string): boolean {
   return settled === place;
 }
 
-function Form({ question, place, sent, send }: { question: Question; place: string; sent?: Sent; send: (answer: string) => void }) {
-  const [text, setText] = useState("");
+interface FormProps { question: Question; place: string; reply?: Reply; type: (answer: string) => void; send: (answer: string) => void }
+
+function Form({ question, place, reply, type, send }: FormProps) {
+  const text = reply?.answer ?? "";
   const schema: Schema | null = JSON.parse(question.schema);
   const options = schema && choices(schema);
-  const [settled, busy] = [useSettled(place), sent && !sent.problem];
+  const settled = useSettled(place);
   const button = (answer: string, label: string) => (
-    <button class="primary" disabled={busy || !settled || !answer} onClick={(event) => event.detail < 2 && send(answer)}>{label}</button>
+    <button class="primary" disabled={reply?.sent || !settled || !answer} onClick={(event) => event.detail < 2 && send(answer)}>{label}</button>
   );
   return (
     <section class="banner question" aria-label="Question">
@@ -50,25 +52,25 @@ function Form({ question, place, sent, send }: { question: Question; place: stri
       ) : (
         <>
           <div class="choices">
-            <textarea aria-label="Answer" rows={2} placeholder={`${schema ? "JSON" : "Your answer"} (Ctrl+Enter sends)`} value={text} onInput={(event) => setText(event.currentTarget.value)}
+            <textarea aria-label="Answer" rows={2} placeholder={`${schema ? "JSON" : "Your answer"} (Ctrl+Enter sends)`} value={text} readOnly={reply?.sent} onInput={(event) => type(event.currentTarget.value)}
               onKeyDown={(event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && text && send(text)} />
             {button(text, "Answer")}
           </div>
           {schema && <Fold kind="aside" summary="The type that the answer must fit"><Json value={schema} /></Fold>}
         </>
       )}
-      <Alert text={sent?.problem} />
+      <Alert text={reply?.problem} />
     </section>
   );
 }
 
 /** It outlasts its question, which is usually gone because someone else answered it. */
-const Unused = ({ sent: { question, answer, problem }, dismiss }: { sent: Sent; dismiss: () => void }) => (
+const Unused = ({ reply: { question, answer, problem }, dismiss }: { reply: Reply; dismiss: () => void }) => (
   <section class="banner failed" role="alert">
-    <h2>Your answer may not have been used</h2>
+    <h2>{problem ? "Your answer was not accepted" : "Your answer was not sent"}</h2>
     <p class="text">{shorten(question.question, 300)}</p>
-    <p class="text">You answered: {visible(answer)}</p>
-    <p class="text">{problem}</p>
+    <p class="text">Your answer: {visible(answer)}</p>
+    <p class="text">{problem ?? "The question no longer waits for one."}</p>
     <p><button onClick={dismiss}>Dismiss</button></p>
   </section>
 );
@@ -77,25 +79,23 @@ export function Questions() {
   const { run, questions } = usePage();
   const [shown, more] = useFirst(questions, 3);
   // Not state, which a second event before the next drawing would find unchanged.
-  const all = useRef(new Map<string, Sent>()).current;
+  const replies = useRef(new Map<string, Reply>()).current;
   const [, redraw] = useState({});
+  const note = (reply: Reply) => (replies.set(reply.question.id, reply), redraw({}));
   function send(question: Question, answer: string): void {
-    if (all.has(question.id) && !all.get(question.id)?.problem) return;
-    all.set(question.id, { question, answer });
-    redraw({});
-    load(`runs/${run.runId}/answer`, { question: question.id, answer }).catch((error: Error) => {
-      all.set(question.id, { question, answer, problem: error.message });
-      redraw({});
-    });
+    if (replies.get(question.id)?.sent) return;
+    note({ question, answer, sent: true });
+    load(`runs/${run.runId}/answer`, { question: question.id, answer }).catch((error: Error) => note({ question, answer, problem: error.message }));
   }
-  const unused = [...all.values()].filter(({ question, problem }) => problem && !questions.some(({ id }) => id === question.id));
+  const unused = [...replies.values()].filter(({ question, answer, sent }) => answer && !sent && !questions.some(({ id }) => id === question.id));
   return (
     <>
       {shown.map((question, index) => (
-        <Form key={question.id} question={question} place={shown.slice(0, index).map(({ id }) => id).join()} sent={all.get(question.id)} send={(answer) => send(question, answer)} />
+        <Form key={question.id} question={question} place={shown.slice(0, index).map(({ id }) => id).join()} reply={replies.get(question.id)}
+          type={(answer) => note({ question, answer })} send={(answer) => send(question, answer)} />
       ))}
       {more}
-      {unused.map((sent) => <Unused key={sent.question.id} sent={sent} dismiss={() => (all.delete(sent.question.id), redraw({}))} />)}
+      {unused.map((reply) => <Unused key={reply.question.id} reply={reply} dismiss={() => note({ question: reply.question, answer: "" })} />)}
     </>
   );
 }

@@ -143,3 +143,10 @@ def test_events_carry_usage_turns_and_tool_calls(project):
     turns = [(event.turn, event.usage.output_tokens) for event in seen if isinstance(event, events.TurnTaken)]
     assert turns == [(1, 20), (2, 20), (3, 20)]
     assert [(e.tool, e.failed) for e in seen if isinstance(e, events.ToolUsed)] == [("bash", True), ("escalate", False)]
+
+
+@pytest.mark.parametrize(("own", "inherited"), [("", "unset"), (":/own", "/own")])
+def test_commands_do_not_inherit_the_launchers_path(project, monkeypatch, own, inherited):
+    monkeypatch.chdir(project.dir)
+    monkeypatch.setenv("PYTHONPATH", f"/lib/opentelemetry/instrumentation/auto_instrumentation:{project.dir}{own}")
+    assert project.run('return world.run("sh", ["-c", "printf %s ${PYTHONPATH-unset}"]);').result["stdout"] == inherited

@@ -56,4 +56,5 @@ async def page(browser, server):
         tab.on(event, lambda what: surprises.append(what))
     yield tab
     await context.close()
-    assert not surprises
+    # Firefox reports each load that the page's policy blocks as an error.
+    assert not [what for what in surprises if "blocked the loading of a resource" not in str(what)]

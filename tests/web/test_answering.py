@@ -49,7 +49,18 @@ async def test_an_agents_question_names_it_and_an_answer_that_came_second_is_sai
         await page.get_by_role("button", name="Answer").click()
         await expect(page.get_by_role("status")).to_have_text("completed")
         await expect(page.get_by_role("alert")).to_contain_text('already answered with "The first"')
-        await expect(page.get_by_role("alert")).to_contain_text("You answered: The second")
+        await expect(page.get_by_role("alert")).to_contain_text("Your answer: The second")
+
+
+async def test_a_draft_outlasts_its_question(project, server, page):
+    async with project.runtime(wait_for_answers=True) as runtime:
+        run = await runtime.create('await askUser("Why?");')
+        await page.goto(f"{server.url}#/{run.id}")
+        await page.get_by_role("textbox").fill("Long thoughts")
+        await run.answer("q1", "Because")
+        await expect(page.get_by_role("alert")).to_contain_text("was not sentWhy?Your answer: Long thoughts")
+        await page.get_by_role("button", name="Dismiss").click()
+        await expect(page.get_by_role("alert")).to_have_count(0)
 
 
 async def test_a_stopped_run_calls_invalid_json_that_and_stops_asking_once_answered(project, server, page):

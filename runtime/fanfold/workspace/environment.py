@@ -7,6 +7,7 @@ import re
 
 _PROVIDER_PREFIXES = ("ANTHROPIC_", "CLAUDE_CODE_OAUTH_")
 _PROVIDER_NAMES = ("AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_API_KEY")
+_LAUNCHER = "/opentelemetry/instrumentation/auto_instrumentation"
 _SECRET = re.compile(
     r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API)?KEYS?(?:_|$)|(?:^|_)AUTH(?:_|$)|_PAT$", re.IGNORECASE
 )
@@ -14,12 +15,19 @@ _LOGIN = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 
 def inherited() -> dict[str, str]:
-    """The environment without the model provider's credentials."""
-    return {
+    """The environment without the model provider's credentials, or what a tracing launcher added for this process."""
+    kept = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith(_PROVIDER_PREFIXES) and name not in _PROVIDER_NAMES
     }
+    first, *rest = kept.get("PYTHONPATH", "").split(os.pathsep)
+    if first.endswith(_LAUNCHER):
+        # It adds the current folder too, from which a worktree's tests would import the workspace's code.
+        del kept["PYTHONPATH"]
+        if own := rest[1:] if rest[:1] == [os.getcwd()] else rest:
+            kept["PYTHONPATH"] = os.pathsep.join(own)
+    return kept
 
 
 def without_credentials() -> dict[str, str]:
