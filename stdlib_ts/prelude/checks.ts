@@ -29,11 +29,16 @@ export interface Trial {
   changes: Changes;
   /** The files outside `only` that this verification's commands have made in its worktree. */
   strays: Set<string>;
+  /** All that a command printed, if it failed. Its verdict has only the end. */
+  printed?: string;
 }
 
 export class Check {
-  constructor(readonly judge: (trial: Trial) => Promise<Verdict>) {}
+  /** Checks that are the same have the same `subject`. */
+  constructor(readonly judge: (trial: Trial) => Promise<Verdict>, readonly subject: unknown[] = [judge]) {}
 }
+
+const checkOf = (subject: unknown[], judge: Check["judge"]) => new Check(judge, subject);
 
 const KEPT_CHARACTERS = 8000;
 const SEVERITIES = ["blocker", "major", "minor"];
@@ -64,7 +69,7 @@ export async function apply(check: unknown, trial: Trial): Promise<Verdict> {
 
 export function command(cmd: string, argv?: readonly string[], opts?: CommandOptions): Check {
   const passOn = opts?.passOn ?? "exit-zero";
-  return new Check(async (trial) => {
+  return checkOf([cmd, argv, passOn, opts?.cwd, Object.entries(opts?.env ?? {}).flat(), opts?.stdin, opts?.worktree].flat(), async (trial) => {
     // An empty pattern would pass anything.
     if (!/^(exit-zero$|regex:.|jq:\s*\S)/s.test(passOn)) {
       throw new TypeError(`passOn must be exit-zero, regex:PATTERN or jq:FILTER, not "${passOn}"`);
@@ -91,6 +96,7 @@ export function command(cmd: string, argv?: readonly string[], opts?: CommandOpt
     const text = streams.map((stream) => (opts?.output ? stream : tail(stream, KEPT_CHARACTERS))).join("\n");
     const issues: Verdict["issues"] = ran.caveat ? [{ severity: "minor", message: ran.caveat }] : [];
     if (problem === null) return { passed: true, score: 1, issues, output: text };
+    trial.printed = streams.join("\n");
     const words = [cmd, ...(argv ?? [])].map((word) => (/^\S+$/.test(word) ? word : `'${word}'`));
     return red(`\`${oneLine(words.join(" "), 200)}\` ${problem}`, text);
   });
@@ -119,7 +125,7 @@ const JUDGEMENT = {
 };
 
 export function critic({ rubric, files, model }: Parameters<typeof verify.critic>[0]): Check {
-  return new Check(async (trial) => {
+  return checkOf([rubric, files, model].flat(), async (trial) => {
     if (!rubric.trim() || !files.length) throw new TypeError("a critic needs a rubric and at least one file");
     trial.indirect = true;
     const { wire, where, worktree } = trial;
@@ -138,7 +144,7 @@ export function critic({ rubric, files, model }: Parameters<typeof verify.critic
 }
 
 export function custom(judge: Parameters<typeof verify.custom>[0]): Check {
-  return new Check(async (trial) => {
+  return checkOf([judge], async (trial) => {
     trial.indirect = true;
     const found = await trial.wire.within({ name: trial.name, attempt: trial.attempt }, judge);
     const [passed, output] = [found.passed === true, String(found.output ?? "")];
@@ -149,7 +155,7 @@ export function custom(judge: Parameters<typeof verify.custom>[0]): Check {
 }
 
 export function all(...checks: Check[]): Check {
-  return new Check(async (trial) => {
+  return checkOf(checks.flatMap((check) => check?.subject), async (trial) => {
     if (!checks.length) throw new TypeError("verify.all was given no checks");
     const passes: Verdict[] = [];
     for (const check of checks) {

@@ -1,6 +1,6 @@
-// Why a check failed, in one line.
+// Why a check failed: in one line, and as the part of its output that tells.
 
-import { oneLine } from "./checks.ts";
+import { oneLine, tail } from "./checks.ts";
 
 type Verdict = verify.Verdict;
 
@@ -17,9 +17,40 @@ export function gist({ output, issues }: Verdict): string {
   return oneLine(issues[0]?.message ?? "the check did not pass", 400) + (adds ? `: ${oneLine(line, 200)}` : "");
 }
 
-/** The same, with no colours or rules. */
-export function plainGist(verdict: Verdict): string {
-  const plain = (text: string) => uncoloured(text).split(/[\r\n]/).map(unruled).filter(Boolean).join("\n");
-  const issues = verdict.issues.map((issue) => ({ ...issue, message: plain(issue.message) })).filter(({ message }) => message);
-  return gist({ ...verdict, issues, output: plain(verdict.output.slice(-8000)) });
+/** Surest first: pytest's explanation, the line on which a test runner names a failed test, and any error. */
+const SIGNS = [
+  /^E {2,}\S/m,
+  /^[ \t]*(not ok\b(?!.*# TODO)|(FAIL|ERROR): |FAIL |--- FAIL|● (?!Console)|[✖✘] |---- .* stdout ----)/m,
+  /^[ \t]*[\w.]*(Error|Exception)\b.*:|\berror(\[\w+\]| TS\d+)?:|panicked at/m,
+];
+
+/** Where the line begins that best tells of a failure. */
+function failureIn(text: string): number | undefined {
+  for (const sign of SIGNS) {
+    const at = text.search(sign);
+    if (at >= 0) return text.lastIndexOf("\n", at) + 1;
+  }
+}
+
+const lineAt = (text: string, start: number): string => text.slice(start, start + 1000).split("\n")[0] as string;
+
+/** As `gist`, with no colours or rules. If the last line does not speak of the failure, one that does takes its place. */
+export function plainGist(verdict: Verdict, printed = verdict.output): string {
+  const plain = (text: string) => text.split(/[\r\n]/).map(unruled).filter(Boolean).join("\n").toWellFormed();
+  const issues = verdict.issues.map((issue) => ({ ...issue, message: plain(uncoloured(issue.message)) })).filter(({ message }) => message);
+  const text = uncoloured(printed);
+  const last = plain(text.slice(-8000)).split("\n").at(-1) as string;
+  const at = /fail|error/i.test(last) ? undefined : failureIn(text);
+  return gist({ ...verdict, issues, output: at === undefined ? last : plain(lineAt(text, at)).slice(0, 200) });
+}
+
+/** The end of a check's output, after the part around its failure if that is earlier. `failure` counts the lines before it. */
+export function excerpt({ passed, output }: Verdict, length: number, printed = output): { output: string; failure?: number } {
+  const text = uncoloured(printed);
+  const at = passed ? undefined : failureIn(text);
+  if (at === undefined) return { output: tail(text, length) };
+  const from = at <= length / 4 ? 0 : text.indexOf("\n", at - length / 4 - 1) + 1;
+  const [opening, rest] = [from ? "[the start is left out]\n" : "", text.slice(from)];
+  const shown = rest.length <= 1.5 * length ? rest : `${rest.slice(0, length)}\n[more is left out]\n${rest.slice(-length / 2)}`;
+  return { output: (opening + shown).toWellFormed(), failure: (opening + text.slice(from, at)).split("\n").length - 1 };
 }

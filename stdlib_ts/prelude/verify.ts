@@ -2,7 +2,7 @@
 
 import type { Conversation, Converse } from "./agents.ts";
 import { all, apply, Check, command, critic, custom, red, tail, type Changes, type Trial } from "./checks.ts";
-import { gist, plainGist, uncoloured } from "./gists.ts";
+import { excerpt, gist, plainGist, uncoloured } from "./gists.ts";
 import { CallError, failure, type Where, type Wire } from "./wire.ts";
 import { placeOf } from "./worktrees.ts";
 
@@ -33,7 +33,16 @@ function explain(verdict: Verdict, length: number): string {
 }
 
 class Verification {
-  constructor(private readonly id: number, private readonly base: Omit<Trial, "attempt" | "reused" | "indirect" | "changes">) {
+  /** Those of the same check, on the same files, that had failed when it began. */
+  private readonly earlier: Verification[];
+
+  constructor(
+    private readonly id: number,
+    private readonly base: Omit<Trial, "attempt" | "reused" | "indirect" | "changes">,
+    private readonly subject: unknown[],
+    private readonly failed: Set<Verification>,
+  ) {
+    this.earlier = [...failed].filter((other) => other.subject.length === subject.length && other.subject.every((part, at) => part === subject[at]));
     this.note({});
   }
 
@@ -41,12 +50,19 @@ class Verification {
     return { ...this.base, attempt, reused: false, indirect: false, changes: {} };
   }
 
-  record(attempt: number, verdict: Verdict): void {
+  record(attempt: number, verdict: Verdict, printed?: string): void {
     const issues = verdict.issues.slice(0, 20).map((issue) => ({ ...issue, message: uncoloured(issue.message).slice(0, SHOWN_CHARACTERS).toWellFormed() }));
-    this.note({ attempt: { ...verdict, attempt, issues, output: tail(uncoloured(verdict.output), SHOWN_CHARACTERS) } });
+    this.note({ attempt: { ...verdict, attempt, issues, ...excerpt(verdict, SHOWN_CHARACTERS, printed) } });
   }
 
-  note(fields: object): void {
+  /** A `guarded` failure stands, since a later pass may have been had by changing what it guarded. */
+  end(passed: boolean, stopReason: string, summary: string, guarded = false): void {
+    if (!passed && !guarded) this.failed.add(this);
+    const mends = passed ? this.earlier.filter((other) => this.failed.delete(other)).map(({ id }) => id) : [];
+    this.note({ passed, stopReason, summary, mends });
+  }
+
+  private note(fields: object): void {
     this.base.wire.note("verification", { id: this.id, name: this.base.name, ...fields }, this.base.where);
   }
 }
@@ -91,25 +107,30 @@ function netChanges(steps: Changes[], restored: Record<string, string | null>): 
 /** Without `plain`, the script is given summaries with their colours and rules, as earlier runs of its chain were. */
 export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain: boolean) {
   let begun = 0;
+  const failed = new Set<Verification>();
   const criticsOf = new Map<string, number>(); // By name, since two verifications may share one.
   const pretence = dryRun ? " (a dry run's commands and critics always pass)" : "";
 
-  function begin(name: string, worktree: Worktree | undefined, where: Where, critics: Conversation[] = []): Verification {
+  function begin(name: string, check: unknown, worktree: Worktree | undefined, where: Where, critics: Conversation[] = []): Verification {
     function newCritic(persona: AgentPersona): Conversation {
       criticsOf.set(name, (criticsOf.get(name) ?? 0) + 1);
       const judge = converse(`${name}/critic#${criticsOf.get(name)}`, persona, where);
       critics.push(judge);
       return judge;
     }
-    return new Verification(++begun, { wire, where, name: String(name), worktree, dryRun, newCritic, strays: new Set() });
+    const parts = check instanceof Check ? check.subject : [{}];
+    // One function may judge many things in turn, so only the name can say which.
+    const subject = [worktree, parts.some((part) => typeof part === "function") && name, ...parts];
+    return new Verification(++begun, { wire, where, name: String(name), worktree, dryRun, newCritic, strays: new Set() }, subject, failed);
   }
 
   async function run(name: string, check: verify.Check, opts?: { worktree?: Worktree }): Promise<Verdict> {
-    const verification = begin(name, opts?.worktree, wire.here());
-    const verdict = await apply(check, verification.trial(0));
-    verification.record(1, verdict);
-    const summary = verdict.passed ? `passed${pretence}` : plainGist(verdict);
-    verification.note({ passed: verdict.passed, stopReason: verdict.passed ? "passed" : "budget-iter", summary });
+    const verification = begin(name, check, opts?.worktree, wire.here());
+    const trial = verification.trial(0);
+    const verdict = await apply(check, trial);
+    verification.record(1, verdict, trial.printed);
+    if (verdict.passed) verification.end(true, "passed", `passed${pretence}`);
+    else verification.end(false, "budget-iter", plainGist(verdict, trial.printed));
     return verdict;
   }
 
@@ -119,12 +140,13 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
     const given: AgentPersona = typeof opts.persona === "string" ? { system: opts.persona } : (opts.persona ?? {});
     const worktree = opts.worktree ?? given.worktree;
     const uncounted: Conversation[] = [];
-    const [persona, verification] = [{ ...given, worktree } as AgentPersona, begin(name, worktree, where, uncounted)];
+    const [persona, verification] = [{ ...given, worktree } as AgentPersona, begin(name, opts.check, worktree, where, uncounted)];
     const guard = { watch: opts.watch, protect: opts.protect, only: opts.only };
     const attempts: verify.Attempt[] = [];
     const changes: Changes[] = [];
     const byWorker: Changes[] = [];
     let rigged: string | undefined;
+    let why = "";
     let worker = converse(name, persona, where);
     let [cost, ms] = [0, 0];
     let stopReason: verify.Outcome["stopReason"] | undefined;
@@ -155,6 +177,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
       const trial = verification.trial(attempt);
       rigged = account.rigged;
       let verdict = rigged ? red(rigged) : account.putBack.length ? putBack(account.putBack) : await apply(opts.check, trial);
+      let { printed } = trial;
       byWorker.push({ ...account.unwatched, ...account.changes });
       let made = { ...trial.changes, ...account.changes };
       cost += account.costUsd ?? Infinity;
@@ -166,13 +189,15 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
         const retrial = verification.trial(0);
         if ((rigged = sequel.rigged)) verdict = red(rigged);
         else if (trial.reused || sequel.overtaken) verdict = await apply(opts.check, retrial);
+        if (rigged || trial.reused || sequel.overtaken) printed = retrial.printed;
         byWorker.push(sequel.changes);
         made = { ...retrial.changes, ...sequel.changes, ...made };
       }
       attempts.push({ attempt, reply, verdict });
       changes.push(made);
-      verification.record(attempt, verdict);
-      wire.note("log", { message: `${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${plainGist(verdict)}`}` }, where);
+      verification.record(attempt, verdict, printed);
+      why = verdict.passed ? "" : plainGist(verdict, printed);
+      wire.note("log", { message: `${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${why}`}` }, where);
       stopReason = verdict.passed ? "passed" : rigged ? "fixpoint" : await boundMet(attempt, account);
     }
 
@@ -197,9 +222,9 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
       "wall-clock": " (maxMs has passed)",
       fixpoint: rigged ? "" : " (the last changed nothing)",
     }[stopReason as string] ?? "";
-    const summary = (why: typeof gist) => (passed ? `passed after ${count}${pretence}` : `gave up after ${count}${bound}: ${why(last.verdict)}`);
-    verification.note({ passed, stopReason, summary: summary(plainGist) });
-    return { passed, stopReason, attempts, best, summary: summary(plain ? plainGist : gist), changed: netChanges(byWorker, versions) };
+    const summary = (cause: string) => (passed ? `passed after ${count}${pretence}` : `gave up after ${count}${bound}: ${cause}`);
+    verification.end(passed, stopReason, summary(why), Boolean(rigged || opts.protect?.length || opts.only));
+    return { passed, stopReason, attempts, best, summary: summary(plain ? why : gist(last.verdict)), changed: netChanges(byWorker, versions) };
   }
 
   function require(result: verify.Outcome | Verdict): void {

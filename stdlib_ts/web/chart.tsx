@@ -27,7 +27,7 @@ function configure({ spec, fields }: Artifact, plot: Plot, { labels, sideways, s
   const [bars, dots] = [spec.type === "bar", spec.type === "scatter"];
   const [along, up] = sideways ? (["y", "x"] as const) : (["x", "y"] as const);
   const datasets = plot.series.map(({ name, baseline, points }, index) => {
-    const ink = colour(baseline ? "soft" : `series-${index % 6}`);
+    const ink = baseline || index < 6 ? colour(baseline ? "soft" : `series-${index}`) : `hsl(${(index * 137.5 + 260) % 360}, 60%, 48%)`;
     const data = sideways ? points.filter(({ x }) => x >= start && x < start + labels.length).map(({ x, y }) => ({ x: y, y: x - start })) : points;
     const shape = baseline
       ? { type: "line" as const, borderDash: [5, 4], borderWidth: 1.5, pointStyle: "line" as const, pointRotation: sideways ? 90 : 0, pointRadius: data.length > 1 ? 0 : 30, order: -1 }
@@ -73,7 +73,9 @@ function Canvas({ artifact, plot }: { artifact: Artifact; plot: Plot }) {
   const theme = useContext(ThemeContext);
   const [box, { width }] = useSize();
   const all = plot.labels ?? [];
-  const sideways = artifact.spec.type === "bar" && all.some((label) => label.length > UPRIGHT_LABEL);
+  // Numbers and dates can do with a label here and there, but names cannot.
+  const crowded = all.length > Math.min(30, width / 26);
+  const sideways = artifact.spec.type === "bar" && all.some((label) => label.length > UPRIGHT_LABEL || (crowded && /\p{L}/u.test(label)));
   const [shown, pager, start] = usePaged(all, sideways ? BARS_AT_ONCE : all.length || 1);
   // Chart.js gives labels at most half the width, and cuts off the rest.
   const labels = sideways ? shown.map((label) => wrapped(label, Math.max(12, Math.floor(width / 16)))) : toldApart(shown, 16);

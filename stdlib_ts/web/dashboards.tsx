@@ -51,7 +51,7 @@ const Metrics = ({ artifact, rows }: Props) => (
 export function Dashboard({ artifact, rows }: Props) {
   const [asTable, setAsTable] = useState(false);
   const { kind, title, description, fields } = artifact;
-  const note = description || (kind === "metrics" ? "" : plural(rows.length, { board: "card", chart: "point" }[kind as string] ?? "row"));
+  const note = description || (kind === "metrics" ? "" : plural(rows.length, { board: "card", chart: "item" }[kind as string] ?? "row"));
   const tools = (kind === "chart" || kind === "board") && <button aria-pressed={asTable} onClick={() => setAsTable(!asTable)}>Table</button>;
   return (
     <Card title={title} note={note} tools={tools} kind={kind === "chart" ? "half" : ""}>

@@ -26,9 +26,13 @@ export function publishedImage({ run, artifacts }: Page, source: string, shown?:
   return versions && (shown ? contemporary(versions, shown) : versions.at(-1));
 }
 
-/** A script publishes a picture just before the text that shows it, or just after. The first and the last of each tell which. */
+/**
+ * A script publishes a picture just before the text that shows it, or just after. Its first and last rounds tell which,
+ * and where they disagree, the nearer in time is taken.
+ */
 function contemporary<T extends Version>(images: T[], { artifact: { versions }, version }: Shown): T {
-  const pictureFirst = images[0].time <= versions[0].time || images.at(-1)!.time <= versions.at(-1)!.time;
-  const until = pictureFirst ? version.time : (versions[version.version]?.time ?? Infinity);
-  return images.findLast(({ time }) => time <= until) ?? images[0];
+  const latest = (until: number) => images.findLast(({ time }) => time <= until) ?? images[0];
+  const [before, after] = [latest(version.time), latest(versions[version.version]?.time ?? Infinity)];
+  const [first, last] = [0, -1].map((end) => (images.at(end) as T).time <= (versions.at(end) as Version).time);
+  return (first === last ? first : version.time - before.time <= after.time - version.time) ? before : after;
 }

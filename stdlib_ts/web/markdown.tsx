@@ -5,7 +5,7 @@ import { type ComponentChildren, createContext, h } from "preact";
 import { useContext, useMemo } from "preact/hooks";
 import { Code } from "./code.tsx";
 import { isImage, publishedImage, type Shown } from "./images.ts";
-import { useLoaded } from "./source.ts";
+import { useLoaded, visible } from "./source.ts";
 import { usePage } from "./widgets.tsx";
 
 const parser = new MarkdownIt({ html: false, linkify: true });
@@ -17,7 +17,7 @@ export const Picture = ({ type, base64, alt }: { type: string; base64: string; a
   isImage(type) ? <img src={`data:${type};base64,${base64}`} alt={alt} /> : null;
 
 const Link = ({ to, children }: { to: string; children: ComponentChildren }) =>
-  /^(https?:\/\/|mailto:)/i.test(to) ? <a href={to} title={to} target="_blank" rel="noopener noreferrer">{children}</a> : <span title={to}>{children}</span>;
+  /^(https?:\/\/|mailto:)/i.test(to) ? <a href={to} title={to} target="_blank" rel="noopener noreferrer">{children}</a> : <span>{children} <span class="note">({visible(parser.normalizeLinkText(to)).slice(0, 200)})</span></span>;
 
 function Published({ path, type, alt }: { path: string; type: string; alt: string }) {
   const { value } = useLoaded<{ base64: string }>(path);
@@ -33,9 +33,9 @@ function Image({ source, alt }: { source: string; alt: string }) {
   const found = publishedImage(page, source, useContext(DocumentContext));
   const inline = /^data:([^;]+);base64,([\w+/=]+)$/.exec(source);
   if (inline) return <Picture type={inline[1]} base64={inline[2]} alt={alt} />;
-  if (found) return <Published path={`runs/${page.run.runId}/documents/${found.version}-${found.id}`} type={found.contentType} alt={alt} />;
-  const local = !/^([a-z][\w+.-]*:|\/\/)/i.test(source);
-  return <Link to={source}>[image: {alt || source}{local && `; the run has not published ${parser.normalizeLinkText(source)} with artifact.file`}]</Link>;
+  if (found) return <span title={`${found.id}, version ${found.version}`}><Published path={`runs/${page.run.runId}/documents/${found.version}-${found.id}`} type={found.contentType} alt={alt} /></span>;
+  if (/^([a-z][\w+.-]*:|\/\/)/i.test(source)) return <Link to={source}>[image: {alt || source}]</Link>;
+  return <>[image{alt && ` "${alt}"`}: the run has not published {visible(parser.normalizeLinkText(source))} with artifact.file]</>;
 }
 
 function leaf(token: Token): ComponentChildren {

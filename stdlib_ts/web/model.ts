@@ -98,8 +98,8 @@ export interface Artifact {
   omissions: string[];
 }
 
-export interface Attempt { attempt: number; passed: boolean; score: number; issues: { severity: string; message: string }[]; output: string }
-export interface Verification { name: string; passed: boolean; red: boolean; stopReason: string | null; summary: string; attempts: Attempt[] }
+export interface Attempt { attempt: number; passed: boolean; score: number; issues: { severity: string; message: string }[]; output: string; failure?: number }
+export interface Verification { name: string; passed: boolean; passedLater: boolean; red: boolean; stopReason: string | null; summary: string; attempts: Attempt[] }
 export interface Schema { type?: unknown; enum?: unknown[]; const?: unknown; anyOf?: Schema[] }
 /** `schema` is still JSON, so that a choice is sent back exactly as it is and not as it is shown. */
 export interface Question { id: string; question: string; schema: string; agent: string | null }

@@ -22,7 +22,8 @@ function merged(rows: Row[]): Row[] {
 
 export function plotOf({ spec, fields }: Artifact, given: Row[]): Plot {
   let rows = given.filter(([x]) => x != null);
-  const numeric = spec.type !== "bar" && rows.every(([x]) => asNumber(x) !== undefined);
+  // Text that a number would not give back, such as "3.10" or "007", is a label.
+  const numeric = spec.type !== "bar" && rows.every(([x]) => asNumber(x) !== undefined && String(Number(x)) === String(x));
   if (numeric) rows = rows.toSorted((a, b) => Number(a[0]) - Number(b[0]));
   if (spec.type === "bar") rows = merged(rows);
   const places = new Map([...new Set(numeric ? [] : rows.map(([x]) => cell(x)))].map((label, index) => [label, index]));

@@ -19,7 +19,7 @@ function choices(schema: Schema): unknown[] | undefined {
     const parts = schema.anyOf.map(choices);
     return parts.every(Boolean) ? parts.flat() : undefined;
   }
-  return schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" ? [true, false] : undefined);
+  return schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" ? [true, false] : schema.type === "null" ? [null] : undefined);
 }
 
 function useSettled(place: string): boolean {

@@ -63,7 +63,7 @@ function Attention() {
   return (
     <div class="attention">
       <Questions />
-      {later.length > 0 && <p class="banner reused">Amended by {later}, where its work goes on.</p>}
+      {later.length > 0 && <p class="banner reused">Amended by {later}, where its work and any questions go on.</p>}
       {error && (
         <section class="banner failed" aria-label="Error">
           <h2>{error.code}{error.line && <> at <a href={toTab("script")}>line {error.line}</a></>}</h2>
@@ -72,7 +72,7 @@ function Attention() {
           {run.status === "errored" && !later.length && <p>Fix the script, then reuse the finished work with <code>fanfold amend {runId} FILE</code></p>}
         </section>
       )}
-      {run.status === "stopped" && <Stopped advise={!later.length} />}
+      {run.status === "stopped" && !(later.length && run.stopReason === "needs-answer") && <Stopped advise={!later.length} />}
       {run.dryRun && <p class="banner">Answers were made up from their types, commands were not run, and nothing was changed.</p>}
       {waits.filter(({ until }) => run.status === "running" && until > now).map(({ model, until, why }) => <p class="banner stopped">Waiting {duration(until - now)} to retry {model}: {why}</p>)}
       {forecast && <p class={forecast.covered ? "banner" : "banner stopped"}>Forecast: {forecast.message}</p>}

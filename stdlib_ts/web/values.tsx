@@ -14,7 +14,7 @@ export function Scalar({ value }: { value: unknown }) {
   if (typeof value === "boolean") return <span class={`flag ${value}`}>{String(value)}</span>;
   if (typeof value === "number") return <span class="number">{String(value)}</span>;
   if (value == null) return <span class="faint">–</span>;
-  const text = cell(value);
+  const text = cell(value).replace(/\r\n?/g, "\n");
   if (text.length <= LONG) return <span class="text">{text}</span>;
   return whole ? <Code text={text} /> : <span class="text">{shorten(text, LONG)} <button class="more" onClick={() => setWhole(true)}>Show all</button></span>;
 }

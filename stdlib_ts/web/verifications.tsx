@@ -5,26 +5,23 @@ import { count, plural } from "./format.ts";
 import type { Attempt, Verification } from "./model.ts";
 import { Card, Empty, Fold, Pill, useFirst, usePage } from "./widgets.tsx";
 
-/** How test runners and compilers begin the line that says what is wrong, and failing that, which test it was. */
-const SIGNS = [/^E {2,}\S|^\s*(\w+\.)*\w*(Error|Exception)\b.*:|\berror(\[\w+\]| TS\d+)?:|panicked at|^\s*Expected\b/, /\bFAIL|^\s*not ok\b|[✗✘×✖●]/];
-
 /** A failure's output opens on the line that tells of it, or else at its end. */
-function Output({ output, passed }: Attempt) {
+function Output({ output, failure }: Attempt) {
   const [box, mark] = [useRef<HTMLPreElement>(null), useRef<HTMLElement>(null)];
-  const lines = useMemo(() => output.trimEnd().split(/\r\n?|\n/), [output]);
-  const at = passed ? undefined : SIGNS.map((sign) => lines.findIndex((line) => sign.test(line))).find((index) => index >= 0);
+  const lines = useMemo(() => output.trimEnd().split("\n").map((line) => line.replace(/\r(?!$)/g, "\n")), [output]);
   useLayoutEffect(() => box.current?.scrollTo(0, mark.current ? mark.current.offsetTop - 70 : box.current.scrollHeight), [output]);
-  return <pre ref={box} class="code" tabIndex={0}>{lines.map((line, index) => [index ? "\n" : "", index === at ? <mark ref={mark}>{line}</mark> : line])}</pre>;
+  return <pre ref={box} class="code" tabIndex={0}>{lines.map((line, index) => [index ? "\n" : "", index === failure ? <mark ref={mark}>{line}</mark> : line])}</pre>;
 }
 
-function Check({ verification: { name, passed, red, stopReason, summary, attempts } }: { verification: Verification }) {
+function Check({ verification: { name, passed, passedLater, red, stopReason, summary, attempts } }: { verification: Verification }) {
   const going = usePage().run.status === "running" && stopReason === null;
   // The last attempt of a red one is the failure that stands.
   const [shown, more] = useFirst(passed ? attempts : attempts.toReversed(), passed ? 20 : 1);
   const marks = attempts.slice(-12).map((attempt) => <i class={`dot ${attempt.passed ? "done" : "failed"}`} />);
-  const state = passed ? <Pill tone="done">passed</Pill> : red ? <Pill tone="failed">not passed</Pill> : <Pill tone={going ? "running" : "paused"} />;
+  const state = passed ? <Pill tone="done">passed</Pill> : red ? <Pill tone="failed">not passed</Pill>
+    : passedLater ? <Pill tone="cancelled">failed, passed later</Pill> : <Pill tone={going ? "running" : "paused"} />;
   return (
-    <Fold open={!passed} summary={<>{state}<b class="clip">{name}</b><span class="note">{going ? "" : summary}</span><span class="marks">{marks}</span></>}>
+    <Fold open={!passed && !passedLater} summary={<>{state}<b class="clip">{name}</b><span class="note">{going ? "" : summary}</span><span class="marks">{marks}</span></>}>
       {shown.map((each) => (
         <div key={each.attempt} class="attempt">
           <h3><i class={`dot ${each.passed ? "done" : "failed"}`} />Attempt {each.attempt} {each.passed ? "passed" : "failed"} <span class="note">score {each.score}</span></h3>

@@ -63,6 +63,8 @@ def test_a_question_is_marked_until_it_is_answered_and_only_the_first_answer_cou
     for given, complaint in (("[1, 2,]", "not valid JSON"), ("one", "not valid JSON"), ('["1"]', "answer")):
         with pytest.raises(fanfold.Refused, match=rf"does not fit \((it is )?{complaint}"):
             answer(project, ids[None], given)
+    with pytest.raises(fanfold.Refused, match="cannot hold 1234567890123456789 exactly"):
+        answer(project, ids[None], "[1234567890123456789]")
     answer(project, ids[None], "[1]")
     answer(project, ids["cleaner"], "Yes")
     with pytest.raises(fanfold.Refused, match='already answered with "Yes"'):
@@ -111,3 +113,20 @@ def test_an_amends_diff_leads_to_the_reused_works(project):
     assert "reused changed 3 files" in project.cli("diff", second.run_id).stderr
     assert project.json("diff", second.run_id, "--reused")["changed"] == ["first.txt", "second.txt", "third.txt"]
     assert f"Amended by: {second.amended_from}" in project.cli("show", first.run_id).stdout
+
+
+def test_a_null_clears_a_metric_and_a_missing_field_does_not(project):
+    project.run("""artifact.metrics("m", { metrics: [{ field: "error" }, { field: "n.done" }] });
+    for (const item of [{ error: "boom", n: { done: 5 } }, { error: null }, { n: {} }]) report(item, "m");""")
+    assert project.cli("artifact", "last", "m").stdout.endswith("error\nn.done  5\n")
+
+
+@pytest.mark.parametrize(("protect", "red"), [("[]", 0), ('["check.sh"]', 1)])
+def test_a_later_pass_does_not_mend_a_loop_that_guarded_its_check(project, protect, red):
+    project.write({"check.sh": "exit 1"})
+    project.agents.on("", "Done.")
+    done = project.run(f"""const check = verify.command("sh", ["check.sh"]);
+    await verify.loop("fixer", {{ task: "Fix", check, maxAttempts: 1, protect: {protect} }});
+    await files.write("check.sh", "exit 0");
+    return (await verify.run("again", check)).passed;""")
+    assert (done.result, done.failed_verifications) == (True, red)

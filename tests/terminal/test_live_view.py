@@ -90,13 +90,17 @@ def test_a_fan_out_that_will_overrun_its_budget_says_so(project, screen):
     assert "it needs --max-cost of about $0.05" in shown.finish(3)
 
 
-def test_an_answer_that_another_overtakes_is_said_to_be_unused(project, screen):
-    shown = screen("run", project.script('return askUser("Which?");'), NO_COLOR="1")
+def test_an_answer_that_another_overtakes_is_said_to_be_unused_and_none_of_it_goes_on(project, screen):
+    shown = screen("run", project.script('return await askUser("Which?") + await askUser("Next?");'), NO_COLOR="1")
     shown.until(r"Which\?\n> ▌")
-    shown.type("mine")
-    shown.until("> mine")
+    shown.type("half")
+    shown.until("> half")
     project.cli("answer", "last", "q1", "theirs")
-    assert "this answer was not used: mine" in shown.finish()
+    shown.until("no longer waits")
+    shown.type(" and half\r")
+    shown.until(r"Next\?\n> ▌")
+    shown.type("!\r")
+    assert "this answer was not used: half and half" in (text := shown.finish()) and text.endswith("theirs!")
 
 
 def test_a_diff_spells_out_what_has_no_shape(project, screen):

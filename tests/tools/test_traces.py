@@ -119,9 +119,12 @@ def test_each_try_of_a_request_to_claude_has_one_span(project, spans):
     project.claude.faults = [500]
     summary = project.run('await agent("a").ask("job");', sdk=True)
     failed, good = [span for span in spans() if span.kind is trace.SpanKind.CLIENT]
-    assert not failed.status.is_ok and good.attributes["gen_ai.provider.name"] == "anthropic"
+    assert failed.attributes["error.type"] == "500" and good.attributes["gen_ai.provider.name"] == "anthropic"
     assert good.attributes["gen_ai.usage.output_tokens"] == summary.usage.output_tokens
     assert good.attributes["gen_ai.response.finish_reasons"] == ("end_turn",)
+    project.claude.faults = [401]
+    project.run('await agent("a").ask("job");', sdk=True)
+    assert [span.attributes["error.type"] for span in spans()[-3:-1]] == ["401", "401"]
 
 
 def test_events_carry_usage_turns_and_tool_calls(project):

@@ -104,3 +104,16 @@ async def test_stopping_does_not_stick_when_the_run_is_resumed_at_once(project, 
         resumed.set()
         await expect(page.get_by_role("button", name="Stop run")).to_be_enabled()
         await expect(page.get_by_role("status")).to_have_text("running")
+
+
+async def test_an_amend_takes_over_the_questions(project, server, page):
+    first = await finish(project, 'await askUser("Well?");')
+    await page.goto(server.url)
+    await expect(page.get_by_text("1 question waiting")).to_have_count(1)
+    second = await anyio.to_thread.run_sync(project.amend, first)
+    await expect(page.locator("a.row")).to_have_count(2)
+    await expect(page.get_by_text("1 question waiting")).to_have_count(1)
+    await page.goto(f"{server.url}#/{first.run_id}")
+    await expect(page.locator(".attention")).to_have_text(
+        f"Amended by {second.run_id}, where its work and any questions go on."
+    )

@@ -84,3 +84,37 @@ async def test_changes_show_worktrees_and_reused_work_with_the_calls_that_did_it
     await page.goto(f"{server.url}#/{first.run_id}")
     await page.get_by_role("link", name=second.run_id).click()
     await expect(page.locator(".meta")).to_contain_text(f"amends {first.run_id}")
+
+
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        ("echo 'not ok 1 - adds'; seq -f 'ok %g - fine' 2 2000; echo '# duration_ms 173.5'", "not ok 1 - adds"),
+        ("echo 'ValueError: handled'; seq 900; echo 'FAIL: test_add'; echo 'Ran 2 tests'", "FAIL: test_add"),
+        (r"seq 900; printf 'a.ts(1,2): \033[91merror\033[0m TS2322: no\r\n'; seq 900", "a.ts(1,2): error TS2322: no"),
+    ],
+)
+async def test_a_failure_is_found_however_much_follows_it(project, server, page, body, line):
+    project.program("tests", f"{body}; exit 1")
+    done = await finish(project, 'await verify.run("v", verify.command("tests"));')
+    assert done.verifications[0].summary == f"`tests` exited with 1: {line}"
+    await page.goto(f"{server.url}#/{done.run_id}")
+    await expect(page.locator(".attempt mark")).to_have_text(line)
+    await expect(page.locator(".attempt mark")).to_be_in_viewport()
+
+
+async def test_only_a_pass_of_the_same_check_mends_a_failure(project, server, page):
+    script = """
+    const has = (name: string) => verify.command("test", ["-e", name]);
+    for (const name of ["a", "b"]) await verify.run("files", has(name));
+    await files.write("a", "");
+    await verify.run("files", has("a"), { worktree: await worktree("t") });
+    await verify.run("again", has("a"));
+    await verify.run("files", has("a"));"""
+    done = await finish(project, script)
+    assert [each.passed_later for each in done.verifications] == [True, False, False, False, False]
+    await page.goto(f"{server.url}#/{done.run_id}")
+    await expect(page.locator(".title .pill")).to_have_text(["completed", "1 verification not passed"])
+    await expect(page.locator(".checks summary .pill")).to_have_text(
+        ["not passed", "failed, passed later", *["passed"] * 3]
+    )

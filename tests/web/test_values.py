@@ -58,6 +58,8 @@ async def test_columns_sort_by_the_numbers_in_their_text(project, server, page):
         "decimal": ["-2", "-0.5", "0.125", "0.25", "0.5", "1e3", "n/a"],
         "unit": ["0.125 s", "0.25 s", ".5 s", "9 s", "10 s", "1,200 s", None],
         "version": ["v1.2.3", "v1.2.10", "v1.9.0", "v1.10.0", "v2.0.0", "v2.0.1", "v10.0.0"],
+        "python": ["2.7", "3.1", "3.2", "3.9", "3.10", "3.11", "10.0"],
+        "signed": ["-5%", "-0.5%", "0%", "+0.25%", "+0.5%", "+5%", "100%"],
         "mixed": [-1, "0.25", 0.5, "2", 10, "2026-01-09", "2026-01-10"],
     }
     rows = [{name: values[at] for name, values in ordered.items()} for at in (4, 6, 0, 3, 5, 2, 1)]
@@ -94,6 +96,8 @@ artifact.chart("log", { title: "Log", scale: "log", x, y });
 [5000, 800, 40, 3, 0].forEach((y, at) => report({ x: 2021 + at, y }, "log"));
 artifact.chart("lone", { title: "Lone", x, y: [y, { field: "once" }] });
 for (let at = 0; at < 90; at++) report({ x: at, y: at, once: at === 40 ? 10 : null }, "lone");
+artifact.chart("python", { title: "Python", x, y });
+for (const x of ["3.9", "3.10"]) report({ x, y: 1 }, "python");
 artifact.chart("blank", { title: "Blank", x: { field: "step" }, y });
 report({ round: 1, y: 1 }, "blank");
 artifact.chart("paths", { title: "Paths", type: "bar", x, y: [y, { field: "z" }] });
@@ -116,6 +120,7 @@ async def test_charts_draw_all_that_they_can_and_say_what_they_cannot(project, s
             '1 item with no "step", the x field. The items have: round, y.'
         )
         await expect(card(page, "Blank").locator("canvas")).to_have_count(0)
+        assert [text for text in (await drawn(page, "Python"))[1] if text.startswith("3")] == ["3.9", "3.10"]
         _, texts = await drawn(page, "Paths")
         assert all(any(name in text for text in texts) for name in ("alpha/", "beta/"))
         await expect(card(page, "Paths").locator(".banner")).to_contain_text(

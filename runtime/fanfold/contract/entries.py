@@ -206,6 +206,8 @@ class Verification(Fact):
     passed: bool = False
     stop_reason: str | None = None
     summary: str = ""
+    mends: list[int] = []
+    """Of a pass: the earlier verifications that failed by the same check."""
 
 
 # Calls.

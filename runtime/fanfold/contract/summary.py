@@ -89,6 +89,8 @@ class ArtifactSummary(_Model):
 class Verification(_Model):
     name: str
     passed: bool
+    passed_later: bool = False
+    """Whether it failed, and the same check then passed in a later verification."""
     stop_reason: str | None
     """None while it is going on, or if the run ended first."""
     summary: str

@@ -165,6 +165,7 @@ def _note_owner(view: RunView, stored: StoredRun, was_owned: bool) -> None:
     view.alive = was_owned or stored.is_owned()
     if not view.alive:
         view.last_beat = stored.last_active()
+    view.handed_on = bool(view.resumable and view.questions) and any(not later.dry_run for later in amends_of(stored))
 
 
 def amends_of(stored: StoredRun) -> list[Started]:

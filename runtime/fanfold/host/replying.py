@@ -55,10 +55,20 @@ def _typed(schema: dict[str, Any] | None, given: Any) -> Any:
     verdicts = [judge(schema, reading) for reading in readings]
     for value, problems in verdicts:
         if not problems:
-            return value
+            return _exact(value)
     why = malformed or "; ".join(problem.replace("result", "answer", 1) for problem in verdicts[0][1])
     shape = shorten(json.dumps(schema, ensure_ascii=False), 2000)
     raise Refused("InvalidArgument", f"The answer does not fit ({why}). Answer again, with JSON that fits {shape}")
+
+
+def _exact(value: Any) -> Any:
+    def whole(digits: str) -> None:
+        if float(digits) != int(digits):
+            advice = "Answer again, with a smaller one."
+            raise Refused("InvalidArgument", f"A script's numbers cannot hold {shorten(digits, 40)} exactly. {advice}")
+
+    json.loads(encode(value), parse_int=whole)
+    return value
 
 
 def _takes_text(schema: dict[str, Any]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from fanfold.contract.entries import Ended, ToolResult
+from fanfold.contract.errors import FanfoldError, Halt
 from fanfold.contract.usage import Spend
 from fanfold.contract.values import well_formed
 from fanfold.tracing import contents
@@ -38,6 +39,15 @@ class Span:
 
             self.set({"error.type": code})
             self.inner.set_status(StatusCode.ERROR, well_formed(message) if self._with_text else None)
+
+    def raised(self, error: BaseException) -> None:
+        if not isinstance(error, Exception) or (isinstance(error, Halt) and error.reason != "provider"):
+            self.set({"fanfold.interrupted": True})
+        elif isinstance(error, FanfoldError):
+            self.failed(error.code, error.message)
+        else:
+            status = getattr(cause := error.__cause__ or error, "status_code", 0)
+            self.failed(str(status) if status >= 400 else type(cause).__name__, str(error))
 
     def used(self, spend: Spend) -> None:
         self.set(

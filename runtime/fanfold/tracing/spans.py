@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from fanfold.contract.calls import Call
 from fanfold.contract.entries import Fact, Phase, Started, Verification
-from fanfold.contract.errors import Halt
 from fanfold.contract.values import shorten, well_formed
 from fanfold.tracing import contents
 from fanfold.tracing.contents import Json
@@ -66,7 +65,7 @@ class Tracing:
             if new:
                 self._within(note.name)
         elif isinstance(note, Verification) and note.stop_reason is not None and self._run:
-            self._red += not note.passed
+            self._red += (not note.passed) - len(note.mends)
             if new:
                 verdict = {"fanfold.verification.name": note.name, "fanfold.verification.passed": note.passed}
                 self._run.add_event("fanfold.verification", cleaned(verdict))
@@ -148,10 +147,7 @@ class Tracing:
             try:
                 yield span
             except BaseException as error:
-                if isinstance(error, Exception) and not isinstance(error, Halt):
-                    span.failed(getattr(error, "code", type(error).__name__), str(error))
-                else:
-                    span.set({"fanfold.interrupted": True})
+                span.raised(error)
                 raise
 
     def _start(self, name: str, attributes: Json, parent: trace.Span | None, remote: bool = False) -> trace.Span:

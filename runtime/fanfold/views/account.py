@@ -87,7 +87,7 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
         listed(plural(len(failed), "failed call"), failed),
         listed(
             "Verifications",
-            [f"{'passed' if v['passed'] else 'NOT PASSED'}  {v['name']}: {v['summary']}" for v in verifications],
+            [f"{_verdict(v)}  {v['name']}: {v['summary']}" for v in verifications],
         ),
         listed("Answers that fitted only after repairs", repaired),
         listed(
@@ -117,6 +117,12 @@ def current(notices: Sequence[str], status: str, *, has_forecast: bool) -> list[
     """Without the forecasts that a later one, or the run's completion, has outdated."""
     is_outdated = has_forecast or status == "completed"
     return [notice for notice in notices if not (is_outdated and notice.startswith(FORECAST))]
+
+
+def _verdict(verification: Json) -> str:
+    return (
+        "passed" if verification["passed"] else "failed, passed later" if verification["passedLater"] else "NOT PASSED"
+    )
 
 
 def _choices(summary: Json) -> list[str]:

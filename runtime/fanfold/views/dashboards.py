@@ -13,6 +13,8 @@ from fanfold.contract.values import printable, shorten
 CELL = 120
 """The most characters that a cell shows as text."""
 DASHBOARDS = ("chart", "table", "metrics", "board")
+ABSENT = object()
+"""A field that an item lacks leaves a metric as it was, while a null clears it."""
 
 
 @dataclass
@@ -55,9 +57,9 @@ class ArtifactView:
     def rows(self) -> list[list[Any]]:
         """The values under `fields`. Metrics have one row, of the latest value of each."""
         fields = self.fields()
-        rows = [[pick(item, column["field"]) for column in fields] for item in self.items]
         if self.kind == "metrics":
-            return [[next((row[i] for row in reversed(rows) if row[i] is not None), None) for i in range(len(fields))]]
+            return [[_latest(self.reported, column["field"]) for column in fields]]
+        rows = [[pick(item, column["field"]) for column in fields] for item in self.items]
         if self.kind == "board":
             order = {name: index for index, name in enumerate(self.spec["columns"])}
             rows.sort(key=lambda row: order.get(cell(row[0]), len(order)))
@@ -71,7 +73,11 @@ class ArtifactView:
         return f"{printable(self.title, one_line=True)}\n\n{body}"
 
 
-def pick(item: Any, path: str) -> Any:
+def _latest(items: list[Any], path: str) -> Any:
+    return next((value for item in reversed(items) if (value := pick(item, path, ABSENT)) is not ABSENT), None)
+
+
+def pick(item: Any, path: str, missing: Any = None) -> Any:
     """Follows a dotted path. A key that itself holds dots comes first."""
     if isinstance(item, dict) and path in item:
         return item[path]
@@ -79,7 +85,7 @@ def pick(item: Any, path: str) -> Any:
         if isinstance(item, list) and step.isdecimal() and len(step) < 10 and int(step) < len(item):
             item = item[int(step)]
         else:
-            item = item.get(step) if isinstance(item, dict) else None
+            item = item.get(step, missing) if isinstance(item, dict) else missing
     return item
 
 

@@ -120,7 +120,7 @@ def _parts(view: RunView, omissions: dict[str, list[str]]) -> Json:
         "worktrees": [{"name": name, "path": path, "key": digest(name)} for name, path in view.worktrees.items()],
         "questions": [
             {"id": q.id, "question": q.question, "schema": encode(q.schema), "agent": view.asker(q)}
-            for q in view.questions
+            for q in ([] if view.handed_on else view.questions)
         ],
         "waits": [{"model": model, "until": until, "why": why} for model, (until, why) in view.waits.items()],
     }

@@ -56,6 +56,8 @@ class RunView:
         """Whether the run has an owner. The journal cannot tell, so whoever reads it sets this."""
         self.last_beat = 0.0
         """When it last had an owner, which is set likewise."""
+        self.handed_on = False
+        """Whether an amend has taken over the questions that it stopped with, which is set likewise."""
         self.source = ""
         self.start: entries.Started | None = None
         self.started_at: float | None = None
@@ -160,7 +162,7 @@ class RunView:
     def is_red(self, verification: dict[str, Any]) -> bool:
         """Whether it has not passed, and now never will."""
         may_go_on = verification["stopReason"] is None and (self.status in ("running", "planned") or self.resumable)
-        return not (verification["passed"] or may_go_on)
+        return not (verification["passed"] or verification["passedLater"] or may_go_on)
 
     def will_resume(self, call: CallView) -> bool:
         return call.ended is None and self.resumable
@@ -319,6 +321,7 @@ class RunView:
         blank: dict[str, Any] = {
             "name": fact.name,
             "passed": False,
+            "passedLater": False,
             "stopReason": None,
             "summary": "not finished",
             "attempts": [],
@@ -328,6 +331,8 @@ class RunView:
             verification["attempts"].append({**fact.attempt, "time": time})
         if fact.stop_reason is not None:
             verification |= {"passed": fact.passed, "stopReason": fact.stop_reason, "summary": fact.summary}
+        for mended in self.verifications.keys() & fact.mends:
+            self.verifications[mended]["passedLater"] = True
 
 
 def tool_call(block: dict[str, Any]) -> str:

@@ -48,7 +48,7 @@ def outline(view: RunView) -> dict[str, Any]:
         "stoppedAt": view.stopped_at,
         "pausedSeconds": round(view.paused_seconds, 3),
         "usage": usage(view.spend),
-        "waitingQuestions": len(view.questions),
+        "waitingQuestions": 0 if view.handed_on else len(view.questions),
         "failedVerifications": sum(map(view.is_red, view.verifications.values())),
         "failedCalls": sum(view.state(call) == "failed" for call in view.calls.values() if call.error),
         "uncheckedCalls": sum(call.unchecked for call in view.calls.values()),
@@ -73,7 +73,8 @@ def summarise(view: RunView) -> dict[str, Any]:
         "artifacts": [_artifact(artifact) for artifact in view.artifacts.values()],
         "calls": [describe_call(view, call) for call in view.calls.values()],
         "verifications": [
-            {key: v[key] for key in ("name", "passed", "stopReason", "summary")} for v in view.verifications.values()
+            {key: v[key] for key in ("name", "passed", "passedLater", "stopReason", "summary")}
+            for v in view.verifications.values()
         ],
         "questions": [
             {"id": q.id, "question": q.question, "answerSchema": q.schema, "agent": view.asker(q)}

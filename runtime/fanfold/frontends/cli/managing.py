@@ -16,7 +16,7 @@ from fanfold.frontends.cli import next_steps, output, spelling, terminal
 from fanfold.host import collecting, control
 from fanfold.host.archive import Archive
 from fanfold.host.handle import Run
-from fanfold.host.reader import Reader
+from fanfold.host.reader import Reader, amends_of
 from fanfold.journal import StoredRun
 from fanfold.views.summarising import summarise
 
@@ -35,6 +35,8 @@ def answer(options: Namespace) -> int:
     stored = _find(options)
     anyio.run(Run(stored).answer, options.question, options.answer)
     summary = _summary(stored)
+    later = [header.run_id for header in amends_of(stored) if not header.dry_run]
+    output.note(f"Run {later[-1]} amends this one, and does not get the answer." if later else "")
     return _done(options, summary, "\n".join(["Answered.", *next_steps.after(summary, stored)]))
 
 

@@ -103,7 +103,7 @@ class Position:
                 f"if the shape is right, {self._amend(for_real=True)} runs it for real. This result is made up: do "
                 "not report it."
             )
-        if any(not verification["passed"] for verification in summary["verifications"]):
+        if summary["failedVerifications"]:
             return (
                 "a verification did not pass, so do not report that work as done. Say so, or call "
                 f"{self._amend()} with a `script` that gives it more attempts or a better task."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -50,8 +51,10 @@ class Resources:
 
     def runs(self) -> Json:
         known, found = self._outlines, {}
-        for stored in self.archive.state.runs(self.archive.workspace):
-            mark = _mark(stored)
+        runs = self.archive.state.runs(self.archive.workspace)
+        chains = Counter(stored.path.parent for stored in runs)
+        for stored in runs:
+            mark = _mark(stored), chains[stored.path.parent]
             found[stored] = (
                 known[stored] if stored in known and known[stored][0] == mark else (mark, listed(read_outline(stored)))
             )

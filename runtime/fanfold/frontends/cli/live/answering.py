@@ -20,6 +20,8 @@ class Prompt:
         self._draft = Draft()
         self._complaint = ""
         self.answered = False
+        self.dismissed = False
+        """Whether it was sent when its question no longer waited."""
         self.cut = False
         """Whether the latest drawing had no room for all of the question."""
 
@@ -28,6 +30,11 @@ class Prompt:
         """What has been typed, and is not the question's answer."""
         return "" if self.answered else self._draft.before + self._draft.after
 
+    def outlast(self) -> bool:
+        """Told that its question has gone. It stays while it is being typed in, or the rest would go to the next."""
+        self._complaint = "This no longer waits for an answer. Press Enter to go on."
+        return bool(self.unsent.strip()) and not self.dismissed
+
     async def press(self, key: str) -> None:
         if self.answered or not self._draft.press(key):
             return
@@ -35,7 +42,8 @@ class Prompt:
             await self._run.answer(self.question.id, self.unsent)
             self.answered = True
         except Refused as refused:
-            if refused.code != "NotFound":  # Then the question is about to go, and what was typed is reported.
+            self.dismissed = refused.code == "NotFound"
+            if not self.dismissed:
                 self._complaint, self._draft = refused.message.partition(" Answer again")[0], Draft()
 
     def in_full(self) -> str:

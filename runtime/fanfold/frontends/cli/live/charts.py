@@ -105,7 +105,7 @@ def _bars(xs: list[Any], series: list[_Series], log: bool, width: int, rows: int
 def _plot(xs: list[Any], series: list[_Series], log: bool, join: bool, width: int, rows: int) -> list[Text]:
     values = [value for one in series for value in one.values if value is not None]
     low, high, height = min(values), max(values), max(rows - 1, 1)
-    numbers = [number for x in xs if (number := plots.number(x)) is not None]
+    numbers = [number for x in xs if (number := plots.number(x)) is not None and x in (number, _figure(number))]
     along = numbers if len(numbers) == len(xs) else list(map(float, range(len(xs))))
     first, last = min(along), max(along)
     ticks = {height - 1: _figure(low), 0: _figure(high)} if high > low else {(height - 1) // 2: _figure(low)}

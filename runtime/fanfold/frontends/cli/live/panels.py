@@ -12,7 +12,7 @@ from rich.text import Text
 from fanfold.contract.values import plural
 from fanfold.frontends.cli.live import charts
 from fanfold.frontends.cli.live.lines import BAD, FAINT, GOOD, Section, fit, joined, plain, rule, share
-from fanfold.views.dashboards import ArtifactView, cell, heading, pick
+from fanfold.views.dashboards import ABSENT, ArtifactView, cell, heading, pick
 
 _COLOURS = ("yellow", "green", "magenta", "blue", "cyan")
 _NARROWEST = 12
@@ -50,7 +50,7 @@ class Panel:
             self._items[key] = item
             self._places.setdefault(key, index)
             for metric in spec["metrics"] if self.artifact.kind == "metrics" else ():
-                if (value := pick(item, metric["field"])) is not None:
+                if (value := pick(item, metric["field"], ABSENT)) is not ABSENT:
                     self._latest[metric["field"]] = value
         self._read = len(self.artifact.reported)
 

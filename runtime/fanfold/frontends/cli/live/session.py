@@ -119,7 +119,7 @@ class _Session:
 
     def _paint(self) -> str:
         (width, height), waiting, question = self._screen.size(), self._view.questions, []
-        if self._prompt and self._prompt.question not in waiting[:1]:
+        if self._prompt and self._prompt.question not in waiting[:1] and not self._prompt.outlast():
             self._drop_prompt()
         if waiting and not self._prompt:
             self._prompt = Prompt(self._run, waiting[0], self._view.asker(waiting[0]))
