@@ -2,7 +2,7 @@
 
 import type { Conversation, Converse } from "./agents.ts";
 import { all, apply, Check, command, critic, custom, red, tail, type Changes, type Trial } from "./checks.ts";
-import { excerpt, gist, plainGist, uncoloured } from "./gists.ts";
+import { diagnose, gist, uncoloured } from "./gists.ts";
 import { CallError, failure, type Where, type Wire } from "./wire.ts";
 import { placeOf } from "./worktrees.ts";
 
@@ -50,9 +50,12 @@ class Verification {
     return { ...this.base, attempt, reused: false, indirect: false, changes: {} };
   }
 
-  record(attempt: number, verdict: Verdict, printed?: string): void {
+  /** Returns why it failed, if it did. */
+  record(attempt: number, verdict: Verdict, printed?: string): string {
+    const { why, ...shown } = diagnose(verdict, SHOWN_CHARACTERS, printed);
     const issues = verdict.issues.slice(0, 20).map((issue) => ({ ...issue, message: uncoloured(issue.message).slice(0, SHOWN_CHARACTERS).toWellFormed() }));
-    this.note({ attempt: { ...verdict, attempt, issues, ...excerpt(verdict, SHOWN_CHARACTERS, printed) } });
+    this.note({ attempt: { ...verdict, attempt, issues, ...shown } });
+    return why;
   }
 
   /** A `guarded` failure stands, since a later pass may have been had by changing what it guarded. */
@@ -128,9 +131,9 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
     const verification = begin(name, check, opts?.worktree, wire.here());
     const trial = verification.trial(0);
     const verdict = await apply(check, trial);
-    verification.record(1, verdict, trial.printed);
+    const why = verification.record(1, verdict, trial.printed);
     if (verdict.passed) verification.end(true, "passed", `passed${pretence}`);
-    else verification.end(false, "budget-iter", plainGist(verdict, trial.printed));
+    else verification.end(false, "budget-iter", why);
     return verdict;
   }
 
@@ -195,8 +198,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
       }
       attempts.push({ attempt, reply, verdict });
       changes.push(made);
-      verification.record(attempt, verdict, printed);
-      why = verdict.passed ? "" : plainGist(verdict, printed);
+      why = verification.record(attempt, verdict, printed);
       wire.note("log", { message: `${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${why}`}` }, where);
       stopReason = verdict.passed ? "passed" : rigged ? "fixpoint" : await boundMet(attempt, account);
     }

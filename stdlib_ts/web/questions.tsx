@@ -67,7 +67,7 @@ function Form({ question, place, reply, type, send }: FormProps) {
 /** It outlasts its question, which is usually gone because someone else answered it. */
 const Unused = ({ reply: { question, answer, problem }, dismiss }: { reply: Reply; dismiss: () => void }) => (
   <section class="banner failed" role="alert">
-    <h2>{problem ? "Your answer was not accepted" : "Your answer was not sent"}</h2>
+    <h2>{problem ? "Your answer has not been confirmed" : "Your answer was not sent"}</h2>
     <p class="text">{shorten(question.question, 300)}</p>
     <p class="text">Your answer: {visible(answer)}</p>
     <p class="text">{problem ?? "The question no longer waits for one."}</p>

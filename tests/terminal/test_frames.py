@@ -92,7 +92,8 @@ for (const item of [{ x: 1, y: 5 }, { x: 2, y: 0 }, { y: 3 }]) report(item, "log
 await world.run("false", []);
 await verify.run("v", verify.custom(async () => ({ passed: false, output: "" })));
 """
-    text = drawn(frame_of(project, project.run(script)))
+    text = drawn(frame := frame_of(project, project.run(script)))
+    assert "latest" not in text and any("latest 1 of 2" in drawn(frame, height=rows) for rows in range(15, 40))
     assert "n 0.1234567891" in text and text.count("▇ 104999.99") == 2 and "2026" in text
     assert text.count("alpha/index.ts") == text.count("beta/index.ts") == 1
     assert "on a log scale: 0 at 2." in text and '1 item with no "x"' in text

@@ -41,11 +41,15 @@ def draw(chart: ArtifactView, width: int, rows: int) -> list[Text]:
     notes = [plain(note, WARN) for note in plots.omissions(chart)]
     if not (series := [one for one in series if any(value is not None for value in one.values)]):
         return notes
-    about = plain(f"by {heading(across)}" + ", log scale" * log, FAINT)
-    legend, notes = spread(joined([_key(one) for one in series], "   "), about, width), notes[: max(0, rows - 4)]
+    about, notes = f"by {heading(across)}" + ", log scale" * log, notes[: max(0, rows - 4)]
+    room = rows - 1 - len(notes)
     if chart.spec.get("type") == "bar":
-        return [legend, *_bars(xs, series, log, width, rows - 1 - len(notes)), *notes]
-    return [legend, *_plot(xs, series, log, chart.spec.get("type") != "scatter", width, rows - 1 - len(notes)), *notes]
+        shown = range(len(xs))[-max(1, room // len(series)) :]
+        about += f", latest {len(shown)} of {len(xs):,}" * (len(shown) < len(xs))
+        body = _bars(xs, shown, series, log, width)[:room]
+    else:
+        body = _plot(xs, series, log, chart.spec.get("type") != "scatter", width, room)
+    return [spread(joined([_key(one) for one in series], "   "), plain(about, FAINT), width), *body, *notes]
 
 
 def _height(value: Any, log: bool) -> float | None:
@@ -83,8 +87,7 @@ def _place(value: float, low: float, high: float, log: bool = False) -> float:
     return (at - start) / (end - start) if end > start else 0.5
 
 
-def _bars(xs: list[Any], series: list[_Series], log: bool, width: int, rows: int) -> list[Text]:
-    shown = range(len(xs))[-max(1, rows // len(series)) :]
+def _bars(xs: list[Any], shown: range, series: list[_Series], log: bool, width: int) -> list[Text]:
     values = [value for one in series for i in shown if (value := one.values[i]) is not None] or [1]
     low, high = (min(values) / 10 or min(values), max(values)) if log else (min(0, *values), max(0, *values))
     labels = dict(zip(shown, map(plain, _told_apart([cell(xs[i]) for i in shown], width // 2)), strict=True))
@@ -99,7 +102,7 @@ def _bars(xs: list[Any], series: list[_Series], log: bool, width: int, rows: int
                 start, end = sorted((zero, round(_place(value, low, high, log) * span) if value else zero))
                 line = Text.assemble(line, " " * start, ("▇" * (end - start) or "▏", one.style), f" {_figure(value)}")
             lines.append(line)
-    return lines[:rows]
+    return lines
 
 
 def _plot(xs: list[Any], series: list[_Series], log: bool, join: bool, width: int, rows: int) -> list[Text]:
