@@ -85,7 +85,7 @@ artifact.metrics("m", { metrics: [{ field: "n" }] });
 report({ n: 0.1234567891 }, "m");
 artifact.chart("pair", { type: "bar", x: { field: "x" }, y: [{ field: "before" }, { field: "after" }] });
 const path = (name: string) => `packages/core/src/components/widgets/forms/fields/${name}/index.ts`;
-for (const name of ["alpha", "beta"]) report({ x: path(name), before: 104999.99 }, "pair");
+for (const name of ["alpha", "beta", "gamma"]) report({ x: path(name), before: 104999.99 }, "pair");
 report({ x: path("alpha"), after: 2026 }, "pair");
 artifact.chart("log", { scale: "log", x: { field: "x" }, y: { field: "y" } });
 for (const item of [{ x: 1, y: 5 }, { x: 2, y: 0 }, { y: 3 }]) report(item, "log");
@@ -93,8 +93,8 @@ await world.run("false", []);
 await verify.run("v", verify.custom(async () => ({ passed: false, output: "" })));
 """
     text = drawn(frame := frame_of(project, project.run(script)))
-    assert "latest" not in text and any("latest 1 of 2" in drawn(frame, height=rows) for rows in range(15, 40))
-    assert "n 0.1234567891" in text and text.count("▇ 104999.99") == 2 and "2026" in text
+    assert "latest" not in text and any("latest 2 of 3" in drawn(frame, height=rows) for rows in range(15, 40))
+    assert "n 0.1234567891" in text and text.count("▇ 104999.99") == 3 and "2026" in text
     assert text.count("alpha/index.ts") == text.count("beta/index.ts") == 1
     assert "on a log scale: 0 at 2." in text and '1 item with no "x"' in text
     assert text.startswith("\n! ") and "1 verification not passed" in text and "1 nonzero exit" in text
