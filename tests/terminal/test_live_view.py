@@ -34,7 +34,7 @@ phase("Gather");
     shown.type(CTRL_C)
     text = shown.finish(3)
     assert re.findall(r"line (\d+)", text) == [str(i) for i in range(40)]
-    assert text.count("script  run") == 1 and "1,000 cancelled" in text and "Next: fanfold resume" in text
+    assert text.count("script  run") == 1 and "1,000 paused" in text and "Next: fanfold resume" in text
 
 
 def test_questions_are_answered_in_place(project, screen):

@@ -58,9 +58,9 @@ class Page:
     def update(self, revision: int, amends: Sequence[Started] = ()) -> None:
         """Catches up with the view. `amends` are the headers of the runs that amend it."""
         view, later = self._view, [{"runId": header.run_id, "dryRun": header.dry_run} for header in amends]
-        if self._drawn == (view.cursor, view.alive, later):
+        if self._drawn == (state := (view.cursor, view.alive, view.handed_on, later)):
             return
-        self._drawn, self._revision = (view.cursor, view.alive, later), revision
+        self._drawn, self._revision = state, revision
         self._calls.put(enumerate(_call(view, call) for call in view.calls.values()), revision)
         self._logs.put(enumerate(view.logs[len(self._logs) :], len(self._logs)), revision)
         for name, artifact in view.artifacts.items():
