@@ -190,9 +190,8 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
         // An edit can make an earlier attempt the last. Its verdict is then about files that later attempts changed.
         const sequel = await wire.call<Sequel>("verify.sequel", { ...guard, agent: worker.index }, where);
         const retrial = verification.trial(0);
-        if ((rigged = sequel.rigged)) verdict = red(rigged);
-        else if (trial.reused || sequel.overtaken) verdict = await apply(opts.check, retrial);
-        if (rigged || trial.reused || sequel.overtaken) printed = retrial.printed;
+        if ((rigged = sequel.rigged)) [verdict, printed] = [red(rigged), undefined];
+        else if (trial.reused || sequel.overtaken) [verdict, printed] = [await apply(opts.check, retrial), retrial.printed];
         byWorker.push(sequel.changes);
         made = { ...retrial.changes, ...sequel.changes, ...made };
       }

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from fanfold.contract.calls import Ref
 from fanfold.contract.changes import Changes
-from fanfold.contract.entries import WorktreeState, Wrote
+from fanfold.contract.entries import WorktreeState
 from fanfold.contract.errors import Refused
 from fanfold.contract.limits import Limits
 from fanfold.contract.values import listing, shorten
@@ -45,8 +45,8 @@ def own(stored: StoredRun) -> Diff:
 
 def reused(stored: StoredRun) -> Diff:
     """What the calls that it reused or took up changed in the workspace, when they ran."""
-    runs, heirs, diff = {run.id: run for run in stored.chain()}, _heirs(stored), Diff(stored)
-    writes = [(write, run) for run in {ref.run for ref in heirs} for write in blame.of(runs[run]).writes]
+    heirs, diff = (pasts := _Pasts(stored)).heirs(), Diff(stored)
+    writes = [(write, run) for run in {ref.run for ref in heirs} for write in blame.of(pasts.runs[run]).writes]
     for write, run in sorted(writes, key=lambda each: each[0].time):
         if calls := [heirs[ref] for n in write.calls if (ref := Ref(run, n)) in heirs]:
             diff.changes[write.path] = diff.changes.get(write.path, (write.before,))[0], write.after
@@ -57,7 +57,7 @@ def reused(stored: StoredRun) -> Diff:
 
 async def of_worktree(stored: StoredRun, name: str) -> Diff:
     """Its unmerged work as it is now, edits by hand included. If it has none, what it has merged."""
-    past, store = read_past(stored), Store(stored.snapshots)
+    past, store = (pasts := _Pasts(stored)).of(stored.id), Store(stored.snapshots)
     if (state := past.worktrees.get(name)) is None:
         have = f"It has: {listing(list(past.worktrees))}." if past.worktrees else "It has none."
         raise Refused("NotFound", f"Run {stored.id} has no worktree {shorten(name, 100)!r}. {have}")
@@ -68,9 +68,10 @@ async def of_worktree(stored: StoredRun, name: str) -> Diff:
         tree = await tree_of(store, state, config.load(Path(past.header.workspace)).limits)
         merged = tree == state.merged != state.base
         diff = Diff(stored, await store.diff(state.base if merged else state.merged, tree), merged=merged)
-    for wrote, calls in _writes_in(name, stored, past):
-        for path in wrote.changes:
-            diff.authors[path].update(calls)
+    for ref, n in (pasts.heirs() | {Ref(stored.id, n): n for n in past.calls}).items():
+        if (made := pasts.of(ref.run).calls.get(ref.n)) and made.call.place == name and made.trace:
+            for path in made.trace.wrote:
+                diff.authors[path].add(n)
     return diff
 
 
@@ -88,23 +89,20 @@ async def tree_of(store: Store, state: WorktreeState, limits: Limits) -> str:
         await scanner.aclose()
 
 
-def _writes_in(place: str, stored: StoredRun, past: PastRun) -> Iterator[tuple[Wrote, list[int]]]:
-    heirs = _heirs(stored) | {Ref(stored.id, n): n for n in past.calls}
-    sources = {ref.run for ref in heirs}
-    for run in (run for run in stored.chain() if run.id in sources):
-        with run.open() as journal:
-            for entry in journal.read(only=[Wrote]):
-                if isinstance(wrote := entry.fact, Wrote) and wrote.place == place:
-                    yield wrote, [heirs[ref] for n in wrote.calls if (ref := Ref(run.id, n)) in heirs]
+class _Pasts:
+    """The runs of a chain, each read when it is first wanted."""
 
+    def __init__(self, stored: StoredRun) -> None:
+        self._id = stored.id
+        self.runs = {run.id: run for run in stored.chain()}
+        self.of: Callable[[str], PastRun] = cache(lambda run: read_past(self.runs[run]))
 
-def _heirs(stored: StoredRun) -> dict[Ref, int]:
-    """For each call of an earlier run whose work this one has: its own call that has it."""
-    runs, heirs = {run.id: run for run in stored.chain()}, {}
-    past = cache(lambda run: read_past(runs[run]))
-    for n, made in past(stored.id).calls.items():
-        ref = made.origin or made.call.continues
-        while ref and ref.run in runs and ref not in heirs:
-            heirs[ref] = n
-            ref = earlier.call.continues if (earlier := past(ref.run).calls.get(ref.n)) else None
-    return heirs
+    def heirs(self) -> dict[Ref, int]:
+        """For each call of an earlier run whose work this one has: its own call that has it."""
+        heirs = {}
+        for n, made in self.of(self._id).calls.items():
+            ref = made.origin or made.call.continues
+            while ref and ref.run in self.runs and ref not in heirs:
+                heirs[ref] = n
+                ref = earlier.call.continues if (earlier := self.of(ref.run).calls.get(ref.n)) else None
+        return heirs

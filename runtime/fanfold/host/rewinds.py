@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from anyio.to_thread import run_sync
 
@@ -17,14 +17,12 @@ from fanfold.contract.limits import Limits
 from fanfold.contract.patches import Presence
 from fanfold.contract.values import listing
 from fanfold.host import blame, diffs
+from fanfold.host.blame import OwnWrite
 from fanfold.host.chains import Chain
 from fanfold.host.starts import Start
 from fanfold.workspace import checkouts, files, leftovers, repository
 from fanfold.workspace.snapshots import Store
 from fanfold.workspace.snapshots.patching import Clash, Patching
-
-_Write: TypeAlias = tuple[float, str, Version, Version]
-"""Its time and path, and the versions before and after."""
 
 
 class _Patch(NamedTuple):
@@ -96,14 +94,14 @@ async def plan(start: Start, chain: Chain, snapshots: Path) -> Rewinding:
     return Rewinding(changes, permissions, {name: made for name, made in edits.items() if made})
 
 
-def _writes(chain: Chain) -> tuple[list[_Write], dict[str, int]]:
+def _writes(chain: Chain) -> tuple[list[OwnWrite], dict[str, int]]:
     """The chain's own, in the workspace, with the permissions of the files that it removed."""
-    writes: list[_Write] = []
+    writes: list[OwnWrite] = []
     permissions: dict[str, int] = {}
     for source in chain.history.sources.values():
         if source.run.files[WORKSPACE].own:
             own = blame.of(chain.runs[source.run.id])
-            writes, permissions = writes + [write[:4] for write in own.writes], own.permissions | permissions
+            writes, permissions = writes + own.writes, own.permissions | permissions
     return writes, permissions
 
 
@@ -115,22 +113,19 @@ async def _edits_by_hand(store: Store, state: WorktreeState, chain: Chain, limit
     runs = runs[max((at for at, run in enumerate(runs) if run.rewinding), default=0) :]
     log = (entry for run in runs if run.worktrees[state.name].base == state.base for entry in run.files[state.name].log)
     wrote = ((time, fact) for time, fact in log if isinstance(fact, Wrote))
-    patches = _patches([(time, path, *change) for time, fact in wrote for path, change in fact.changes.items()], 0)
-    # A new scan does not see a file that git ignores, which is no removal.
-    now = {
-        path: after
-        for path, (_, after) in moved.items()
-        if after or not (state.path and Path(state.path, path).exists())
-    }
+    patches = _patches(
+        [OwnWrite(time, path, *change, fact.calls) for time, fact in wrote for path, change in fact.changes.items()], 0
+    )
+    now = {path: after for path, (_, after) in moved.items()}
     changes, conflicts = await run_sync(_take_out, store, now, patches, set[str]())
     clean = now | {path: after for path, (_, after) in changes.items()}
     return {path: (moved[path][0], clean[path]) for path in clean if clean[path] != moved[path][0]}, conflicts
 
 
-def _patches(writes: list[_Write], last_rewind: float) -> dict[str, list[_Patch]]:
+def _patches(writes: list[OwnWrite], last_rewind: float) -> dict[str, list[_Patch]]:
     """By path, oldest first. Writes that follow on from each other are one patch."""
     patches: defaultdict[str, list[_Patch]] = defaultdict(list)
-    for time, path, before, after in sorted(writes, key=lambda write: write[0]):
+    for time, path, before, after, _ in sorted(writes, key=lambda write: write.time):
         known, patch = patches[path], _Patch(before, after, time < last_rewind)
         if known and (known[-1].after, known[-1].is_out) == (before, patch.is_out):
             patch = patch._replace(before=known.pop().before)

@@ -136,7 +136,7 @@ class Gateway:
                     await limiter.acquire()
                 held.callback(limiter.release)
                 meter.check()
-                attempt = _Try(begun, lambda spend: meter.spent(request.model, terms.priced(spend)))
+                attempt = _Try(begun, partial(meter.spent, request.model))
                 try:
                     turn = await self._send(request, meter, attempt)
                 except PassingFault as fault:
@@ -162,12 +162,12 @@ class Gateway:
                 await anyio.sleep(wait)
 
     async def _send(self, request: Request, meter: Meter, attempt: _Try) -> Turn:
+        def used(spend: Spend) -> None:
+            attempt.used(priced := self.prices[request.model].priced(spend))
+            span.used(priced)
+
         with self._traced(request, meter) as span:
-            try:
-                turn = await self.model.reply(request, Listener(attempt.heard, attempt.used))
-            finally:
-                if attempt.spend is not NOTHING:
-                    span.used(self.prices[request.model].priced(attempt.spend))
+            turn = await self.model.reply(request, Listener(attempt.heard, used))
             span.replied(turn.content, turn.stop_reason)
         return turn
 

@@ -29,9 +29,7 @@ class Span:
 
     def quote(self, attributes: Callable[[], Json]) -> None:
         if self._with_text:
-            self.set(
-                {k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in attributes().items()}
-            )
+            self.set({name: _as_text(value) for name, value in attributes().items()})
 
     def failed(self, code: str, message: str = "") -> None:
         if self.inner:
@@ -67,8 +65,9 @@ class Span:
         )
 
     def answered(self, value: Any) -> None:
-        words = value if isinstance(value, str) or not self._with_text else json.dumps(value, ensure_ascii=False)
-        self.quote(lambda: {"gen_ai.output.messages": contents.said("assistant", words, finish_reason="stop")})
+        self.quote(
+            lambda: {"gen_ai.output.messages": contents.said("assistant", _as_text(value), finish_reason="stop")}
+        )
 
     def gave(self, tool: str, result: ToolResult) -> None:
         self.quote(lambda: {"gen_ai.tool.call.result": contents.result(result.content)})
@@ -88,16 +87,16 @@ class Span:
             self.failed(ending.error.code, ending.error.message)
 
 
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def cleaned(attributes: Json) -> Json:
     """An exporter drops a whole batch for one lone surrogate."""
 
     def clean(value: Any) -> Any:
-        return (
-            list(map(clean, value))
-            if isinstance(value, list)
-            else well_formed(value)
-            if isinstance(value, str)
-            else value
-        )
+        if isinstance(value, list):
+            return list(map(clean, value))
+        return well_formed(value) if isinstance(value, str) else value
 
     return {name: clean(value) for name, value in attributes.items() if value is not None}

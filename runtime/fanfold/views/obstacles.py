@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from fanfold.contract.errors import Mismatch
@@ -15,16 +16,16 @@ _MARGIN = 1.25
 _FLAGS = {"max_asks": "--max-asks", "max_tokens": "--max-tokens", "max_cost_usd": "--max-cost"}
 
 
-def ways_on(summary: dict[str, Any], view: RunView) -> list[list[str]]:
+def ways_on(summary: dict[str, Any], view: Callable[[], RunView]) -> list[list[str]]:
     """The commands for a stopped run, any one of which will do, as the words after `fanfold`.
 
-    There are none if only a change to its script can help.
+    There are none if only a change to its script can help. Only a budget stop calls `view`.
     """
     run = summary["runId"]
     if (redo := only_by_amend(summary)) is not None:
         return [["amend", run, *(word for call in redo for word in ("--redo", call))]]
     if summary["stopReason"] == "budget":
-        raised = higher_budgets(summary, view)
+        raised = higher_budgets(summary, view())
         flags = [word for name, amount in raised.items() for word in (_FLAGS[name], str(amount))]
         return [["resume", run, *flags]] if raised else []
     if doubt := in_doubt(summary):

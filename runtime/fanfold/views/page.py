@@ -68,9 +68,10 @@ class Page:
                 if name in self._fed and self._fed[name][1] != artifact.spec:  # A new key may leave fewer rows.
                     del self._rows[name]
                 self._fed[name] = fed
+                rows = artifact.rows()
                 # As JSON, since Python takes true for 1.
-                self._rows.setdefault(name, _Ledger()).put(enumerate(map(encode, artifact.rows())), revision)
-                self._omissions[name] = plots.omissions(artifact) if artifact.kind == "chart" else []
+                self._rows.setdefault(name, _Ledger()).put(enumerate(map(encode, rows)), revision)
+                self._omissions[name] = plots.of(artifact, rows).omissions if artifact.kind == "chart" else []
         self._parts.put((_parts(view, self._omissions) | {"amends": later}).items(), revision)
 
     def since(self, revision: int = 0) -> Json:
@@ -93,7 +94,7 @@ def listed(run: Json) -> Json:
 
 def _parts(view: RunView, omissions: dict[str, list[str]]) -> Json:
     header, result, run = view.header, view.ending.result, outline(view)
-    ways_on = obstacles.ways_on(run, view) if view.resumable else []
+    ways_on = obstacles.ways_on(run, lambda: view) if view.resumable else []
     return {
         "run": {
             **listed(run),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from fanfold.contract.values import listing, plural, shorten
 from fanfold.views.dashboards import ArtifactView, cell
@@ -18,23 +18,32 @@ def number(value: Any) -> float | None:
     return found if is_number and math.isfinite(found := float(str(value))) else None
 
 
-def rows(chart: ArtifactView) -> list[list[Any]]:
+class Plot(NamedTuple):
+    rows: list[list[Any]]
     """Those that have an x. A bar chart has one for each x, with the latest value of each series."""
-    placed = [row for row in chart.rows() if row[0] is not None]
-    if chart.spec.get("type") != "bar":
-        return placed
+    omissions: list[str]
+    """A sentence for each reason that something is not drawn."""
+
+
+def of(chart: ArtifactView, every: list[list[Any]]) -> Plot:
+    """`every` is the chart's rows."""
+    placed = [row for row in every if row[0] is not None]
+    rows = _merged(placed) if chart.spec.get("type") == "bar" else placed
+    return Plot(rows, _omissions(chart, rows, len(every) - len(placed)))
+
+
+def _merged(rows: list[list[Any]]) -> list[list[Any]]:
     merged: dict[str, list[Any]] = {}
-    for row in placed:
+    for row in rows:
         held = merged.get(label := cell(row[0]), row)
         merged[label] = [old if new is None else new for old, new in zip(held, row, strict=True)]
     return list(merged.values())
 
 
-def omissions(chart: ArtifactView) -> list[str]:
-    """A sentence for each reason that something is not drawn."""
-    (across, *series), placed, every = (field["field"] for field in chart.fields()), rows(chart), chart.rows()
+def _omissions(chart: ArtifactView, placed: list[list[Any]], unplaced: int) -> list[str]:
+    across, *series = (field["field"] for field in chart.fields())
     notes = []
-    if unplaced := sum(row[0] is None for row in every):
+    if unplaced:
         notes.append(
             f'Not drawn: {plural(unplaced, "item")} with no "{across}", the x field.{_offer(chart) * (not placed)}'
         )

@@ -46,7 +46,7 @@ def _fixing(summary: dict[str, Any], stored: StoredRun) -> list[str]:
 
 def _going_on(summary: dict[str, Any], stored: StoredRun) -> list[str]:
     with Reader(stored) as reader:
-        ways = obstacles.ways_on(summary, reader.refresh())
+        ways = obstacles.ways_on(summary, reader.refresh)
     if not ways:
         return _fixing(summary, stored)
     why = ["An amend reuses the finished work."] * (ways[0][0] == "amend")

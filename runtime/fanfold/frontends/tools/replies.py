@@ -122,7 +122,7 @@ def of_run(summary: dict[str, Any], ending: str) -> Reply:
     cut = len(result) > _RESULT
     lead = ""
     if summary["status"] == "completed":
-        unchecked = sum(call["unchecked"] for call in calls)
+        unchecked = summary["uncheckedCalls"]
         caveat = f" (it may be out of date: it rests on {plural(unchecked, 'unchecked call')}, listed below)"
         red = f" (not verified: {plural(summary['failedVerifications'], 'verification')} did not pass)"
         lead = (

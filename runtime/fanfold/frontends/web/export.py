@@ -19,9 +19,10 @@ def export(archive: Archive, stored: StoredRun) -> str:
         page = resources.page(stored)
         loaders: dict[str, Callable[[], Json]] = {
             "diff": partial(diff, stored),
-            "reused-diff": partial(reused_diff, stored),
             "reports": partial(resources.reports, stored),
         }
+        if page["parts"]["run"]["amendedFrom"]:
+            loaders["reused-diff"] = partial(reused_diff, stored)
         for _, call in page["calls"]["put"]:
             loaders[f"calls/{call['n']}"] = partial(resources.call, stored, call["n"])
         for tree in page["parts"]["worktrees"]:

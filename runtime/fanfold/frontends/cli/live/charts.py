@@ -24,13 +24,13 @@ class _Series:
     values: list[float | None]
 
 
-def rows_wanted(chart: ArtifactView) -> int:
-    bars = len(plots.rows(chart)) * (len(chart.fields()) - 1)
-    return len(plots.omissions(chart)) + (1 + bars if chart.spec.get("type") == "bar" else 10)
+def rows_wanted(chart: ArtifactView, plot: plots.Plot) -> int:
+    bars = len(plot.rows) * (len(chart.fields()) - 1)
+    return len(plot.omissions) + (1 + bars if chart.spec.get("type") == "bar" else 10)
 
 
-def draw(chart: ArtifactView, width: int, rows: int) -> list[Text]:
-    log, (across, *fields), placed = chart.spec.get("scale") == "log", chart.fields(), plots.rows(chart)
+def draw(chart: ArtifactView, plot: plots.Plot, width: int, rows: int) -> list[Text]:
+    log, (across, *fields), placed = chart.spec.get("scale") == "log", chart.fields(), plot.rows
     xs = [row[0] for row in placed]
     series = [
         _Series(heading(y), _COLOURS[i % len(_COLOURS)], [_height(row[i + 1], log) for row in placed])
@@ -38,7 +38,7 @@ def draw(chart: ArtifactView, width: int, rows: int) -> list[Text]:
     ]
     if chart.spec.get("baseline"):
         series[-1].style = FAINT
-    notes = [plain(note, WARN) for note in plots.omissions(chart)]
+    notes = [plain(note, WARN) for note in plot.omissions]
     if not (series := [one for one in series if any(value is not None for value in one.values)]):
         return notes
     about, notes = f"by {heading(across)}" + ", log scale" * log, notes[: max(0, rows - 4)]

@@ -12,6 +12,7 @@ from rich.text import Text
 from fanfold.contract.values import plural
 from fanfold.frontends.cli.live import charts
 from fanfold.frontends.cli.live.lines import BAD, FAINT, GOOD, Section, fit, joined, plain, rule, share
+from fanfold.views import plots
 from fanfold.views.dashboards import ABSENT, ArtifactView, cell, heading, pick
 
 _COLOURS = ("yellow", "green", "magenta", "blue", "cyan")
@@ -28,6 +29,8 @@ class Panel:
         """By key, the latest to change last."""
         self._places: dict[int | str, int] = {}
         self._latest: dict[str, Any] = {}
+        self._plot = plots.Plot([], [])
+        self._reading_seconds = 0.0
         self._section: Section | None = None
         self._width = 0
         self._rest_until = 0.0
@@ -42,7 +45,7 @@ class Panel:
         return self._section
 
     def _catch_up(self) -> None:
-        spec = self.artifact.spec
+        spec, began = self.artifact.spec, time.thread_time()
         for index, item in enumerate(self.artifact.reported[self._read :], self._read):
             value = pick(item, spec["key"]) if spec.get("key") else None
             key = index if value is None else json.dumps(value, sort_keys=True)
@@ -53,6 +56,9 @@ class Panel:
                 if (value := pick(item, metric["field"], ABSENT)) is not ABSENT:
                     self._latest[metric["field"]] = value
         self._read = len(self.artifact.reported)
+        if self.artifact.kind == "chart":
+            self._plot = plots.of(self.artifact, self.artifact.rows())
+            self._reading_seconds = time.thread_time() - began
 
     def _wanted(self, width: int) -> int:
         match self.artifact.kind:
@@ -61,7 +67,7 @@ class Panel:
             case "metrics":
                 return len(self._metrics(width))
             case "chart":
-                return charts.rows_wanted(self.artifact)
+                return charts.rows_wanted(self.artifact, self._plot)
             case "board":
                 return 1 + 2 * len(self._items) if len(self._items) > 200 else len(self._board(width, 200))
         return 1 + len(self._items)
@@ -73,13 +79,13 @@ class Panel:
         elif kind == "metrics":
             note, body = "", self._metrics(width)
         elif kind == "chart":
-            note, body = plural(count, "point"), charts.draw(self.artifact, width - 2, rows - 1)
+            note, body = plural(count, "point"), charts.draw(self.artifact, self._plot, width - 2, rows - 1)
         elif kind == "board":
             note, body = plural(count, "card"), self._board(width, rows - 1)
         else:
             note = f"latest {rows - 2} of " * (count > rows - 2) + plural(count, "row")
             body = self._table(width, rows - 1)
-        self._rest_until = time.monotonic() + 30 * (time.thread_time() - began)
+        self._rest_until = time.monotonic() + 30 * (time.thread_time() - began + self._reading_seconds)
         return [rule(self.artifact.title, note, width), *(Text("  ") + line for line in body[: rows - 1])]
 
     def _metrics(self, width: int) -> list[Text]:
