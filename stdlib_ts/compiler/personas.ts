@@ -13,7 +13,7 @@ const HOLDERS = ["persona", "budget"];
 const ASSIGNS = new Set([ts.SyntaxKind.EqualsToken, ts.SyntaxKind.QuestionQuestionEqualsToken, ts.SyntaxKind.BarBarEqualsToken]);
 const KEYS = new Set(["system", "model", "effort", "tools", "worktree", "budget", "rubric", "files"]);
 
-export function findChoices(checker: Checker, body: ts.Node, calls: Call[]): { models: string[]; searches: boolean } {
+export function findChoices(checker: Checker, body: ts.Node, calls: Call[]): { models: string[]; searches: boolean; usesDefault: boolean } {
   const takers = new Set<ts.Node>(calls.filter(({ name }) => TAKE_MODELS.has(name)).map(({ node }) => node));
   const namers = new Set<ts.Node>(calls.filter(({ name }) => name === "model").map(({ node }) => node));
   const models = new Set<string>();
@@ -37,10 +37,11 @@ export function findChoices(checker: Checker, body: ts.Node, calls: Call[]): { m
     for (const branch of branches(unwrapped(value))) pin(branch);
   }
 
-  if (!takers.size) return { models: [], searches };
+  const usesDefault = calls.some((call) => takers.has(call.node) && namesNoModel(checker, call));
+  if (!takers.size) return { models: [], searches, usesDefault };
   walk(body, (node) => {
     if (namers.has(node)) pin((node as ts.CallExpression).arguments[0]);
-    else if (ts.isStringLiteral(node) && /^\S*claude-\S+$/.test(node.text)) likely.push(node.text);
+    else if (ts.isStringLiteral(node) && /^(\S*claude-\S+|codex:\S*|openai:\S+)$/.test(node.text)) likely.push(node.text);
     else if (ts.isBinaryExpression(node) && ASSIGNS.has(node.operatorToken.kind)) {
       const { left } = node;
       const target = ts.isPropertyAccessExpression(left) ? left.name : ts.isElementAccessExpression(left) && left.argumentExpression;
@@ -60,7 +61,19 @@ export function findChoices(checker: Checker, body: ts.Node, calls: Call[]): { m
   });
   computed ||= comesFromOutside("model");
   searches ||= comesFromOutside("webSearch");
-  return { models: computed ? [...new Set([...models, ...likely]), COMPUTED] : [...models], searches };
+  return { models: computed ? [...new Set([...models, ...likely]), COMPUTED] : [...models], searches, usesDefault };
+}
+
+/** Whether its persona's type leaves no room for a model. */
+function namesNoModel(checker: Checker, { name, node }: Call): boolean {
+  const given = node.arguments[name === "verify.critic" ? 0 : 1];
+  const lacks = (type: Type | undefined, [key, ...rest]: string[]): boolean =>
+    !type || members(type).every((one) => {
+      if (!(one.flags & TypeFlags.StructuredType)) return !(one.flags & TypeFlags.Any);
+      const property = checker.getPropertyOfType(one, key);
+      return !property || (rest.length > 0 && lacks(checker.getTypeOfSymbol(property), rest));
+    });
+  return !given || lacks(checker.getTypeAtLocation(given), name === "verify.loop" ? ["persona", "model"] : ["model"]);
 }
 
 /** The parts of a persona that are not written out where it is given. */

@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from fanfold.contract.lineup import release
-from fanfold.contract.settings import Price
+from fanfold.contract.settings import Price, Settings
 from fanfold.contract.usage import Spend
 from fanfold.models.prices import Prices
 
@@ -16,8 +16,8 @@ USED = Spend(input=1000, output=2000, cache_read=30_000, cache_write=4000)
 
 
 def terms(model, **overrides):
-    prices = Prices(overrides)
-    anyio.run(prices.learn, model)
+    prices = Prices(settings := Settings(prices=overrides))
+    anyio.run(prices.learn, settings.choose(model))
     return prices[model]
 
 

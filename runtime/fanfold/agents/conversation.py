@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
+from fanfold.agents import prompts
 from fanfold.agents.idling import Idling
-from fanfold.contract.entries import Fact, Opened, Rechecked, Replied, Said, ToolResult
+from fanfold.contract.entries import Fact, Opened, Rechecked, Replied, Said, Session, ToolResult
 from fanfold.models.protocol import Block
 
 _IMAGE_TOKENS = 5000
@@ -26,6 +27,8 @@ class _Checkpoint(NamedTuple):
     messages: list[Block]
     tokens: int
     left_off: bool
+    speaker: str
+    session: Session | None
 
 
 @dataclass
@@ -60,6 +63,11 @@ class Conversation:
     def __init__(self) -> None:
         self.system: list[str] = []
         self.tools: list[Block] = []
+        self.speaker = ""
+        self.session: Session | None = None
+        """Where an external agent has it, but for what is `unsent`."""
+        self.unsent: list[str] = []
+        self.last_sent: list[str] = []
         self.messages: list[Block] = []
         self.unanswered: list[Block] = []
         """Tool calls that still need a result."""
@@ -83,15 +91,19 @@ class Conversation:
                 self._checkpoint()
                 self.system, self.tools = [part for part in (fact.instructions, fact.system) if part], fact.tools
                 self.messages, self.tokens, self.shares_opening = [], 0, False
+                self.speaker, self.session, self.unsent = fact.speaker, None, []
                 if fact.texts:
                     self.ask.idling.compacted()
                     self.apply(Said("task", fact.texts))
                     self.ask.just_compacted = True
+            case Said() if fact.session:
+                self.session, self.last_sent, self.unsent = fact.session, self.unsent or self.last_sent, []
             case Said():
                 self._checkpoint()
                 self._drop_waiting_searches()
                 self.left_off, texts = True, fact.texts
                 self.first_task = self.first_task or texts
+                self.unsent = [*(() if fact.why == "task" else self.unsent), *texts]
                 if fact.shared:
                     self.shares_opening = True
                     texts = [*filter(None, (texts[0][: fact.shared], texts[0][fact.shared :])), *texts[1:]]
@@ -110,6 +122,8 @@ class Conversation:
                 if fact.texts:  # They show it what has changed.
                     self.ask, self._written = Progress(revision=fact.texts), {}
                 self.ask.repeats = fact.keeps is not None
+                if self.ask.repeats:  # A session cannot be cut short to match.
+                    self.session = None
 
     def knows(self, path: str, *, is_worker: bool) -> str | None:
         """Between attempts a loop puts files back, and tells its worker to redo them."""
@@ -117,14 +131,15 @@ class Conversation:
 
     def _checkpoint(self) -> None:
         if not (self.ask.prompted or self.ask.before):
-            self.ask.before = _Checkpoint(self.system, self.tools, list(self.messages), self.tokens, self.left_off)
+            state = self.tokens, self.left_off, self.speaker, self.session
+            self.ask.before = _Checkpoint(self.system, self.tools, list(self.messages), *state)
 
     def _turn(self, turn: Replied) -> None:
         ask = self.ask
         ask.turns += 1
         ask.stop_reason, ask.just_compacted, ask.why_refused = turn.stop, False, turn.why
         if turn.why and ask.before:  # Sent again, it would be refused again.
-            self.system, self.tools, messages, self.tokens, self.left_off = ask.before
+            self.system, self.tools, messages, self.tokens, self.left_off, self.speaker, self.session = ask.before
             self.messages, self.shares_opening, self.withdrawn = list(messages), False, self.withdrawn + 1
             return
         self.withdrawn = 0
@@ -137,7 +152,7 @@ class Conversation:
                 ask.reply += block["text"]
             elif block["type"] == "server_tool_use":
                 ask.reply = ""  # What came before was commentary, not the answer.
-        self.unanswered = [block for block in blocks if block["type"] == "tool_use"]
+        self.unanswered = [*self.unanswered, *(block for block in blocks if block["type"] == "tool_use")]
         if self.unanswered:
             ask.reply = ""
         if any(block["type"] not in _THINKING for block in blocks):
@@ -150,6 +165,8 @@ class Conversation:
             if use["id"] == result.id:
                 self.ask.idling.result(use, result)
                 wrote = "command" not in use["input"]
+                if self.session and use["name"] == "escalate" and not result.error:
+                    self.unsent = [*self.unsent, prompts.answered(str(result.content))]
         self.unanswered = [block for block in self.unanswered if block["id"] != result.id]
         self.files |= result.read
         for path, mark in result.touched.items():
@@ -193,11 +210,11 @@ class Conversation:
             blocks = self.messages.pop()["content"] + blocks
         self.messages.append({"role": role, "content": blocks})
 
-    def as_text(self, length: int) -> str:
+    def as_text(self, length: int, *, before_task: bool = False) -> str:
         """The conversation as prose of at most about `length` characters, keeping its start and its end."""
         lines = [
             f"[{message['role']}] {_text(block)[:20_000]}"
-            for message in self.messages
+            for message in (self.ask.before.messages if before_task and self.ask.before else self.messages)
             for block in message["content"]
             if _text(block)
         ]
@@ -209,7 +226,7 @@ def _sendable(block: Block) -> bool:
     """The API refuses blank text, and thinking that was cut off before its signature."""
     if block["type"] == "text":
         return bool(block["text"].strip())
-    return block["type"] != "thinking" or bool(block.get("signature"))
+    return block["type"] != "thinking" or bool(block.get("signature") or block.get("native"))
 
 
 def _text(block: Block) -> str:

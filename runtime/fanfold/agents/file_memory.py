@@ -60,6 +60,11 @@ class FileMemory:
         if not self.is_stale(path, before):
             self._touched[path] = _mark(after)
 
+    def wrote(self, path: str) -> None:
+        """With a tool that is not fanfold's."""
+        with suppress(CallFailed):
+            self._touched[path] = _mark(self._place.read_if_any(path, MIB))
+
     def read(self, path: str, content: bytes, offset: int, limit: int | None) -> None:
         """A part of a file that has changed may not show the change."""
         is_whole = offset <= 1 and (not limit or limit >= len(content.splitlines()))

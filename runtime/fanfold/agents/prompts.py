@@ -55,6 +55,12 @@ REVISE = (
     "any edits that others have made, and then answer again in full. What you left in $TMPDIR is gone, and what you "
     "built may be out of date."
 )
+INTERRUPTED = (
+    "You were interrupted. A tool call that was in flight may have done all, part or none of its work, so check before "
+    "you repeat it. Go on from where you were, and do not redo what is done. This is what you were last sent:"
+)
+PASSED_ON = "Your question has been passed on. End your turn now, with no more calls. The answer is your next message."
+ACCEPTED = "Your result has been accepted. End your turn now, with no more calls."
 SUMMARISE = (
     "This conversation is about to be replaced by your own account of it. Write that account now, as plain text and "
     "with no tool calls: what you were asked and answered, what you learned, the files you changed, what you tried "
@@ -77,6 +83,15 @@ def recap(account: str, unfinished: bool, refusal: str) -> str:
     account += f"\n\nIt could not go on because the API refused it: {refusal}" if refusal else ""
     then = "Your current task follows; part of it is done already." if unfinished else "Your next task follows."
     return f"The earlier part of this conversation was replaced by this account of it:\n\n{account}\n\n{then}"
+
+
+def answered(answer: str) -> str:
+    return f"This is the answer to your question. Go on with your task.\n\n{answer}"
+
+
+def as_no_command(text: str) -> str:
+    """An external agent would run a prompt that starts with a slash as a command of its own."""
+    return f"This is your task.\n\n{text}" if text.lstrip().startswith("/") else text
 
 
 def bounds(only: list[str] | None) -> str:

@@ -13,15 +13,18 @@ from typing import Any
 import anyio
 
 from fanfold.agents import prompts, tools
+from fanfold.agents.asking import Ask
 from fanfold.agents.conversation import Conversation, Progress
+from fanfold.agents.external.adapters import Latitude
+from fanfold.agents.external.external_ask import ExternalAsk
 from fanfold.agents.file_memory import FileMemory
-from fanfold.agents.loop import Ask
+from fanfold.agents.loop import OwnAsk
 from fanfold.agents.openings import Openings
 from fanfold.agents.toolbox import Toolbox
 from fanfold.calls.idle_agents import IdleAgents
 from fanfold.calls.port import Serving
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Began, Repaired, Waiting
+from fanfold.contract.entries import Began, Notice, Repaired, Waiting
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds.of_work import AskArgs
 from fanfold.contract.settings import Settings
@@ -37,13 +40,15 @@ _KEPT_CONVERSATIONS = 64
 
 class Asks:
     def __init__(
-        self, run_id: str, settings: Settings, gateway: Gateway, commands: Commands, guarded: Sequence[Path]
+        self, run_id: str, settings: Settings, gateway: Gateway, commands: Commands, workspace: Path, home: Path
     ) -> None:
         self._run_id = run_id
         self._settings = settings
         self._gateway = gateway
         self._commands = commands
-        self._guarded = guarded
+        self._home = home.resolve()
+        self._guarded = workspace, self._home
+        self._told: set[str] = set()
         self._slots = anyio.CapacityLimiter(settings.concurrency)
         self._recent: dict[Ref | None, Conversation] = {}
         """By the ask that each ended with. Older ones are read back from the journal if they are needed."""
@@ -94,22 +99,33 @@ class Asks:
         escalate: Callable[[str, str], Awaitable[str]],
     ) -> Any:
         persona, place = call.args["agent"], run.place
-        model, access = self._model(call), persona["tools"]
+        choice, access = self._gateway.choose(self._model(call)), persona["tools"]
         place.observe_named(f"{call.args['text']}\n{persona['system']}")
         conversation = self._conversation(call, run)
-        with _paused(timeout):
-            await self._gateway.prepare(model)
+        is_briefed = "judged" not in call.args  # A worker could write to its critic there.
+        searches = int(persona.get("webSearch", 0))
+        kind: Callable[..., Ask] = OwnAsk
+        if choice.is_external:
+            latitude = Latitude(
+                access=access,
+                is_confined=can_confine(moves=access == "full"),
+                searches=searches,
+                is_briefed=is_briefed and self._settings.instructions,
+            )
+            ref, tell = Ref(self._run_id, call.n), partial(self._tell, run)
+            kind = partial(ExternalAsk, ref=ref, latitude=latitude, home=self._home, tell=tell)
+        else:
+            with _paused(timeout):
+                await self._gateway.prepare(choice)
         # What a loop's worker left running could change the files under the check, or answer in their place.
         commands = Commands() if call.ties.works_on else self._commands
-        ask = Ask(
+        ask = kind(
             agent=call.name,
-            model=model,
+            choice=choice,
             effort=persona.get("effort") or self._settings.effort,
-            instructions="" if "judged" in call.args else run.instructions,  # A worker could write to its critic there.
+            instructions=run.instructions if is_briefed and not choice.is_external else "",  # That one reads its own.
             system=well_formed(prompts.system(persona["system"], access)),
-            tools=tools.offer(
-                access, shell=access == "full" or self._confined, searches=int(persona.get("webSearch", 0))
-            ),
+            tools=tools.offer(access, shell=access == "full" or self._confined, searches=searches),
             text=call.args["text"] + prompts.bounds(call.args.get("only")),
             shared=self._openings.shared(_before_the_task(call), call.args["text"]),
             carries_on=call.ties.works_on is not None,
@@ -132,7 +148,7 @@ class Asks:
             meter=Meter(
                 check=run.permit,
                 spent=run.spend,
-                delayed=lambda why, seconds: run.record(Waiting(model, why, seconds)),
+                delayed=lambda why, seconds: run.record(Waiting(choice.name, why, seconds)),
                 paused=partial(_paused, timeout),
                 tracing=run.tracing,
             ),
@@ -151,6 +167,12 @@ class Asks:
                 del self._recent[next(iter(self._recent))]
             if commands is not self._commands:
                 await commands.aclose()
+
+    def _tell(self, run: Serving, gaps: Sequence[str]) -> None:
+        for gap in gaps:
+            if gap not in self._told:
+                self._told.add(gap)
+                run.note(Notice(gap))
 
     def _conversation(self, call: Call[AskArgs], run: Serving) -> Conversation:
         """The conversation as this ask left it, or as it finds it."""

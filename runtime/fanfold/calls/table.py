@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from fanfold.calls import command_calls, file_calls, search_calls, waiting_calls
@@ -15,10 +14,9 @@ from fanfold.workspace.commands import Commands
 
 
 class Table:
-    def __init__(self, run_id: str, settings: Settings, gateway: Gateway, guarded: Sequence[Path]) -> None:
-        """`guarded` are folders that a shell must not be let into by way of a cache that holds them."""
+    def __init__(self, run_id: str, settings: Settings, gateway: Gateway, workspace: Path, home: Path) -> None:
         self._processes = Commands()
-        self._asks = Asks(run_id, settings, gateway, self._processes, guarded)
+        self._asks = Asks(run_id, settings, gateway, self._processes, workspace, home)
         self.handlers: list[Handler] = [
             *file_calls.HANDLERS,
             *search_calls.handlers(settings.limits.commands_at_once),

@@ -38,6 +38,7 @@ def read_reply(line: bytes) -> Reply:
         if "program" in reply:
             fields = reply["program"]
             source_map, needs = fields.pop("sourceMap"), Needs(**fields.pop("needs"))
+            fields["uses_default"] = fields.pop("usesDefault")
             program = Program(**fields, source_map=source_map, needs=needs, header=Header())
         elif not any(each.severity == "error" for each in diagnostics):
             raise ValueError("there is neither a program nor an error")

@@ -46,6 +46,10 @@ class ApprovalRequest:
     """Those of `model` and `models` that `max_cost_usd` does not cover."""
     web_search: bool | None = None
     """Whether any of its agents may search the web. None if it has none, or if that is not known."""
+    external: tuple[str, ...] = ()
+    """The providers that are external agents, such as `codex`, and that the chain was not approved for."""
+    caveats: tuple[str, ...] = ()
+    """What the providers that are new to the chain cannot do."""
 
     def __str__(self) -> str:
         budget = [
@@ -69,6 +73,8 @@ class ApprovalRequest:
             ),
             "Budget": self.agents and f"{', '.join(budget)}, on {self.model}{over}",
             "Models": self.models and f"the script also names {pinned(self.models)}",
+            "External": (self.external and f"starts {', '.join(self.external)}. {UNASKED}")
+            or (COMPUTED in self.models and self.tools != "none" and f"that may be an external agent. {UNASKED}"),
             "No limit": self.unpriced and f"no dollar budget applies to {pinned(self.unpriced)}: the price is unknown",
             "Web search": {True: "where a persona allows it", False: NO_SEARCH, None: ""}[self.web_search],
         }
@@ -76,10 +82,12 @@ class ApprovalRequest:
         lines = [
             f"{self.name}, in {self.workspace}{more}",
             *(f"  {label:<11}{text}" for label, text in rows.items() if text),
+            *(f"  {'Mind':<11}{caveat}" for caveat in self.caveats),
         ]
         return "\n".join(printable(line, one_line=True) for line in lines)
 
 
+UNASKED = "Such an agent runs the hooks and MCP servers of your settings and the repository's, unasked"
 NO_SEARCH = "none, since no persona has `budget: { webSearch: N }`"
 
 
@@ -118,7 +126,7 @@ def allow_commands(*names: str) -> Callable[[ApprovalRequest], bool]:
 
     def approve(request: ApprovalRequest) -> bool:
         return set(request.commands) <= set(names) and not (
-            request.writes or request.worktrees or request.tools != "none" or request.over_budget
+            request.writes or request.worktrees or request.tools != "none" or request.over_budget or request.external
         )
 
     return approve

@@ -394,14 +394,26 @@ class Opened(Fact):
     texts: list[str] = []
     instructions: str = ""
     """The repository's, which come before `system`."""
+    speaker: str = ""
+    """Whose conversation it is, unless Claude's. No other is sent its blocks."""
+
+
+class Session(NamedTuple):
+    """An external agent's own record of a conversation."""
+
+    id: str
+    owner: Ref
+    """The ask that has added to it last."""
 
 
 class Said(Fact):
     tag = "said"
-    why: Literal["task", "reminder", "continue", "idle"]
+    why: Literal["task", "reminder", "continue", "idle", "sent"]
     texts: list[str]
     shared: int = 0
     """How many characters of the first text other agents' tasks open with too. They are sent as a block."""
+    session: Session | None = None
+    """With `sent`: all that has been said is now going to this one."""
 
 
 class Replied(Fact):

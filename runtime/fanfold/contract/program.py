@@ -62,6 +62,8 @@ class Program:
     """Those that its personas and critics name, and `COMPUTED` if any is chosen as it runs."""
     searches: bool | None = None
     """Whether any persona allows web search. None if that was not looked for."""
+    uses_default: bool = True
+    """Whether some persona or critic plainly names no model, and so gets the run's."""
 
     @property
     def web_search(self) -> bool | None:

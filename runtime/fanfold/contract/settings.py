@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fanfold.contract.limits import Limits
-from fanfold.contract.lineup import Effort, release
+from fanfold.contract.lineup import Effort
+from fanfold.contract.providers import ALIASES, BUILT_IN, CLAUDE, Choice, Provider
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,9 @@ class Settings:
     max_cost_usd: float = 50
     limits: Limits = field(default_factory=Limits)
     prices: Mapping[str, Price] = field(default_factory=dict)
+    providers: Mapping[str, Provider] = field(default_factory=BUILT_IN.copy)
+    models: Mapping[str, str] = field(default_factory=ALIASES.copy)
+    """Aliases."""
     writable: tuple[Path, ...] = ()
     """Folders outside the workspace that agents' shells may write to."""
     sync_journal: bool = False
@@ -46,9 +50,18 @@ class Settings:
     instructions: bool = True
     """Give agents the repository's AGENTS.md or CLAUDE.md."""
 
-    def is_budgeted(self, model: str) -> bool:
-        """Whether `max_cost_usd` covers it."""
-        return model in self.prices or release(model) is not None
+    def choose(self, name: str) -> Choice:
+        """`NAME:MODEL` goes to the provider `NAME`, if there is one, and any other name to Claude."""
+        # A price for the name of a built-in alias shows that it is a model's own, at some gateway.
+        if not (name in self.prices and self.models.get(name) == ALIASES.get(name)):
+            name = self.models.get(name, name)
+        via, colon, model = name.partition(":")
+        return Choice(via, self.providers[via], model) if colon and via in self.providers else Choice("", CLAUDE, name)
+
+    def price_of(self, choice: Choice) -> Price | None:
+        """The user's own, for the model, for an alias of it, or for all of its provider's."""
+        aliases = (alias for alias, name in self.models.items() if name == choice.name and alias not in ALIASES)
+        return next((self.prices[key] for key in (choice.name, *aliases, f"{choice.via}:") if key in self.prices), None)
 
 
 BUDGETS = ("max_asks", "max_tokens", "max_cost_usd")

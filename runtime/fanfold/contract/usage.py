@@ -8,7 +8,8 @@ from msgspec import Struct
 class Spend(Struct, frozen=True, omit_defaults=True):
     """`cost` is in dollars, over the requests whose price is known; `unpriced` says that some request's was not.
 
-    `guessed` says that some request was counted at the dearest known rate.
+    `guessed` says that some request was counted at the dearest known rate. One that is `provisional` is an estimate,
+    which the next that is not takes back.
     """
 
     input: int = 0
@@ -19,6 +20,7 @@ class Spend(Struct, frozen=True, omit_defaults=True):
     cost: float = 0
     unpriced: bool = False
     guessed: bool = False
+    provisional: bool = False
 
     def __add__(self, other: Spend) -> Spend:
         return Spend(

@@ -75,7 +75,7 @@ class Parts:
         self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, guards, limits)
         self.artifacts = Artifacts(journal, past, limits)
         self.questions = Questions(journal, past, history, wake)
-        self.table = Table(past.id, job.settings, job.gateway, guarded=(job.workspace, job.home.resolve()))
+        self.table = Table(past.id, job.settings, job.gateway, job.workspace, job.home)
         router = Router(
             [*self.table.handlers, *self.worktrees.handlers, *self.verifying.handlers, *self.artifacts.handlers],
             Services(

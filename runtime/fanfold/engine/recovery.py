@@ -167,6 +167,10 @@ class Recovery:
         talk = Conversation()
         for _, fact in self._lineage.whole(Ref(run.id, ask.call.n)) if ask.began else ():
             talk.apply(fact)
+        waits = any(use["name"] == "escalate" for use in talk.unanswered)
+        if talk.session and not waits:  # An external agent may not have told of its latest command yet.
+            lines = (str(use["input"].get("command", "")) for use in talk.unanswered)
+            return TOOLS["bash"].effect, {"command": "\n".join(lines)}
         if talk.unanswered and (use := talk.unanswered[0])["name"] in TOOLS and isinstance(use["input"], dict):
             return TOOLS[use["name"]].effect, use["input"]
         return NO_EFFECT, {}

@@ -6,6 +6,7 @@ import os
 import posixpath
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate, groupby
 from operator import itemgetter
 from typing import Any
@@ -13,9 +14,9 @@ from typing import Any
 from fanfold.agents import file_texts
 from fanfold.contract.changes import Changes, is_link
 from fanfold.contract.errors import CallFailed
-from fanfold.contract.globs import covers
+from fanfold.contract.globs import covers, escaped
 from fanfold.contract.limits import Limits
-from fanfold.evidence.differences import Difference
+from fanfold.evidence.differences import Difference, Untold
 from fanfold.evidence.steps import Step
 from fanfold.evidence.vantage import Vantages
 from fanfold.workspace import search
@@ -31,8 +32,10 @@ class FileSteps:
         self._limits = limits
         self._ignored_changed = ignored_changed
 
-    async def check(self, step: Step, root: str) -> Difference | None:
+    async def check(self, step: Step, root: str) -> Difference | Untold | None:
         """`root` is the place's path when the step ran."""
+        if step.is_vague:
+            return await self._vague(step)
         given: dict[str, Any] = {
             k: v.removeprefix(f"{root}/") if isinstance(v, str) else v for k, v in (step.given or {}).items()
         }
@@ -49,6 +52,19 @@ class FileSteps:
             return await self._compare(step, path, changes, lambda data: file_texts.shown(path, data, room, *part))
         old, new = (step.given or {})["old"], (step.given or {})["new"]
         return await self._compare(step, path, changes, lambda data: (file_texts.edited(path, data, old, new), "")[1])
+
+    async def _vague(self, step: Step) -> Difference | Untold | None:
+        """A search is tried as a `grep`, which can show that it differs but not that it holds."""
+        given, changes = step.given or {}, (await self._vantages.of(step)).changes
+        if step.tool == "list":
+            changes = {path: change for path, change in changes.items() if None in change}
+        if changes and (pattern := given.get("pattern")):
+            within = None if given["within"] == "." else escaped(given["within"])
+            found = await self._search(replace(step, tool="grep", given={"pattern": pattern}), within)
+            if found and found.then != step.shown:  # With that, `grep` could not read the pattern.
+                return replace(found, step=step)
+        is_exposed = changes or self._ignored_changed
+        return Untold(step, "its agent does not tell exactly what it looked at") if is_exposed else None
 
     async def _follow(self, step: Step, path: str, root: str) -> tuple[str, Changes]:
         """Where a path led, by the links as they then were, or else the first of them that has changed."""

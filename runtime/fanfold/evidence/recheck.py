@@ -87,6 +87,8 @@ class Recheck:
 
     async def _start_again(self, differing: Step) -> Step | None:
         """The step to go on from, unless the call has left its mark on the files since then."""
+        if differing.is_external and not self.case.rewound:
+            return None
         at = self.steps.index(differing)
         for earlier in self.steps[:at] if differing.invocation and self.shell else ():
             if earlier.invocation and self.shell and await self.shell.prepares_for(earlier, differing):

@@ -10,7 +10,7 @@ from typing import Any
 
 from fanfold.agents import prompts, toolbox, tools
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Fact, Rechecked, Replied, Shift, Span, ToolResult
+from fanfold.contract.entries import Fact, Rechecked, Replied, Said, Shift, Span, ToolResult
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds.of_work import RunArgs
 from fanfold.contract.limits import Limits
@@ -21,6 +21,8 @@ from fanfold.workspace.rehearsing.rehearsals import TMPDIR
 from fanfold.workspace.rehearsing.scenes import Invocation
 
 _OF_FILES = ("read", "glob", "grep", "write", "edit", "bash")
+_REPORTED_IN_PART = ("search", "list", "other")
+"""An external agent's uses of tools that fanfold has not got."""
 _TEMPORARY_FOLDER = re.compile(r"(?<![\w.-])(?:/[\w.@+-]+)+/fanfold-[a-z0-9_]{8}/\d+\b")
 _COMMAND_SECONDS = 300
 
@@ -42,13 +44,20 @@ class Step:
     """The changes over which a later run took its ask up."""
     told_at: int = 0
     """If its agent has since been told of another result: how many events come before that."""
+    is_external: bool = False
+    """Whether it is in an external agent's session, which cannot be cut short."""
 
     @property
     def text(self) -> str:
         """A command's line, or what a tool was aimed at."""
         if self.invocation:
             return self.invocation.argv[-1] if self.tool else " ".join(self.invocation.argv)
-        return str((self.given or {}).get("path") or (self.given or {}).get("pattern"))
+        given = self.given or {}
+        return str(given.get("title") or given.get("path") or given.get("pattern"))
+
+    @property
+    def is_vague(self) -> bool:
+        return self.tool in _REPORTED_IN_PART
 
     @property
     def is_search(self) -> bool:
@@ -57,28 +66,37 @@ class Step:
     @property
     def label(self) -> str:
         text = shorten(" ".join(self.text.split()), 80)
-        return f"`{text}`" if self.invocation else f"`{self.tool} {text}`"
+        return f"`{text}`" if self.invocation or self.is_vague else f"`{self.tool} {text}`"
 
 
 def of_ask(facts: Sequence[tuple[Ref, Fact]], read_only: bool, limits: Limits) -> list[Step] | None:
     """None if it ran where no record was kept of when it looked."""
     steps: list[Step] = []
     uses: dict[str, Block] = {}
+    is_external = False
     for position, (ran, fact) in enumerate(facts):
-        if isinstance(fact, Replied):
-            uses = {block["id"]: block for block in fact.content if block["type"] == "tool_use"}
+        if isinstance(fact, Said):
+            is_external |= fact.session is not None
+        elif isinstance(fact, Replied):
+            uses |= {block["id"]: block for block in fact.content if block["type"] == "tool_use"}
         elif isinstance(fact, Rechecked):
             for step in steps:
                 if step.id in fact.shown:
                     step.shown, step.told_at = fact.shown[step.id], position
                 step.shifts = [*step.shifts, *filter(None, [fact.shift])]
-        elif isinstance(fact, ToolResult) and (use := uses.get(fact.id)) and use["name"] in _OF_FILES:
-            if fact.span:
+        elif isinstance(fact, ToolResult) and (use := uses.get(fact.id)):
+            if is_external and use["name"] in _REPORTED_IN_PART and fact.span:
+                steps.append(Step(ran, fact.span, fact.content, use["name"], fact.id, use["input"], keeps=position))
+            elif use["name"] not in _OF_FILES:
+                continue
+            elif fact.span:
                 with suppress(CallFailed):
                     steps.append(_of_tool(ran, fact, fact.span, use, position, read_only, limits))
             elif not fact.error:
                 return None
-    return steps
+    for step in steps:
+        step.is_external = is_external
+    return steps if steps or not is_external else None
 
 
 def _of_tool(ran: Ref, result: ToolResult, span: Span, use: Block, keeps: int, read_only: bool, limits: Limits) -> Step:

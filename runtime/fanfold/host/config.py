@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,11 @@ from fanfold.contract.errors import Refused
 from fanfold.contract.limits import Limits
 from fanfold.contract.lineup import EFFORTS
 from fanfold.contract.settings import BUDGETS, PER_RUN, Price, Settings
+from fanfold.host import provider_tables
+from fanfold.workspace import environment
 
-_USER_ONLY = ("writable", "prices")  # A repository could otherwise widen what agents reach, or hide what they cost.
+# A repository could otherwise widen what agents reach, hide what they cost, or choose where prompts and keys go.
+_USER_ONLY = ("writable", "prices", "providers", "models")
 _SWITCHES = ("sync_journal", "namespaces", "instructions")
 _LIMITS = tuple(field.name for field in fields(Limits))
 _KEYS = tuple(field.name for field in fields(Settings))
@@ -59,7 +63,9 @@ def load(workspace: Path, given: Mapping[str, Any] | None = None) -> Settings:
         if text := os.environ.get(variable := f"FANFOLD_{key.upper()}", "").strip():
             value = _from_text(key, text)
             settings = apply(settings, {"limits": {key: value}} if key in _LIMITS else {key: value}, variable)
-    return apply(settings, given or {}, "The settings given")
+    settings = apply(settings, given or {}, "The settings given")
+    environment.withhold(provider.api_key_env for provider in settings.providers.values() if provider.api_key_env)
+    return settings
 
 
 def apply(settings: Settings, given: Mapping[str, Any], origin: str) -> Settings:
@@ -75,6 +81,14 @@ def apply(settings: Settings, given: Mapping[str, Any], origin: str) -> Settings
                 **settings.prices,
                 **{model: _price(rates, f"{origin}, price of {model}") for model, rates in value.items()},
             }
+        elif key == "providers" and isinstance(value, Mapping):
+            changes[key] = dict(settings.providers)
+            for name, table in value.items():
+                with _explained(f"{origin}, [providers.{name}]"):
+                    changes[key][name] = provider_tables.provider(name, table, settings.providers.get(name))
+        elif key == "models" and isinstance(value, Mapping):
+            with _explained(f"{origin}, [models]"):
+                changes[key] = provider_tables.aliases(value, settings.models)
         elif (
             key == "writable"
             and isinstance(value, list | tuple)
@@ -96,6 +110,8 @@ def apply(settings: Settings, given: Mapping[str, Any], origin: str) -> Settings
 
 _WANTED = {
     "prices": "a table of models",
+    "providers": "a table of providers",
+    "models": "a table of aliases",
     "writable": "a list of folders",
     "model": "a model's name",
     "effort": f"one of {', '.join(EFFORTS)}",
@@ -160,6 +176,14 @@ def _read(path: Path) -> dict[str, Any]:
         raise _bad(str(path), f"line {error.diagnostics[0].line} cannot be read. {error.message}") from error
     except (OSError, ValueError, RecursionError) as error:
         raise _bad(str(path), f"it cannot be read ({error}). Correct or remove it.") from error
+
+
+@contextmanager
+def _explained(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise _bad(origin, str(error)) from None
 
 
 def _bad(origin: str, problem: str) -> Refused:

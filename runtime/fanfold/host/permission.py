@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from anyio.to_thread import run_sync
+
 from fanfold.contract.approval import ApprovalRequest, Approver
 from fanfold.contract.errors import Refused
 from fanfold.contract.program import COMPUTED, TOOL_LEVELS, Needs, Program, Tools
 from fanfold.contract.settings import BUDGETS, Settings
 from fanfold.host.reader import Reader
 from fanfold.journal import StoredRun
+from fanfold.models.prices import is_priced
 from fanfold.workspace import repository
 from fanfold.workspace.confinement import can_confine
 
@@ -43,13 +46,29 @@ async def request(
         already_approved=granted != Needs(),
         outside_repository=await _outside(workspace, settings) if tools == "full" and confined else None,
         models=tuple(program.models),
-        unpriced=unpriced([settings.model, *program.models] if program.has_agents else [], settings),
+        unpriced=await run_sync(unpriced, _may_use(program, settings), settings),
         web_search=program.web_search,
     )
 
 
+def _may_use(program: Program, settings: Settings) -> list[str]:
+    gets_default = program.uses_default or COMPUTED in program.models
+    return [*[settings.model] * gets_default, *program.models] if program.has_agents else []
+
+
+def needed(program: Program, args: Mapping[str, Any], settings: Settings) -> list[str]:
+    """The models that a run plainly uses. If it chooses any as it runs, those that its arguments name count too."""
+    named = [name for name in program.models if name != COMPUTED]
+    if COMPUTED in program.models:
+        given = (value for value in args.values() if isinstance(value, str))
+        named += [value for value in given if value in settings.models or settings.choose(value).via]
+    return [*[settings.model] * (program.uses_default or not named), *named] if program.has_agents else []
+
+
 def unpriced(models: Iterable[str], settings: Settings) -> tuple[str, ...]:
-    return tuple(model for model in dict.fromkeys(models) if model != COMPUTED and not settings.is_budgeted(model))
+    """Only an external agent itself can tell whether it has a price."""
+    choices = {name: settings.choose(name) for name in models if name != COMPUTED}
+    return tuple(name for name, one in choices.items() if not (one.is_external or is_priced(one, settings)))
 
 
 async def _outside(workspace: Path, settings: Settings) -> str | None:
@@ -62,7 +81,7 @@ async def _outside(workspace: Path, settings: Settings) -> str | None:
 
 def asks_for_more(wanted: ApprovalRequest) -> bool:
     """Whether it asks for anything but a budget."""
-    return bool(wanted.commands or wanted.writes or wanted.worktrees or wanted.tools != "none")
+    return bool(wanted.commands or wanted.writes or wanted.worktrees or wanted.tools != "none" or wanted.external)
 
 
 @dataclass(frozen=True)
@@ -95,15 +114,19 @@ def nobody(wanted: ApprovalRequest) -> bool:
     raise Refused("NotApproved", f"This needs approval, and there is nobody to give it. {advice}\n{wanted}")
 
 
-def approved_settings(stored: StoredRun) -> Mapping[str, Any] | None:
-    """Those of the nearest real run with agents, and its script's `models`. Nobody is shown any other's budget."""
+def approved_settings(stored: StoredRun, settings: Settings) -> Mapping[str, Any] | None:
+    """Those of the nearest real run with agents, its script's `models`, and those that it `needed`.
+
+    Nobody is shown any other run's budget.
+    """
     members = {member.id: member for member in stored.chain()}
     member: StoredRun | None = stored
     while member:
         with Reader(member) as reader:
             header, program = reader.header(), reader.script().program
         if program.has_agents and not header.dry_run:
-            return {**header.settings, "models": program.models}
+            used = needed(program, header.args, replace(settings, model=header.settings["model"]))
+            return {**header.settings, "models": program.models, "needed": used}
         member = members.get(header.amended_from or "")
     return None
 

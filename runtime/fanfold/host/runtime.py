@@ -6,6 +6,7 @@ import inspect
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from types import TracebackType
@@ -15,8 +16,10 @@ import anyio
 from anyio.to_thread import run_sync
 
 from fanfold.compiler import Compiler
-from fanfold.contract.approval import Approver
-from fanfold.contract.errors import FanfoldError, Halt, Refused, ScriptFault
+from fanfold.contract.approval import ApprovalRequest, Approver
+from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
+from fanfold.contract.program import Program
+from fanfold.contract.settings import Settings
 from fanfold.engine.driver import Driver
 from fanfold.host import chains, config, control, permission, rewinds
 from fanfold.host.archive import Archive
@@ -24,17 +27,19 @@ from fanfold.host.checks import Checks
 from fanfold.host.handle import Run, as_model
 from fanfold.host.preparing import Preparer
 from fanfold.host.reader import Reader, read_past
+from fanfold.host.readiness import Outlook
 from fanfold.host.scripts import Arguments, Script
 from fanfold.host.starts import RunSettings, Start, per_run
 from fanfold.host.supervisor import Course, Supervisor
-from fanfold.models.claude import Claude
 from fanfold.models.gateway import Gateway
-from fanfold.models.scripted import Scripted, ScriptedAgents
+from fanfold.models.scripted import ScriptedAgents
 from fanfold.replay.overrides import Overrides
 from fanfold.views.summarising import of_check
 
 if TYPE_CHECKING:
     from fanfold.contract.summary import RunInfo, Summary
+
+_OF_CLIENT = "with_options", "messages"
 
 
 class Host:
@@ -63,6 +68,11 @@ class Host:
             raise TypeError("`approve` must be a function of an ApprovalRequest, such as fanfold.allow_all.")
         if hasattr(client, "close") and not inspect.iscoroutinefunction(client.close):
             raise TypeError("`client` must be an async client, such as anthropic.AsyncAnthropic().")
+        if not (client is None or isinstance(client, ScriptedAgents) or all(hasattr(client, n) for n in _OF_CLIENT)):
+            raise TypeError(
+                f"`client` must be the anthropic SDK's, and this is {type(client).__module__}.{type(client).__name__}. "
+                'For another API, define it under `settings={"providers": ...}`, and name a model as "NAME:MODEL".'
+            )
         self._archive = Archive(workspace, home)
         self._workspace = self._archive.workspace
         self._settings = config.load(self._workspace, settings)
@@ -81,9 +91,8 @@ class Host:
         if self._entered:
             raise RuntimeError("This Runtime is already open. Share it, or make another.")
         tasks = await anyio.create_task_group().__aenter__()
-        client, limits = self._client, self._settings.limits
-        model = Scripted(client) if isinstance(client, ScriptedAgents) else Claude(client, limits.stall_seconds)
-        self._entered = Supervisor(self._archive.state, Gateway(model, self._settings), self._attended, tasks)
+        gateway = Gateway(self._settings, self._client)
+        self._entered = Supervisor(self._archive.state, gateway, self._attended, tasks)
         with suppress(OSError, FanfoldError):  # It gets ready while the first script is checked. A run reports a fault.
             self._entered.nursery.warm()
         return self
@@ -96,7 +105,7 @@ class Host:
         try:
             with anyio.CancelScope(shield=True):
                 await supervisor.stop_all(Halt("interrupted", "The process that ran it was closed."))
-                await supervisor.gateway.model.aclose()
+                await supervisor.gateway.aclose()
                 await run_sync(self._compiler.close)
         finally:
             # The task group hears only of cancellation: it would wrap the caller's own exception in a group.
@@ -150,11 +159,6 @@ class Host:
         start = await self._preparer.new(
             script, name, self._preparer.settings_for(settings), args=args, dry_run=dry_run
         )
-        if start.program.agents and not dry_run:
-            try:
-                await self._supervisor.gateway.model.prepare()
-            except Halt as halt:
-                raise Refused("NoCredentials", halt.message) from halt
         await self._get_approval(start, approve)
         return await self._supervisor.begin(start, chains.load(None), None)
 
@@ -187,7 +191,7 @@ class Host:
         if rewind and any(member.is_owned() for member in earlier.chain()):  # A refusal must leave that run going.
             with earlier.shelf.held():
                 await rewinds.plan(start, await run_sync(chains.load, earlier), earlier.snapshots)
-        await self._get_approval(start, approve, await run_sync(permission.approved_settings, earlier))
+        await self._get_approval(start, approve, await run_sync(permission.approved_settings, earlier, self._settings))
         async with chains.locked(earlier):
             for member in () if dry_run else earlier.chain():  # Two live runs would pay for the same work.
                 await control.stop(member, "superseded", f"Run {start.id} took its place.")
@@ -244,7 +248,12 @@ class Host:
                 wanted = await permission.request(
                     header.name, compiled.source, compiled.program, workspace, merged, header.approved
                 )
-                await permission.obtain(wanted, approve or self._approve, header.settings)
+                used, before = (
+                    permission.needed(compiled.program, header.args, replace(merged, model=model))
+                    for model in (merged.model, header.settings["model"])
+                )
+                outlook = await self._outlook(used, before, merged, compiled.program)
+                await permission.obtain(outlook.added_to(wanted), approve or self._approve, header.settings)
             header.settings = per_run(merged)
             chain = await run_sync(chains.load, stored, stored.id)
             supervisor = self._supervisor
@@ -269,7 +278,11 @@ class Host:
             start = await self._preparer.new(script, "check", self._settings, args=args)
             return await self._supervisor.run_unstored("live", start, chains.load(None))
 
-        return Checks(self._archive, self._settings, lambda wanted: permission.obtain(wanted, approve), evaluate)
+        async def obtain(wanted: ApprovalRequest) -> None:
+            critics = [wanted.model] * bool(wanted.agents and self._settings.choose(wanted.model).via)
+            await permission.obtain((await self._outlook(critics, (), self._settings)).added_to(wanted), approve)
+
+        return Checks(self._archive, self._settings, obtain, evaluate)
 
     async def _get_approval(
         self, start: Start, approve: Approver | None, earlier: Mapping[str, Any] | None = None
@@ -278,7 +291,19 @@ class Host:
             wanted = await permission.request(
                 start.name, start.source, start.program, start.workspace, start.settings, start.granted
             )
-            await permission.obtain(wanted, approve or self._approve, earlier)
+            # A critic may never be reached, and nothing tells what an amend of a run with no agents will need.
+            is_claude_sure = start.program.agents and (earlier or not start.earlier)
+            before = [*(earlier or {}).get("needed", ()), *[Settings.model] * (not is_claude_sure)]
+            outlook = await self._outlook(start.models, before, start.settings, start.program)
+            start.notices += outlook.caveats
+            await permission.obtain(outlook.added_to(wanted), approve or self._approve, earlier)
+
+    async def _outlook(
+        self, used: Sequence[str], before: Sequence[str], settings: Settings, program: Program | None = None
+    ) -> Outlook:
+        return await self._supervisor.readiness.check(
+            used, before, settings, searches=bool(program and program.searches)
+        )
 
 
 def _overrides(*lists: Sequence[str]) -> Overrides:

@@ -75,6 +75,10 @@ class Start:
                 )
 
     @property
+    def models(self) -> list[str]:
+        return permission.needed(self.program, self._bound, self.settings)
+
+    @property
     def granted(self) -> Needs:
         return self.earlier.approved if self.earlier else Needs()
 

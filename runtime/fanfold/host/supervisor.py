@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from fanfold.engine.driver import Driver
 from fanfold.engine.job import Job, Mode
 from fanfold.host.chains import Chain
 from fanfold.host.handle import Live, Run
+from fanfold.host.readiness import Readiness
 from fanfold.host.starts import Start
 from fanfold.journal import Journal, Ownership, StateFolder, StoredRun, create, mounts
 from fanfold.models.gateway import Gateway
@@ -57,6 +58,10 @@ class Supervisor:
     nursery: Nursery = field(default_factory=Nursery)
     halt: Halt | None = None
     """Why every run must stop, once the Runtime is closing."""
+
+    @cached_property
+    def readiness(self) -> Readiness:
+        return Readiness(self.gateway, self.state)
 
     async def begin(self, start: Start, chain: Chain, earlier: StoredRun | None) -> Run:
         def store() -> tuple[StoredRun, Ownership]:

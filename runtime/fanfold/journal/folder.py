@@ -25,7 +25,7 @@ from fanfold.journal.file import Journal
 _NAME = re.compile(r"\d+-[0-9a-f]+\.sqlite")
 _CHAIN_LOCK = "chain.lock"
 _BEAT_SLACK = 0.25
-_KINDS = ("runs", "snapshots", "worktrees", "checks", "kept")
+_KINDS = ("runs", "snapshots", "worktrees", "checks", "kept", "agents")
 
 
 class Ownership:

@@ -11,10 +11,13 @@ import anyio.to_thread
 
 from fanfold.contract.errors import Halt
 from fanfold.contract.lineup import release
+from fanfold.contract.providers import Choice, Provider
 from fanfold.contract.usage import Spend
 from fanfold.contract.values import shorten, well_formed
+from fanfold.models import streams
 from fanfold.models.claude_faults import classify
 from fanfold.models.claude_stream import Message
+from fanfold.models.keys import key_of, own_headers
 from fanfold.models.protocol import Listener, PassingFault, Request, Turn
 
 NO_CREDENTIALS = (
@@ -22,14 +25,14 @@ NO_CREDENTIALS = (
     "or try the script without a model: add --dry-run."
 )
 _CACHE = {"cache_control": {"type": "ephemeral"}}
-_WHILE_THINKING = 6  # By default half an hour, which is about what the longest reply takes.
 
 
 class Claude:
     provider = "anthropic"
 
-    def __init__(self, client: Any, stall_seconds: float) -> None:
-        """`client` is any of the SDK's async clients. Without one, credentials come from where the SDK looks."""
+    def __init__(self, via: str, provider: Provider, client: Any, stall_seconds: float) -> None:
+        """`client` is any of the SDK's async clients. Without one, Claude's credentials come from where that looks."""
+        self._via, self._settings = via, provider
         self._given = client
         self._stall_seconds = stall_seconds
         self._client: Any = None
@@ -47,53 +50,45 @@ class Claude:
         if self._given is not None:
             tracing = getattr(self._given, "open_telemetry", {})
             return self._given.with_options(max_retries=0, open_telemetry="tracer_provider" in tracing and tracing)
+        if self._via:  # Given a key, the SDK looks for no other.
+            key, address = key_of(self._via, self._settings) or "none", self._settings.base_url
+            headers = own_headers("ANTHROPIC_CUSTOM_HEADERS", anthropic.omit, "X-Api-Key", key)
+            return anthropic.AsyncAnthropic(
+                api_key=key, base_url=address, default_headers=headers, max_retries=0, open_telemetry=False
+            )
         try:
             client = anthropic.AsyncAnthropic(max_retries=0, open_telemetry=False)
         except anthropic.AnthropicError as error:
             raise Halt("provider", f"Claude's credentials cannot be used: {error}") from error
-        headers = {name.lower() for name in client.default_headers}
-        if not (client.api_key or client.auth_token or client.credentials or headers & {"authorization", "x-api-key"}):
+        sent = {name.lower() for name in client.default_headers}
+        if not (client.api_key or client.auth_token or client.credentials or sent & {"authorization", "x-api-key"}):
             raise Halt("provider", NO_CREDENTIALS)
         client.messages  # noqa: B018 - a lazy import, which belongs in this thread
         return client
+
+    async def context_of(self, model: str) -> None:
+        """The list of prices has it."""
 
     async def aclose(self) -> None:
         if self._client is not None and self._given is None:
             await self._client.close()
 
     async def reply(self, request: Request, listener: Listener) -> Turn:
-        message, patience = Message(), self._stall_seconds
+        create = partial(self._create, request, max_tokens=request.output_tokens, stream=True)
         try:
-            # The SDK passes no ping on, so each event here is a sign of work.
-            with anyio.move_on_after(patience) as quiet:
-                stream = await self._create(request, max_tokens=request.output_tokens, stream=True)
-                try:
-                    async for event in stream:
-                        message.add(event)
-                        listener.heard()
-                        patience = self._stall_seconds * (_WHILE_THINKING if message.may_be_silent else 1)
-                        quiet.deadline = anyio.current_time() + patience
-                finally:
-                    with anyio.CancelScope(shield=True):
-                        await stream.close()
+            return await streams.follow(create, Message(), listener, self._stall_seconds)
+        except PassingFault:
+            raise
         except Exception as error:
             if "content filtering" in (said := str(getattr(error, "api_message", ""))):
                 return Turn([], "refusal", well_formed(shorten(said, 500)))
-            if message.stop_reason is None:
-                raise classify(error, request.model) from error
-        finally:
-            if message.tokens:
-                listener.used(message.spend())
-        if message.stop_reason is None:
-            stalled = f"Nothing came for {patience:g} s (stall_seconds)."
-            raise PassingFault(stalled if quiet.cancelled_caught else "The reply was cut off.")
-        return Turn(message.content(), message.stop_reason, message.why)
+            raise classify(error, Choice(self._via, self._settings, request.model)) from error
 
     async def refresh(self, request: Request) -> Spend | None:
         message = Message()
         with suppress(Exception):  # The next turn will meet the fault too, and knows what to do about it.
             message.count((await self._create(request, max_tokens=0)).usage)
-        return message.spend() if message.tokens else None
+        return message.spend()
 
     async def _create(self, request: Request, **more: Any) -> Any:
         create = partial(self._client.messages.create, **_parameters(request), **more)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 from typing import Any
 
 from fanfold.contract.errors import Halt
+from fanfold.contract.providers import Choice
 from fanfold.contract.values import shorten, well_formed
-from fanfold.models.protocol import Overflow, PassingFault, Rejected
+from fanfold.models.protocol import Overflow, PassingFault, Rejected, retry_after
 
 _PASSING_TYPES = ("api_error", "timeout_error", "overloaded_error", "rate_limit_error")
 _PASSING_CODES = ("cmek_context_unavailable", "cmek_key_unreachable", "storage_not_ready")
@@ -31,20 +31,20 @@ _ACCOUNT_WORDS = re.compile(
 )
 
 
-def classify(error: Exception, model: str) -> Exception:
+def classify(error: Exception, choice: Choice) -> Exception:
     import anthropic
     import httpx2
 
     if isinstance(error, anthropic.APIStatusError):
-        return _by_status(error, model)
+        return _by_status(error, choice)
     if isinstance(error, anthropic.APIConnectionError):
         return PassingFault(f"{error.request.url.host} cannot be reached: {error.__cause__ or error}", unreachable=True)
     if isinstance(error, httpx2.TransportError | OSError | anthropic.RetryableError | json.JSONDecodeError):
         return PassingFault(f"The reply was cut off: {error}")
-    return Halt("provider", f"A request to Claude failed: {type(error).__name__}: {error}")
+    return Halt("provider", f"A request to {choice.via or 'Claude'} failed: {type(error).__name__}: {error}")
 
 
-def _by_status(error: Any, model: str) -> Exception:
+def _by_status(error: Any, choice: Choice) -> Exception:
     status, code = error.status_code, error.error_code or ""
     said = well_formed(shorten(str(error.api_message or error.message), 500))
     # An error in mid-stream has status 200, so only its type tells.
@@ -54,20 +54,13 @@ def _by_status(error: Any, model: str) -> Exception:
         return Overflow(said)
     if is_passing and "spend_limit" not in code and error.response.headers.get("x-should-retry") != "false":
         crowded = status in (429, 529) or error.type in ("overloaded_error", "rate_limit_error")
-        return PassingFault(f"{error.type or status}: {said}", crowded=crowded, wait=_retry_after(error.response))
+        return PassingFault(f"{error.type or status}: {said}", crowded=crowded, wait=retry_after(error.response))
     if is_invalid and not (error.type == "billing_error" or _ACCOUNT_CODES.search(code) or _ACCOUNT_WORDS.search(said)):
         return Rejected(f"{code or error.type or status}: {said}")
     advice = {
-        401: "Check ANTHROPIC_API_KEY.",
+        401: f"Check {choice.provider.api_key_env or ('its `api_key_env`' if choice.via else 'ANTHROPIC_API_KEY')}.",
         403: "Check what the key is allowed to use.",
-        404: f"Check the model's name, {model!r}.",
+        404: f"Check the model's name, {choice.model!r}. `fanfold doctor` lists the providers and aliases.",
     }.get(status, "Check the account and the model.")
-    return Halt("provider", f"Claude's API refused a request ({status}: {said}). {advice}")
-
-
-def _retry_after(response: Any) -> float | None:
-    try:
-        seconds = float(response.headers.get("retry-after", ""))
-    except ValueError:
-        return None
-    return seconds if math.isfinite(seconds) and seconds >= 0 else None
+    who = choice.via or "Claude's API"
+    return Halt("provider", f"{who} refused a request ({status}: {said}). {advice}")

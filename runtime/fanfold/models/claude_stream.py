@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from fanfold.contract.usage import Spend
-from fanfold.contract.values import parse_json, shorten, well_formed
+from fanfold.contract.values import shorten, well_formed
 from fanfold.models.protocol import Block
+from fanfold.models.streams import CHARACTERS_PER_TOKEN, tool_input
 
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_CHARACTERS_PER_TOKEN = 4
 
 
 class Message:
@@ -61,24 +60,20 @@ class Message:
         if tools := getattr(usage, "server_tool_use", None):
             self.tokens["searches"] = tools.web_search_requests or 0
 
-    def spend(self) -> Spend:
+    def spend(self) -> Spend | None:
         """A reply's length is told only at its end, so one that broke off is measured by what came, in hundreds."""
-        tokens = dict(self.tokens)
+        if not (tokens := dict(self.tokens)):
+            return None
         if self.stop_reason is None:
             characters = sum(len(text) for fragments in self._fragments.values() for text in fragments)
-            tokens["output_tokens"] = tokens.get("output_tokens", 0) + characters // (100 * _CHARACTERS_PER_TOKEN) * 100
+            tokens["output_tokens"] = tokens.get("output_tokens", 0) + characters // (100 * CHARACTERS_PER_TOKEN) * 100
         return Spend(*(tokens.get(name, 0) for name in (*_COUNTS, "searches")))
 
     def content(self) -> list[Block]:
         for (index, field), fragments in self._fragments.items():
             block, text = self._blocks[index], "".join(fragments)
-            if field != "partial_json":
+            if field == "partial_json":
+                block["input"] = tool_input(text)
+            else:
                 block[field] = well_formed(block.get(field, "") + text)
-                continue
-            try:
-                # An escaped lone surrogate parses, but could never be sent back.
-                given = json.loads(well_formed(json.dumps(parse_json(text), ensure_ascii=False)))
-            except ValueError:
-                given = None
-            block["input"] = given if isinstance(given, dict) else {}  # The tool then says what it needed.
         return list(self._blocks.values())

@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import math
 import random
-from collections import defaultdict, deque
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, TypeVar
 
 import anyio
 
 from fanfold.contract.errors import Halt
+from fanfold.contract.providers import CLAUDE, Choice
 from fanfold.contract.settings import Settings
-from fanfold.contract.usage import NOTHING, Spend
+from fanfold.contract.usage import Spend
 from fanfold.models import keepalive, prefixes
+from fanfold.models.claude import Claude
 from fanfold.models.keepalive import Cached
+from fanfold.models.limiter import Limiter
+from fanfold.models.openai_models import OpenAIModels
 from fanfold.models.prefixes import Prefixes
 from fanfold.models.prices import Prices
 from fanfold.models.protocol import Listener, Model, PassingFault, Request, Turn
+from fanfold.models.scripted import Scripted, ScriptedAgents
 from fanfold.tracing import Span, Tracing
 
+T = TypeVar("T")
+
+_EXTERNAL_AT_ONCE = 4  # Each takes about 300 MB.
 _TRIES_IF_NEVER_REACHED = 4
 _LONG_SECONDS, _LONG_LOSSES = 30, 4
 """A reply that is lost after so long has been paid for, so only a few may be."""
@@ -41,57 +50,12 @@ class Meter:
     tracing: Tracing
 
 
-class Limiter:
-    """How many requests a model takes at once: halved when it is crowded, and raised by one a round as it answers."""
-
-    def __init__(self) -> None:
-        self.limit = math.inf
-        self.answered_at = -math.inf
-        self._active = 0
-        self._closed_until = -math.inf
-        self._lowered_at = -math.inf
-        self._queue: deque[anyio.Event] = deque()
-
-    async def acquire(self) -> None:
-        while True:
-            if (left := self._closed_until - anyio.current_time()) > 0:
-                await anyio.sleep(left)
-            elif self._active + 1 > self.limit:
-                self._queue.append(turn := anyio.Event())
-                try:
-                    await turn.wait()
-                finally:
-                    if not turn.is_set():
-                        self._queue.remove(turn)
-            else:
-                self._active += 1
-                return
-
-    def release(self) -> None:
-        self._active -= 1
-        while self._queue:  # All look again, in order, so a waiter that was cancelled strands nobody.
-            self._queue.popleft().set()
-
-    def answered(self) -> None:
-        self.answered_at = anyio.current_time()
-        self.limit += 1 / self.limit
-
-    def crowded(self, sent_at: float, wait: float) -> None:
-        now = anyio.current_time()
-        self._closed_until = max(self._closed_until, now + wait)
-        if sent_at > self._lowered_at:  # Requests that were sent together count as one refusal.
-            self._lowered_at = now
-            self.limit = max(1, min(self.limit, self._active) / 2)
-
-
-class _Try:
+class Try:
     """One sending of a request."""
 
-    def __init__(self, on_begun: Callable[[float], None], on_spent: Callable[[Spend], None]) -> None:
+    def __init__(self, on_begun: Callable[[float], None]) -> None:
         self.sent_at = self.heard_at = anyio.current_time()
-        self.spend = NOTHING
         self._on_begun: Callable[[float], None] | None = on_begun
-        self._on_spent = on_spent
 
     def heard(self) -> None:
         self.heard_at = anyio.current_time()
@@ -99,27 +63,65 @@ class _Try:
             self._on_begun(self.sent_at)
             self._on_begun = None
 
-    def used(self, spend: Spend) -> None:
-        self.spend = spend
-        self._on_spent(spend)
-
 
 class Gateway:
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self.model = model
-        self.prices = Prices(settings.prices)
-        self._patience = settings.limits.provider_retry_seconds
+    def __init__(self, settings: Settings, client: Any) -> None:
+        """`client` is the anthropic SDK's, for Claude; or ScriptedAgents, which stand in for every provider."""
+        self.prices = Prices(settings)
+        self._settings = settings
+        self._client = client
+        self._models: dict[str, Model] = {}
         self._limiters: defaultdict[str, Limiter] = defaultdict(Limiter)
+        self._seats: dict[str, anyio.Semaphore] = {}
         self._prefixes = Prefixes()
 
-    async def prepare(self, model: str) -> None:
-        """Does the slow, one-time work that requests to this model need. Raises Halt."""
-        await self.model.prepare()
-        await self.prices.learn(model)
+    def choose(self, name: str) -> Choice:
+        choice = self._settings.choose(name)
+        is_stood_in_for = choice.is_external and isinstance(self._client, ScriptedAgents)
+        return choice._replace(provider=CLAUDE) if is_stood_in_for else choice
 
-    async def reply(self, request: Request, meter: Meter) -> tuple[Turn, Cached | None]:
+    def model(self, choice: Choice) -> Model:
+        """Not for an external agent."""
+        via, provider, stall_seconds = choice.via, choice.provider, self._settings.limits.stall_seconds
+        if via not in self._models:
+            if isinstance(self._client, ScriptedAgents):
+                self._models[via] = Scripted(self._client)
+            elif provider.api == "anthropic":
+                self._models[via] = Claude(via, provider, None if via else self._client, stall_seconds)
+            else:
+                self._models[via] = OpenAIModels(via, provider, stall_seconds)
+        return self._models[via]
+
+    async def aclose(self) -> None:
+        for model in self._models.values():
+            await model.aclose()
+
+    async def prepare(self, choice: Choice) -> None:
+        """Does the slow, one-time work that requests to this model need. Raises Halt."""
+        await (model := self.model(choice)).prepare()
+        if choice.name not in self.prices:
+            await self.prices.learn(choice, await model.context_of(choice.model))
+
+    @asynccontextmanager
+    async def seat(self, choice: Choice, meter: Meter) -> AsyncIterator[None]:
+        """One of the places that a provider's `concurrency` gives."""
+        most = choice.provider.concurrency or (_EXTERNAL_AT_ONCE if choice.is_external else None)
+        async with AsyncExitStack() as held:
+            if most:
+                with meter.paused():
+                    await held.enter_async_context(self._seats.setdefault(choice.via, anyio.Semaphore(most)))
+            yield
+
+    async def reply(self, choice: Choice, request: Request, meter: Meter) -> tuple[Turn, Cached | None]:
         """With its cache, if that is worth keeping. Raises Rejected or Halt."""
-        limiter, shared, terms = self._limiters[request.model], prefixes.of(request), self.prices[request.model]
+        async with self.seat(choice, meter):
+            return await self.persist(choice, meter, partial(self._send, choice, request, meter), prefixes.of(request))
+
+    async def persist(
+        self, choice: Choice, meter: Meter, send: Callable[[Try], Awaitable[T]], shared: Sequence[int] = ()
+    ) -> T:
+        """Sends until no PassingFault comes, within the model's limit. `shared` is the request's prefixes."""
+        limiter, patience = self._limiters[choice.name], self._settings.limits.provider_retry_seconds
         troubled_since, failures, long_losses = math.inf, 0, 0
 
         def begun(sent_at: float) -> None:
@@ -136,9 +138,9 @@ class Gateway:
                     await limiter.acquire()
                 held.callback(limiter.release)
                 meter.check()
-                attempt = _Try(begun, partial(meter.spent, request.model))
+                attempt = Try(begun)
                 try:
-                    turn = await self._send(request, meter, attempt)
+                    result = await send(attempt)
                 except PassingFault as fault:
                     now, healthy = anyio.current_time(), attempt.heard_at - attempt.sent_at
                     troubled_since = min(troubled_since + healthy, now)
@@ -148,40 +150,43 @@ class Gateway:
                     # A crowded model that answers others is only slow.
                     since = max(troubled_since, limiter.answered_at) if fault.crowded else troubled_since
                     hopeless = fault.unreachable and limiter.answered_at < 0 and failures >= _TRIES_IF_NEVER_REACHED
-                    if hopeless or long_losses >= _LONG_LOSSES or now + wait - since > self._patience:
-                        message = f"{request.model} is not answering, after {failures} tries ({fault})."
+                    if hopeless or long_losses >= _LONG_LOSSES or now + wait - since > patience:
+                        message = f"{choice.name} is not answering, after {failures} tries ({fault})."
                         raise Halt("provider", f"{message} Check the network and the provider's status.") from fault
                     if fault.crowded:
                         limiter.crowded(attempt.sent_at, wait)
                     meter.delayed(str(fault), wait)
                 else:
                     limiter.answered()
-                    worth = keepalive.renewals(terms, attempt.spend)
-                    return turn, Cached(partial(self._renew, request, meter), attempt.sent_at, worth) if worth else None
+                    return result
             with meter.paused():
                 await anyio.sleep(wait)
 
-    async def _send(self, request: Request, meter: Meter, attempt: _Try) -> Turn:
+    async def _send(self, choice: Choice, request: Request, meter: Meter, attempt: Try) -> tuple[Turn, Cached | None]:
+        terms, worth = self.prices[choice.name], 0
+
         def used(spend: Spend) -> None:
-            attempt.used(priced := self.prices[request.model].priced(spend))
+            nonlocal worth
+            meter.spent(choice.name, priced := terms.priced(spend))
             span.used(priced)
+            worth = keepalive.renewals(terms, spend) if choice.provider.api == "anthropic" else 0
 
-        with self._traced(request, meter) as span:
-            turn = await self.model.reply(request, Listener(attempt.heard, used))
+        with self._traced(choice, request, meter) as span:
+            turn = await self.model(choice).reply(request, Listener(attempt.heard, used))
             span.replied(turn.content, turn.stop_reason)
-        return turn
+        return turn, Cached(partial(self._renew, choice, request, meter), attempt.sent_at, worth) if worth else None
 
-    def _traced(self, request: Request, meter: Meter) -> AbstractContextManager[Span]:
-        return meter.tracing.request(self.model.provider, request.model, request.system, request.messages)
+    def _traced(self, choice: Choice, request: Request, meter: Meter) -> AbstractContextManager[Span]:
+        return meter.tracing.request(self.model(choice).provider, request.model, request.system, request.messages)
 
-    async def _renew(self, request: Request, meter: Meter) -> bool:
+    async def _renew(self, choice: Choice, request: Request, meter: Meter) -> bool:
         try:
             meter.check()
         except Halt:
             return False
-        with self._traced(request, meter) as span:
+        with self._traced(choice, request, meter) as span:
             span.set({"fanfold.cache_renewal": True})
-            if spend := await self.model.refresh(request):
-                meter.spent(request.model, priced := self.prices[request.model].priced(spend))
+            if spend := await self.model(choice).refresh(request):
+                meter.spent(choice.name, priced := self.prices[choice.name].priced(spend))
                 span.used(priced)
         return bool(spend and spend.cache_read > spend.cache_write)

@@ -7,7 +7,7 @@ premium to write their own.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import anyio
@@ -43,7 +43,7 @@ class Prefixes:
         self._used_at: dict[int, float] = {}
         """Oldest first."""
 
-    async def wait(self, keys: list[int]) -> None:
+    async def wait(self, keys: Sequence[int]) -> None:
         """Until no other request is writing any of them. If that one fails, the first to wake takes its place."""
         if keys:
             with anyio.move_on_after(_LONGEST_HOLD):
@@ -51,7 +51,7 @@ class Prefixes:
                     await writer.wait()
 
     @contextmanager
-    def sending(self, keys: list[int]) -> Iterator[None]:
+    def sending(self, keys: Sequence[int]) -> Iterator[None]:
         """Surrounds a request, at least until its reply begins."""
         while self._used_at:
             if anyio.current_time() - self._used_at[oldest := next(iter(self._used_at))] < LIFE_SECONDS:
@@ -66,7 +66,7 @@ class Prefixes:
                 del self._writing[key]
             done.set()
 
-    def used(self, keys: list[int], sent_at: float) -> None:
+    def used(self, keys: Sequence[int], sent_at: float) -> None:
         for key in keys:
             self._used_at.pop(key, None)
             self._used_at[key] = sent_at

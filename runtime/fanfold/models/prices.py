@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +13,8 @@ import anyio.to_thread
 from msgspec import structs
 
 from fanfold.contract.lineup import release
-from fanfold.contract.settings import Price
+from fanfold.contract.providers import Choice
+from fanfold.contract.settings import Price, Settings
 from fanfold.contract.usage import Spend
 
 # The default model, so that most runs need not load the list of genai-prices, which takes a second.
@@ -32,7 +33,7 @@ class Terms:
     guessed: bool = False
     """Whether `cost` is that of the dearest known model, for want of its own."""
     context_tokens: int = _CONTEXT_TOKENS
-    output_tokens: int = _OUTPUT_TOKENS
+    output_tokens: int | None = _OUTPUT_TOKENS
 
     def priced(self, used: Spend) -> Spend:
         if self.cost is None:
@@ -41,26 +42,66 @@ class Terms:
 
 
 class Prices:
-    def __init__(self, overrides: Mapping[str, Price]) -> None:
-        self._overrides = overrides
+    """By the name of a `Choice`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._known: dict[str, Terms] = {}
 
-    async def learn(self, model: str) -> None:
-        if model not in self._known:
-            self._known[model] = await anyio.to_thread.run_sync(_terms, model, self._overrides.get(model))
+    async def learn(self, choice: Choice, context_tokens: int | None = None) -> None:
+        """`context_tokens` is what its server says."""
+        if choice.name not in self._known:
+            own = self._settings.price_of(choice)
+            self._known[choice.name] = await anyio.to_thread.run_sync(_terms, choice, own, context_tokens)
 
-    def __getitem__(self, model: str) -> Terms:
-        return self._known[model]
+    def is_own(self, choice: Choice) -> bool:
+        """Whether the user has given it a price."""
+        return self._settings.price_of(choice) is not None
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._known
+
+    def __getitem__(self, name: str) -> Terms:
+        return self._known[name]
 
 
-def _terms(model: str, own: Price | None) -> Terms:
-    claude = release(model)
-    terms = Terms(output_tokens=claude.output_tokens) if claude else Terms()
+def is_priced(choice: Choice, settings: Settings) -> bool:
+    """Whether `max_cost_usd` is sure to cover it."""
+    return bool(settings.price_of(choice) or release(choice.model) or _elsewhere(Terms(), choice).cost)
+
+
+def _terms(choice: Choice, own: Price | None, context_tokens: int | None) -> Terms:
+    claude = release(model := choice.model)
+    terms = Terms(output_tokens=claude.output_tokens) if claude else _elsewhere(Terms(), choice)
     if claude and model not in _AT_HAND:
         terms = _as_listed(terms, model, claude.name)
-    for price in filter(None, (_AT_HAND.get(model), own)):
-        context, output = price.context_tokens or terms.context_tokens, price.output_tokens or terms.output_tokens
-        terms = Terms(partial(_at_price, price), False, int(context), int(output))
+    terms = _at(terms, _AT_HAND.get(model))
+    if choice.provider.api != "anthropic":  # Only that API wants a limit, and others refuse one that is too high.
+        terms = replace(terms, context_tokens=context_tokens or terms.context_tokens, output_tokens=None)
+    return _at(terms, own)
+
+
+def _at(terms: Terms, price: Price | None) -> Terms:
+    if price is None:
+        return terms
+    context, output = price.context_tokens or terms.context_tokens, price.output_tokens or terms.output_tokens
+    return Terms(partial(_at_price, price), False, int(context), output and int(output))
+
+
+def _elsewhere(terms: Terms, choice: Choice) -> Terms:
+    """With the listed price of a model that is not Claude, at the provider's address or else at OpenAI."""
+    if not (choice.via and choice.model):
+        return terms
+    import genai_prices
+
+    address, nothing = choice.provider.base_url, genai_prices.Usage()
+    with suppress(LookupError):
+        if address:
+            found = genai_prices.calc_price(nothing, choice.model, provider_api_url=address)
+        else:
+            found = genai_prices.calc_price(nothing, choice.model, provider_id="openai")
+        context = found.model.context_window or terms.context_tokens
+        return replace(terms, cost=partial(_at_list_price, found.model_price, 1), context_tokens=context)
     return terms
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -18,7 +19,8 @@ class Request:
 
     model: str
     effort: Effort | None
-    output_tokens: int
+    output_tokens: int | None
+    """None leaves it to the server."""
     system: list[str]
     """In parts, the most widely shared first."""
     tools: list[Block]
@@ -28,6 +30,8 @@ class Request:
     agent: str
     ask: str
     turn: int
+    answer_schema: dict[str, Any] | None = None
+    """Of an answer that is overdue. A model that can be held to it replies with `{"result": ...}` as text."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,14 @@ class PassingFault(Exception):
         self.wait = wait
 
 
+def retry_after(response: Any) -> float | None:
+    try:
+        seconds = float(response.headers.get("retry-after", ""))
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) and seconds >= 0 else None
+
+
 class Rejected(Exception):
     """The API will never take this request, although it may take others."""
 
@@ -70,6 +82,9 @@ class Model(Protocol):
 
     async def prepare(self) -> None:
         """Raises Halt if no request could succeed."""
+
+    async def context_of(self, model: str) -> int | None:
+        """In tokens, if the server tells."""
 
     async def reply(self, request: Request, listener: Listener) -> Turn:
         """Makes one request. Raises PassingFault, Rejected or Halt."""

@@ -41,7 +41,7 @@ def submit(result: Any) -> ToolUse:
 
 
 class ScriptedAgents:
-    """Stands in for Claude: pass it to a Runtime as `client`. Each turn counts as 100 tokens in and 20 out."""
+    """Stands in for every model: pass it to a Runtime as `client`. Each turn counts as 100 tokens in and 20 out."""
 
     def __init__(self) -> None:
         self.asks: list[Asked] = []
@@ -67,6 +67,9 @@ class Scripted:
 
     async def prepare(self) -> None:
         """There is nothing to connect to."""
+
+    async def context_of(self, model: str) -> None:
+        """There is no server to tell."""
 
     async def aclose(self) -> None:
         """There is nothing to release."""

@@ -16,6 +16,7 @@ def translate(view: RunView, entry: Entry) -> events.Event | None:
     """Applies an event to the view, and returns what a subscriber should hear of it, if anything."""
     fact, time = entry.fact, entry.time
     already_waiting = isinstance(fact, entries.Waiting) and view.waits.get(fact.model, (0, ""))[0] > time
+    already_said = isinstance(fact, entries.Notice) and fact.message in view.notices
     call = view.calls.get(entry.call or 0)
     already_rechecking = call is not None and bool(call.activity)
     view.apply(entry)
@@ -47,14 +48,13 @@ def translate(view: RunView, entry: Entry) -> events.Event | None:
             return asked(view, fact, time)
         case entries.Verification() if fact.stop_reason is not None:
             return events.Verified(time=time, name=fact.name, passed=fact.passed, stop_reason=fact.stop_reason)
-        case entries.Notice():
+        case entries.Notice() if not already_said:
             return events.Notice(time=time, message=fact.message)
         case entries.Rechecking() if call and not already_rechecking:
             return events.Notice(time=time, message=f"Rechecking {label(call.kind, call.name)}, which costs no tokens")
         case entries.Waiting() if not already_waiting:
-            return events.Notice(
-                time=time, message=f"Waiting {fact.seconds:.1f} s to try {fact.model} again ({fact.why})"
-            )
+            how_long = f" {fact.seconds:.1f} s" * bool(fact.seconds)  # An external agent does not say.
+            return events.Notice(time=time, message=f"Waiting{how_long} to try {fact.model} again ({fact.why})")
     return None
 
 
@@ -79,6 +79,7 @@ class Turns:
 
     def __init__(self) -> None:
         self._unreported: dict[int, Spend] = {}
+        self._estimated: dict[int, Spend] = {}
         self._uses: dict[tuple[int, str], dict[str, Any]] = {}
 
     def translate(self, view: RunView, entry: Entry) -> events.Event | None:
@@ -86,8 +87,11 @@ class Turns:
         if (call := view.calls.get(entry.call or 0)) is None:
             return event
         match fact := entry.fact:
+            case entries.Spent() if fact.usage.provisional:
+                self._estimated[call.n] = self._estimated.get(call.n, NOTHING) + fact.usage
             case entries.Spent():
-                self._unreported[call.n] = self._unreported.get(call.n, NOTHING) + fact.usage
+                used_in_all = self._estimated.pop(call.n, NOTHING) + fact.usage
+                self._unreported[call.n] = self._unreported.get(call.n, NOTHING) + used_in_all
             case entries.Replied():
                 self._uses |= {(call.n, block["id"]): block for block in fact.content if block["type"] == "tool_use"}
                 used = usage(self._unreported.pop(call.n, NOTHING))

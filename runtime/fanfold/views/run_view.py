@@ -338,5 +338,6 @@ class RunView:
 def tool_call(block: dict[str, Any]) -> str:
     """A tool call in a few words, such as `read src/a.ts`."""
     given = block["input"] if isinstance(block["input"], dict) else {}
-    subject = next((given[key] for key in ("path", "pattern", "command", "question", "query") if key in given), "")
+    keys = "path", "pattern", "command", "question", "query", "title"
+    subject = next((given[key] for key in keys if key in given), "")
     return shorten(f"{block['name']} {subject}".strip(), 200)

@@ -21,3 +21,5 @@ class Process(NamedTuple):
     text: str
     """Its command line."""
     cwd: str = ""
+    is_open_ended: bool = False
+    """Whether it starts commands of which nothing is known until they run, as an external agent does."""

@@ -8,11 +8,11 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import anyio
 import anyio.to_thread
@@ -26,13 +26,13 @@ from fanfold.workspace.environment import inherited
 from fanfold.workspace.lingering import Background
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import AsyncIterator, Callable, Mapping, Sequence
     from io import FileIO
     from pathlib import Path
 
-    from fanfold.workspace.enclosure import Mount, Unreadable
+    from fanfold.workspace.enclosure import Enclosure, Mount, Unreadable
 
-__all__ = ["Commands", "Finished", "can_confine", "package_caches"]
+__all__ = ["Commands", "Finished", "Pipes", "can_confine", "package_caches"]
 
 # How long a filter such as `> >(tee log)` has to pass on the last output of a command that has exited.
 _LINGER_SECONDS = 0.05
@@ -48,6 +48,17 @@ class Finished:
     dropped: int
     """How many bytes, of both streams together, `output` left out."""
     background: Background | None = None
+
+
+class Pipes(NamedTuple):
+    """The runner's ends of a program's streams. None of them blocks."""
+
+    stdin: FileIO
+    stdout: FileIO
+    stderr: FileIO
+
+    async def send(self, data: bytes) -> None:
+        await _write(self.stdin.fileno(), data)
 
 
 class Commands:
@@ -80,8 +91,7 @@ class Commands:
         With `writable` and without `may_signal`, it can signal only its own tree, where the kernel can see to that.
         """
         request = _request(argv, cwd, env, mounts)
-        rules = [] if writable is None else [partial(confinement.ruleset, writable, may_signal=may_signal)]
-        rules += [partial(confinement.hiding, *unreadable)] if unreadable else []
+        rules = _rules(writable, may_signal, unreadable)
         if isinstance(output, int) and output < 0:
             raise CallFailed("InvalidArgument", f"The output's tail is a number of bytes, and cannot be {output}.")
         if writable is not None and not can_confine():
@@ -94,13 +104,32 @@ class Commands:
                     await command.start(request)
                     await command.follow(stdin)
             except OSError as error:
-                raise CallFailed("SpawnFailed", f"Cannot start {argv[0]!r}: {error.strerror or error}.") from None
+                raise _not_started(argv[0], error) from None
             finally:
                 with anyio.move_on_after(_ENDING_SECONDS, shield=True):
                     await command.finish()
                 if command.background:
                     self._backgrounds = [*(left for left in self._backgrounds if left.alive), command.background]
         return command.result(timeout, cap)
+
+    @asynccontextmanager
+    async def attached(
+        self, enclosure: Enclosure, *, cwd: Path, writable: Sequence[Path] | None, may_signal: bool
+    ) -> AsyncIterator[Pipes]:
+        """Starts a program to talk to, as `run` would. On the way out its whole tree is ended."""
+        request = _request(enclosure.argv, cwd, enclosure.env, enclosure.mounts)
+        command = _Command(enclosure.argv[0], cwd, Capture("stdout", "discard", MIB), Capture("stderr", "discard", MIB))
+        with command.resources:
+            try:
+                try:
+                    await self._hand_over(command.open(True, False, _rules(writable, may_signal, enclosure.unreadable)))
+                    await command.start(request)
+                except OSError as error:
+                    raise _not_started(enclosure.argv[0], error) from None
+                yield command.pipes
+            finally:
+                with anyio.move_on_after(_ENDING_SECONDS, shield=True):
+                    await command.finish()
 
     async def aclose(self) -> None:
         """End every process that any command started."""
@@ -187,6 +216,11 @@ class _Command:
             descriptors.append(ruleset())
             self._theirs.callback(os.close, descriptors[-1])
         return descriptors
+
+    @property
+    def pipes(self) -> Pipes:
+        assert self._input is not None
+        return Pipes(self._input, *self._outputs)
 
     async def start(self, request: bytes) -> None:
         assert self._control is not None
@@ -294,6 +328,15 @@ class _Command:
             errno.E2BIG: "its arguments are too long. Pass long text through stdin or a file",
         }
         return advice.get(number, reason)
+
+
+def _rules(writable: Sequence[Path] | None, may_signal: bool, unreadable: Unreadable | None) -> list[Callable[[], int]]:
+    writing = [] if writable is None else [partial(confinement.ruleset, writable, may_signal=may_signal)]
+    return [*writing, partial(confinement.hiding, *unreadable)] if unreadable else [*writing]
+
+
+def _not_started(program: str, error: OSError) -> CallFailed:
+    return CallFailed("SpawnFailed", f"Cannot start {program!r}: {error.strerror or error}.")
 
 
 def _request(argv: Sequence[str], cwd: Path, env: Mapping[str, str | None], mounts: Sequence[Mount]) -> bytes:

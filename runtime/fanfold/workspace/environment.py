@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 
 _PROVIDER_PREFIXES = ("ANTHROPIC_", "CLAUDE_CODE_OAUTH_")
-_PROVIDER_NAMES = ("AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_API_KEY")
+_KEYS = {"AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_API_KEY", "CODEX_API_KEY", "OPENAI_ADMIN_KEY"}
+"""It only grows. The environment is the whole process's, so a key of one Runtime's is kept from every child."""
 _LAUNCHER = "/opentelemetry/instrumentation/auto_instrumentation"
 _SECRET = re.compile(
     r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API)?KEYS?(?:_|$)|(?:^|_)AUTH(?:_|$)|_PAT$", re.IGNORECASE
@@ -14,13 +16,17 @@ _SECRET = re.compile(
 _LOGIN = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 
+def withhold(names: Iterable[str]) -> None:
+    _KEYS.update(names)
+
+
+def is_withheld(name: str) -> bool:
+    return name in _KEYS or name.startswith(_PROVIDER_PREFIXES)
+
+
 def inherited() -> dict[str, str]:
-    """The environment without the model provider's credentials, or what a tracing launcher added for this process."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(_PROVIDER_PREFIXES) and name not in _PROVIDER_NAMES
-    }
+    """The environment without model providers' credentials, or what a tracing launcher added for this process."""
+    kept = {name: value for name, value in os.environ.items() if not is_withheld(name)}
     first, *rest = kept.get("PYTHONPATH", "").split(os.pathsep)
     if first.endswith(_LAUNCHER):
         # It adds the current folder too, from which a worktree's tests would import the workspace's code.

@@ -121,6 +121,12 @@ class Place:
         """Surrounds a command or shell, which may change anything."""
         yield
 
+    async def keep_as_work(self, paths: Collection[str]) -> None:
+        """Takes note that an agent has written these with a file tool, or that fanfold has for one."""
+
+    def expect(self, process: Process) -> None:
+        """Hears of a command that is about to run. `enclosing` sees to this itself."""
+
     async def before_looking(self) -> None:
         """Brings the record up to date, so that it says what a process that starts now will find."""
 

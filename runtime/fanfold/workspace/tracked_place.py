@@ -163,9 +163,6 @@ class TrackedPlace(Place):
                     if litter.lstat().st_ctime < self._opened_at:
                         litter.unlink()
 
-    async def keep_as_work(self, paths: Collection[str]) -> None:
-        """Takes note that fanfold has written these for an agent, as its file tools do."""
-
     async def restore_all_or_none(
         self, versions: Mapping[str, Version], permissions: Mapping[str, int] | None = None
     ) -> None:

@@ -12,17 +12,18 @@ import anyio
 from fanfold.contract.approval import ApprovalRequest, allow_commands
 from fanfold.frontends.cli.orders import settings
 from fanfold.host import config
+from fanfold.workspace.environment import is_withheld
 
 if TYPE_CHECKING:
     from fanfold.frontends.library import Runtime
 
 
 def mcp(options: Namespace) -> int:
-    # A client passes on its configuration's `${NAME}` unchanged where NAME is unset, and that would hide a profile.
-    if os.environ.get("ANTHROPIC_API_KEY", "").startswith("$"):
-        del os.environ["ANTHROPIC_API_KEY"]
     workspace, given = config.workspace_folder(options.workspace), {**settings(options), "writable": options.writable}
     config.load(workspace, given)  # A bad setting ends the server now, where its user will look for the reason.
+    # A client passes on its configuration's `${NAME}` unchanged where NAME is unset, and that would hide a profile.
+    for name in [name for name, value in os.environ.items() if is_withheld(name) and value.startswith("$")]:
+        del os.environ[name]
 
     def runtime() -> Runtime:
         from fanfold.frontends.library import Runtime

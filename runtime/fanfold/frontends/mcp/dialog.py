@@ -38,6 +38,7 @@ def _in_one_line(request: ApprovalRequest) -> str:
     tokens = f", {request.max_tokens:,} tokens" if request.max_tokens is not None else ""
     parts = [
         _REACH.get((request.tools, request.confined)),
+        request.external and f"Starts {shorten(', '.join(request.external), 40)}, with the repository's hooks",
         spends and f"Budget {money(request.max_cost_usd)}{raised}",
         request.unpriced and f"No dollar budget applies to {shorten(pinned(request.unpriced), 40)}",
         commands and f"Runs, unconfined: {plural(len(request.commands), 'command') if many else commands}",
@@ -48,6 +49,7 @@ def _in_one_line(request: ApprovalRequest) -> str:
         spends and f"At most {plural(request.max_asks, 'ask')}{tokens}",
         spends and f"On {pinned(list(dict.fromkeys([request.model, *request.models])))}",
         request.web_search is False and "No web search",
+        *(caveat.removesuffix(".") for caveat in request.caveats),
         request.already_approved and "This adds to an earlier approval",
         f"For: {request.name}, in {request.workspace}",
     ]

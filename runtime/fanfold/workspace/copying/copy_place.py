@@ -164,14 +164,17 @@ class CopyPlace(TrackedPlace):
     ) -> AsyncIterator[Enclosure]:
         async with self._preparing:
             with explained():
-                enclosure = await self._routes.enclose(argv, env, process.part, self._is_copied)
+                enclosure = await self._routes.enclose(argv, env, process, self._is_copied)
         if not (enclosure.mounts or enclosure.unreadable):
             self._unguarded.add(process.call)
-        self.ignored.starting(process)
+        self.expect(process)
         try:
             yield enclosure
         finally:
             self._routes.repair(argv, env)
+
+    def expect(self, process: Process) -> None:
+        self.ignored.starting(process)
 
     def left_by_agents(self) -> Changes:
         return {path: (None, self.peek(path)) for path in self.ignored.left_by_agents() if not path.endswith("/")}

@@ -28,6 +28,8 @@ _NODE_INSTALL = re.compile(
     rf"\b(?:p?npm|yarn|bun)\b{_STEP}(?:(?:un|clean-)?install|c?i|add|remove|rm|up|update|upgrade|link|prune|dedupe"
     rf"|rebuild)(?![\w:-])|\byarn\s*(?:--|[;&|\n]|\Z)|{_ANY_INSTALL}"
 )
+EVERY_INSTALL = "pip install; npm install"
+"""Stands for shell code that is not known."""
 _RECIPES = {"make": "Makefile", "just": "justfile", "task": "Taskfile.yml"}
 _LONGEST_SCRIPT = 256 * KIB
 _EDITABLE = re.compile(r".*\.(?:pth|egg-link)|_+editable.*\.py")

@@ -14,7 +14,7 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from fanfold.workspace import confinement, enclosure, leftovers
-from fanfold.workspace.actors import AGENTS, Part
+from fanfold.workspace.actors import AGENTS, Part, Process
 from fanfold.workspace.copying import environments, mirrors
 from fanfold.workspace.copying.layers import Layers
 from fanfold.workspace.copying.original import Original
@@ -47,9 +47,10 @@ class Routes:
         self._mention = re.compile(rf"""{mention(self._workspace)}/(?=([^:"';|&<>()\n\0]{{1,1000}}))""")
 
     async def enclose(
-        self, argv: Sequence[str], given: Mapping[str, str], part: Part, is_copied: Callable[[str], bool]
+        self, argv: Sequence[str], given: Mapping[str, str], process: Process, is_copied: Callable[[str], bool]
     ) -> Enclosure:
         """`is_copied` tells the copy's own files, and with a trailing slash its folders. Raises OSError."""
+        part = process.part
         unset = {name for name in os.environ if _GIT_LOCAL.fullmatch(name)} - given.keys()
         kept = {name: text for name, text in inherited().items() if name not in (*unset, *_OF_THE_SHELL)}
         env, is_agents = kept | dict(given), part in AGENTS
@@ -58,7 +59,8 @@ class Routes:
         keeps_rights = is_agents or os.geteuid() == 0 or not _is_setuid(argv, env)
         covered = self._namespaces and keeps_rights and await run_sync(enclosure.has_namespaces)
         outside = self._outside(argv, env)
-        own = await self._prepare_layers(argv, outside, is_copied, covered=covered, relink=not is_agents)
+        code = environments.EVERY_INSTALL if process.is_open_ended else environments.with_scripts(argv, self._root)
+        own = await self._prepare_layers(code, outside, is_copied, covered=covered, relink=not is_agents)
 
         # What a build makes is the copy's own business, unless the script itself points at the workspace's.
         named = await self._ignored_in(argv, is_copied)
@@ -92,7 +94,7 @@ class Routes:
         return Enclosure(argv, dict.fromkeys(unset) | env, unreadable=unreadable)
 
     async def _prepare_layers(
-        self, argv: Sequence[str], outside: list[Path], is_copied: Callable[[str], bool], *, covered: bool, relink: bool
+        self, code: str, outside: list[Path], is_copied: Callable[[str], bool], *, covered: bool, relink: bool
     ) -> dict[Path, Path]:
         """Returns the installations of which the copy now has its own, each with that."""
         layers, workspace = self._layers, self._workspace
@@ -100,7 +102,7 @@ class Routes:
         for venv in () if covered else filter(environments.is_venv, outside):
             if environments.editable_roots([venv], workspace):
                 await layers.make_own(venv)
-        await layers.before_install(environments.with_scripts(argv, self._root), outside)
+        await layers.before_install(code, outside)
         linked = [workspace / link for link in layers.links]
         await layers.add_generated(environments.editable_roots([*outside, *linked], workspace), is_copied)
         return {venv: own for venv in outside if (own := layers.own_of(venv)).exists()}

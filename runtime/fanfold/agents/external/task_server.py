@@ -1,0 +1,102 @@
+"""The MCP server, on loopback, through which one ask's agent calls `submit_result` and `escalate`.
+
+The MCP SDK's server takes a second to import, and runs on asyncio alone.
+"""
+
+from __future__ import annotations
+
+import json
+import secrets
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+import h11
+from anyio.abc import SocketAttribute, SocketStream, TaskGroup
+
+from fanfold.agents.external.fields import object_at, text_at
+from fanfold.agents.external.link import NO_SUCH_METHOD, Served, beside
+from fanfold.agents.tools import TOOLS
+from fanfold.contract.entries import Json
+from fanfold.contract.limits import MIB
+from fanfold.models.streams import tool_input
+
+SERVER = "fanfold_task"
+"""Not `fanfold`: users give that name to `fanfold mcp`, and Codex keeps theirs."""
+SERVED = {
+    "submit_result": TOOLS["submit_result"].description("none"),
+    "escalate": "Asks whoever started the run. End your turn after it: the answer is your next message.",
+}
+_LONGEST_BODY = 64 * MIB
+
+
+@asynccontextmanager
+async def serving(tasks: TaskGroup, put: Callable[[Served], None], *, over_http: bool) -> AsyncIterator[Json]:
+    """Gives its entry for `mcpServers`."""
+    token = f"Bearer {secrets.token_urlsafe(24)}"
+    async with (
+        await anyio.create_tcp_listener(local_host="127.0.0.1") as listener,
+        beside(tasks, partial(listener.serve, partial(_converse, token, put))),
+    ):
+        port = listener.extra(SocketAttribute.local_port)
+        if over_http:
+            headers = [{"name": "Authorization", "value": token}]
+            yield {"type": "http", "name": SERVER, "url": f"http://127.0.0.1:{port}/mcp", "headers": headers}
+        else:
+            args = ["-I", "-S", str(Path(__file__).with_name("stdio_bridge.py")), str(port)]
+            yield {"name": SERVER, "command": sys.executable, "args": args, "env": [{"name": "TOKEN", "value": token}]}
+
+
+async def _converse(token: str, put: Callable[[Served], None], stream: SocketStream) -> None:
+    """One request, and its response."""
+    http, body = h11.Connection(h11.SERVER), bytearray()
+
+    async def event() -> object:
+        while (found := http.next_event()) is h11.NEED_DATA:
+            http.receive_data(await stream.receive())
+        return found
+
+    async with stream:
+        with suppress(h11.ProtocolError, anyio.EndOfStream, anyio.BrokenResourceError):
+            if not isinstance(request := await event(), h11.Request):
+                return
+            is_known = secrets.compare_digest(dict(request.headers).get(b"authorization", b""), token.encode())
+            while is_known and len(body) < _LONGEST_BODY and isinstance(part := await event(), h11.Data):
+                body += part.data
+            status, content = 401 if not is_known else 405, b""
+            if is_known and request.method == b"POST":
+                reply = await _reply(tool_input(body.decode(errors="replace")), put)
+                status, content = (200, json.dumps({"jsonrpc": "2.0", **reply}).encode()) if reply else (202, b"")
+            headers = {"content-type": "application/json", "content-length": str(len(content)), "connection": "close"}
+            head = http.send(h11.Response(status_code=status, headers=list(headers.items())))
+            await stream.send(head + content)
+
+
+async def _reply(message: Json, put: Callable[[Served], None]) -> Json | None:
+    if not message:
+        return {"id": None, "error": {"code": -32700, "message": "That is no JSON, or is nested too deep."}}
+    if "id" not in message or "method" not in message:
+        return None
+    result: Json = {}
+    match message["method"]:
+        case "initialize":
+            version, about = text_at(message, "params", "protocolVersion"), {"name": SERVER, "version": "1"}
+            result = {"protocolVersion": version or "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
+        case "tools/list":
+            loaded = {"anthropic/alwaysLoad": True}  # Or Claude would first have to search for them.
+            result["tools"] = [
+                {"name": name, "description": description, "inputSchema": TOOLS[name].schema, "_meta": loaded}
+                for name, description in SERVED.items()
+            ]
+        case "tools/call" if (name := text_at(message, "params", "name")) in SERVED:
+            put(use := Served(name, object_at(message, "params", "arguments")))
+            await use.done.wait()
+            result = {"content": [{"type": "text", "text": use.result}], "isError": use.is_error}
+        case "ping":
+            pass
+        case _:
+            return {"id": message["id"], "error": {"code": NO_SUCH_METHOD, "message": "Method not found"}}
+    return {"id": message["id"], "result": result}
