@@ -48,6 +48,7 @@ async def request(
         models=tuple(program.models),
         unpriced=await run_sync(unpriced, _may_use(program, settings), settings),
         web_search=program.web_search,
+        external=tuple({one.via: 0 for one in map(settings.choose, needed(program, {}, settings)) if one.is_external}),
     )
 
 

@@ -153,6 +153,11 @@ def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
     verb("saved", "saved_verbs:saved", "list the saved workflows")
     verb("types", "authoring:types", "print the script API, as a TypeScript declaration file")
 
+    sub = verb("doctor", "doctor_verb:examine", "say which providers and confinement this machine has")
+    sub.add_argument(
+        "--live", nargs="*", metavar="MODEL", help="also make one cheap ask of each provider, or of these models"
+    )
+
     sub = verb("guide", "saved_verbs:guide", "print the guide to writing workflows")
     sub.add_argument("topic", nargs="?", metavar="TOPIC", help="one section, such as agents or reuse")
 
