@@ -112,8 +112,10 @@ class Project:
         return fanfold.Runtime(self.dir, **(defaults | options))
 
     def _call(self, method, *given, sdk=False, settings=None, **options):
+        client = {"client": options.pop("client")} if "client" in options else {}
+
         async def main():
-            async with self.runtime(sdk=sdk, settings=settings) as runtime:
+            async with self.runtime(sdk=sdk, settings=settings, **client) as runtime:
                 with anyio.fail_after(120):
                     started = await getattr(runtime, method)(*given, **options)
                     return await started.wait() if isinstance(started, fanfold.Run) else started

@@ -1,6 +1,5 @@
 """Pinned copies of the real clients, run with only loopback, an empty environment, a new HOME and dummy keys."""
 
-import fcntl
 import json
 import re
 import subprocess
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from clients import loopback, models
+from clients.installing import install
 from project import DUMMY_KEY
 
 CLAUDE_CODE, CODEX = "@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"
@@ -23,20 +23,8 @@ def documented(language):
 
 @pytest.fixture(scope="session")
 def installed(pytestconfig):
-    """Gives the path of a package's native program. One copy stays in pytest's cache."""
-    if reason := loopback.why_not():
-        pytest.skip(f"there is no network namespace to run a client in: {reason}")
-
-    def install(package, program):
-        folder = pytestconfig.cache.mkdir(package.rpartition("/")[2])
-        with (folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (folder / "package-lock.json").exists():
-                flags = ["--ignore-scripts", "--no-audit", "--no-fund", f"--prefix={folder}"]
-                subprocess.run(["npm", "install", *flags, package], check=True)
-        return str(min(folder.glob(f"node_modules/{program}")))
-
-    return install
+    """Gives the path of a package's native program."""
+    return lambda package, program: str(min(install(pytestconfig, package).glob(f"node_modules/{program}")))
 
 
 class Client:

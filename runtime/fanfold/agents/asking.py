@@ -226,7 +226,7 @@ class Ask(ABC):
         talk = self.conversation
         only_the_task = talk.ask.before is not None and not talk.ask.before.messages
         if len(talk.messages) == 1 and (talk.ask.just_compacted or only_the_task):
-            what = f"was given a task too long for {self.choice.name} ({overflow})"
+            what = f"was given a task too long for {self.choice.label} ({overflow})"
             raise self._failure("ContextLimit", f"{what}. Put long material in a file, and pass its path.") from None
 
     def _failure(self, code: str, what: str) -> CallFailed:

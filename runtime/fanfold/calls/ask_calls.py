@@ -148,7 +148,7 @@ class Asks:
             meter=Meter(
                 check=run.permit,
                 spent=run.spend,
-                delayed=lambda why, seconds: run.record(Waiting(choice.name, why, seconds)),
+                delayed=lambda why, seconds: run.record(Waiting(choice.label, why, seconds)),
                 paused=partial(_paused, timeout),
                 tracing=run.tracing,
             ),

@@ -45,6 +45,11 @@ class Choice(NamedTuple):
         return f"{self.via}:{self.model}" if self.via else self.model
 
     @property
+    def label(self) -> str:
+        """For a sentence."""
+        return self.name if self.model else self.via
+
+    @property
     def is_external(self) -> bool:
         return self.provider.api == "acp"
 

@@ -151,7 +151,7 @@ class Gateway:
                     since = max(troubled_since, limiter.answered_at) if fault.crowded else troubled_since
                     hopeless = fault.unreachable and limiter.answered_at < 0 and failures >= _TRIES_IF_NEVER_REACHED
                     if hopeless or long_losses >= _LONG_LOSSES or now + wait - since > patience:
-                        message = f"{choice.name} is not answering, after {failures} tries ({fault})."
+                        message = f"{choice.label} is not answering, after {failures} tries ({fault})."
                         raise Halt("provider", f"{message} Check the network and the provider's status.") from fault
                     if fault.crowded:
                         limiter.crowded(attempt.sent_at, wait)

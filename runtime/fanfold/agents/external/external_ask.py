@@ -18,10 +18,10 @@ from fanfold.agents.asking import REJECTED, Ask
 from fanfold.agents.external import adapters, probing
 from fanfold.agents.external.adapters import Latitude
 from fanfold.agents.external.connecting import Connection, connected
-from fanfold.agents.external.consent import Consent
 from fanfold.agents.external.link import Broken, helpers
+from fanfold.agents.external.permits import Consent
 from fanfold.agents.external.prompting import Prompt
-from fanfold.agents.external.tally import Tally
+from fanfold.agents.external.spending import Tally
 from fanfold.agents.external.transcribing import Transcript
 from fanfold.agents.tools import TOOLS
 from fanfold.contract.calls import Ref

@@ -15,10 +15,10 @@ from fanfold.agents.asking import tool_use
 from fanfold.agents.conversation import Conversation
 from fanfold.agents.external import agent_faults
 from fanfold.agents.external.connecting import Connection
-from fanfold.agents.external.consent import Consent, verdict
 from fanfold.agents.external.fields import at, object_at
 from fanfold.agents.external.link import Broken, Declined, Served, is_reply, result_of
-from fanfold.agents.external.tally import Tally
+from fanfold.agents.external.permits import Consent, verdict
+from fanfold.agents.external.spending import Tally
 from fanfold.agents.external.transcribing import Transcript
 from fanfold.agents.tools import arguments
 from fanfold.contract.entries import Json, ToolResult
@@ -128,7 +128,7 @@ class Prompt:
             self._retrying_since = self._retrying_since or now
             self.transcript.take_said()
             if now - self._retrying_since > self.limits.provider_retry_seconds:
-                message = f"{self.connection.adapter.choice.name} is not answering ({why})."
+                message = f"{self.connection.adapter.choice.label} is not answering ({why})."
                 raise Halt("provider", f"{message} Check the network and the provider's status.")
             self.meter.delayed(why, 0)
 

@@ -54,13 +54,14 @@ class Tally:
     async def settle(self, result: Any) -> Spend:
         """Takes the estimates back, and gives what the prompt used."""
         so_far = self._estimated
+        is_free = self._prices.is_own(self._choice) and not (await self._priced(Spend(input=1, output=1))).cost
         fresh, output, read, written = (int(number_at(result, "usage", key)) for key in _COUNTS)
         used = Spend(fresh, output, read, written)
         used = await self._priced(used if used.tokens else structs.replace(so_far, cost=0))
         if (told := self._told()) is not None:
             used = structs.replace(used, cost=told, unpriced=False, guessed=False)
-        elif not used.tokens:  # A prompt that was answered was not free.
-            used = Spend(unpriced=at(result, "stopReason") == "end_turn" and not self._prices.is_own(self._choice))
+        elif not used.tokens:  # It does not say.
+            used = Spend(unpriced=at(result, "stopReason") == "end_turn" and not is_free)
         back = Spend(-so_far.input, -so_far.output, -so_far.cache_read, -so_far.cache_write, cost=-so_far.cost)
         self._meter.spent(self._choice.name, used + back)
         self._estimated, self._counted, self._total = NOTHING, self._total or self._counted, None
