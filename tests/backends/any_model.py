@@ -123,6 +123,7 @@ def _messages(body, number, name, given):
         start = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
     usage = {"input_tokens": FRESH, "cache_read_input_tokens": CACHED, "output_tokens": OUTPUT}
+    usage["cache_creation_input_tokens"] = number  # Claude Code tells of its context only when that changes.
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"], "content": []}
     yield {"type": "message_start", "message": message | {"usage": usage}}
     yield {"type": "content_block_start", "index": 0, "content_block": start}
@@ -194,7 +195,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if not (api := _APIS.get(self.path.partition("?")[0].rpartition("/")[2])):
             return self._send(404, "{}")
-        number, (name, given) = self.server.step(Asked(body, dict(self.headers), list(_entries(body))))
+        number, (name, given) = self.server.step(Asked(body, {k.lower(): v for k, v in self.headers.items()}, list(_entries(body))))
         if name == "fault":
             return self._send(given[0], json.dumps({"type": "error", "error": given[1]}))
         if api is _messages and not body.get("stream"):
@@ -231,7 +232,7 @@ class AnyModel(ThreadingHTTPServer):
 
     def step(self, asked):
         # The agents also ask for a title, in requests with no tools or with a format.
-        is_aside = "x-app" in map(str.lower, asked.headers) and not asked.body.get("tools")
+        is_aside = "x-app" in asked.headers and not asked.body.get("tools")
         is_aside |= "prompt_cache_key" in asked.body and "format" in asked.body.get("text", {})
         with self._lock:
             self._count += 1

@@ -28,7 +28,7 @@ def test_a_typed_answer_is_repaired_and_the_work_is_counted_and_shown(backend):
     assert "PATH=" in last.results[2] and not [key for key in KEYS.values() if key in last.text]
     used = [done["usage"][key] for key in ("inputTokens", "cacheReadTokens", "outputTokens")]
     assert used == [count * FRESH, count * CACHED, count * OUTPUT]
-    assert (done["usage"]["costUsd"] is None) == (backend.kind == "chat")
+    assert (done["usage"]["costUsd"] is None) == (backend.kind in ("chat", "responses"))
     shown = backend.project.cli("show", "last", "w").stdout
     assert all(part in shown for part in ("read\npath: a.txt", "edit\npath: a.txt", "(exit 3)\ncommand: cat a.txt;")), (
         shown

@@ -122,7 +122,7 @@ class ClaudeCode(Adapter):
         barred += ["WebSearch", "WebFetch"] * (not may.searches)
         if may.access != "full":
             barred += ["Edit", "Write", "NotebookEdit", *["Bash", "Monitor"] * (not may.is_confined)]
-        options: Json = {"disallowedTools": barred}
+        options: Json = {"disallowedTools": barred, "promptSuggestions": False}
         if may.access == "none":
             options["tools"] = ["WebSearch", "WebFetch"] * bool(may.searches)
         if not may.is_briefed:
@@ -158,6 +158,7 @@ class Codex(Adapter):
         config |= {} if may.searches else {"web_search": "disabled"}
         config |= {} if may.is_briefed else {"project_doc_max_bytes": 0}
         return super().environment() | {
+            "CODEX_ACP_PROMPT_SUGGESTIONS": "false",  # Each is a request, with the whole conversation.
             "CODEX_CONFIG": json.dumps(config),
             "CODEX_SQLITE_HOME": str(self.kept("codex")),
         }
