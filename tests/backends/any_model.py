@@ -195,7 +195,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if not (api := _APIS.get(self.path.partition("?")[0].rpartition("/")[2])):
             return self._send(404, "{}")
-        number, (name, given) = self.server.step(Asked(body, {k.lower(): v for k, v in self.headers.items()}, list(_entries(body))))
+        number, (name, given) = self.server.step(
+            Asked(body, {k.lower(): v for k, v in self.headers.items()}, list(_entries(body)))
+        )
         if name == "fault":
             return self._send(given[0], json.dumps({"type": "error", "error": given[1]}))
         if api is _messages and not body.get("stream"):

@@ -39,6 +39,12 @@ def test_several_work_in_one_run_and_claude_needs_no_key_if_unused(lab, model):
     assert sorted(one.body["model"] for one in model.requests) == ["large", "quick", "small"]
 
 
+def test_models_that_are_chosen_as_it_runs_need_no_claude_key_either(lab, model):
+    script = 'return Promise.all(NAMES.map((model) => agent(model, { model }).ask("Hello.")));'
+    assert lab.run(script.replace("NAMES", '["chat:a", "chat:b"]')).result == ["Done."] * 2
+    assert lab.run(script.replace("NAMES", "(args.all as string[])"), args={"all": ["chat:c"]}).result == ["Done."]
+
+
 def test_a_run_is_refused_for_the_credentials_that_it_lacks(lab, model, monkeypatch):
     def refusal(script=HELLO, **options):
         with pytest.raises(fanfold.Refused) as refused:

@@ -146,7 +146,8 @@ class Ask(ABC):
         elif given := self._written_out():
             self._add(Replied([tool_use("submit_result", given)], "tool_use", 0))
         elif progress.reminders < self.limits.ask_reminders:
-            self._say("reminder", prompts.SILENT if self.schema is None else prompts.REMINDER)
+            reminder = prompts.REMINDER_OR_JSON if self.choice.via else prompts.REMINDER
+            self._say("reminder", prompts.SILENT if self.schema is None else reminder)
         elif self.schema is None:
             raise self._failure(
                 "ResultNotSubmitted", "ended with an empty reply. Say in the task what it is to report."

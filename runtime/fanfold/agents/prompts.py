@@ -26,6 +26,7 @@ _ACCESS = {
 }
 
 REMINDER = "You have not called `submit_result`. Call it now, with a value that fits the schema."
+REMINDER_OR_JSON = "You have not called `submit_result`. Call it now, or reply with only your answer, as JSON."
 SILENT = "Your message was empty, and the script would receive it so. Give your answer now."
 IDLE = (
     "Your last turns have brought nothing new: they repeated earlier calls, or met the same results. A few more like "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,8 @@ from fanfold.journal import StoredRun
 from fanfold.models.prices import is_priced
 from fanfold.workspace import repository
 from fanfold.workspace.confinement import can_confine
+
+_QUOTED = re.compile(r"""["'`]([\w.:/@-]+)""")
 
 
 async def request(
@@ -60,10 +63,17 @@ def _may_use(program: Program, settings: Settings) -> list[str]:
 def needed(program: Program, args: Mapping[str, Any], settings: Settings) -> list[str]:
     """The models that a run plainly uses. If it chooses any as it runs, those that its arguments name count too."""
     named = [name for name in program.models if name != COMPUTED]
+    may_be_others = False
     if COMPUTED in program.models:
-        given = (value for value in args.values() if isinstance(value, str))
-        named += [value for value in given if value in settings.models or settings.choose(value).via]
-    return [*[settings.model] * (program.uses_default or not named), *named] if program.has_agents else []
+        given = (one for value in args.values() for one in (value if isinstance(value, list) else [value]))
+        named += [one for one in given if isinstance(one, str) and _is_model(one, settings)]
+        may_be_others = any(settings.choose(word).via for word in _QUOTED.findall(program.code))
+    gets_default = program.uses_default or not (named or may_be_others)
+    return [*[settings.model] * gets_default, *named] if program.has_agents else []
+
+
+def _is_model(text: str, settings: Settings) -> bool:
+    return text in settings.models or (bool(settings.choose(text).via) and len(text.split()) == 1)
 
 
 def unpriced(models: Iterable[str], settings: Settings) -> tuple[str, ...]:
