@@ -85,7 +85,8 @@ def test_no_key_reaches_a_command_or_another_provider(lab, model, monkeypatch):
         "twin": {"api": "anthropic", "base_url": model.url, "api_key_env": "LAB_KEY"},
     }
     model.on("Hello", bash("env"))
-    script = """await agent("a", { model: "open:x" }).ask("Hello."); await agent("b", { model: "twin:y" }).ask("Hello.");
+    script = """await agent("a", { model: "open:x" }).ask("Hello.");
+await agent("b", { model: "twin:y" }).ask("Hello.");
 return (await world.run("env", [])).stdout;"""
     printed = lab.run(script).result + model.requests[1].results[0]
     assert "PATH=" in printed and "_KEY=" not in printed

@@ -32,7 +32,8 @@ def test_the_page_lists_every_limit_with_its_default():
 
 def test_the_page_lists_every_setting_with_its_default():
     names = {field.name for field in fields(Settings)} - {"limits"}
-    assert table("Settings") == {name: as_written(name, getattr(Settings(), name)) for name in names}
+    real = {name: as_written(name, getattr(Settings(), name)) for name in names}
+    assert table("Settings") == real | {"providers": "built in", "models": "built in"}
 
 
 def test_a_later_source_overrides_an_earlier(project, monkeypatch):
