@@ -2,11 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
 from backends.any_model import CACHED, FRESH, OUTPUT, bash, edit, escalate, fault, once, read, say, submit
 from backends.conftest import KEYS
+from clients import loopback
 from fanfold.workspace.confinement import can_confine
 from project import eventually
 
@@ -156,3 +158,19 @@ def test_doctor_proves_the_provider(backend):
     backend.model.on("code.txt", read("code.txt"), answer)
     (tried,) = backend.json("doctor", "--live", backend.name)["live"]
     assert tried["status"] == "ok", tried
+
+
+def test_an_adapter_with_no_login_is_refused_with_a_command_that_mends_it(adapter):
+    env = adapter.project.env
+    del env["ANTHROPIC_API_KEY"]
+    config = Path(env["HOME"], ".codex/config.toml")
+    config.write_text(config.read_text().partition("[")[0].replace('model_provider = "scripted"', ""))
+    message = adapter.run('return agent("w").ask("Hello.");', status=2)["error"]["message"]
+    assert "no login" in message and not adapter.model.requests
+    if adapter.kind == "codex":
+        with loopback.started(["sh", "-c", message.partition("Run: ")[2]], [], env=env) as login:
+            assert login.wait() == 0
+    else:
+        assert "ANTHROPIC_API_KEY" in message
+        env["ANTHROPIC_API_KEY"] = KEYS["ANTHROPIC_API_KEY"]
+    assert {one["name"]: one["status"] for one in adapter.json("doctor")["providers"]}[adapter.kind] == "ok"

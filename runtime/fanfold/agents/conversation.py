@@ -144,7 +144,7 @@ class Conversation:
             return
         self.withdrawn = 0
         ask.idling.turn(turn)
-        self.left_off = turn.stop not in ("end_turn", "stop_sequence")
+        self.left_off = not ask.accepted and turn.stop not in ("end_turn", "stop_sequence")
         ask.searches += sum(block["type"] == "server_tool_use" for block in turn.content)
         blocks = [] if turn.stop == "refusal" else [block for block in turn.content if _sendable(block)]
         for block in turn.content:

@@ -140,7 +140,9 @@ class Codex(Adapter):
 
     @property
     def how_to_log_in(self) -> str:
-        return f"Run: {shlex.join(self.choice.provider.command)} login"
+        """A key in its environment is not enough."""
+        variable = next(iter(self.keys()), "OPENAI_API_KEY")
+        return f"Run: printenv {variable} | {shlex.join(self.choice.provider.command)} cli login --with-api-key"
 
     def _is_its_key(self, name: str) -> bool:
         return name in ("CODEX_API_KEY", "OPENAI_API_KEY")

@@ -36,10 +36,13 @@ async def probe(choice: Choice, settings: Settings, home: Path) -> Probed:
     latitude = Latitude(access="none", is_confined=can_confine(), is_briefed=False)
     with tempfile.TemporaryDirectory(prefix="fanfold-", ignore_cleanup_errors=True) as scratch:
         check_installed(adapter := adapters.kind_of(choice)(choice, latitude, home, Path(scratch).resolve()))
-        enclosure, cwd = Enclosure(choice.provider.command, adapter.environment()), adapter.kept("empty")
         try:
+            enclosure, cwd = Enclosure(choice.provider.command, adapter.environment()), adapter.kept("empty")
             async with helpers() as tasks, connected(tasks, adapter, enclosure, cwd, []) as connection:
                 await _check_usable(connection)
+        except OSError as error:
+            advice = "Free some disk space, or set FANFOLD_HOME to a folder that you can write to."
+            raise Halt("provider", f"{choice.via} cannot be started: {error}. {advice}") from None
         except (PassingFault, Rejected) as fault:
             advice = f"See whether it starts by itself: {' '.join(choice.provider.command)}"
             advice += "" if adapter.is_known else ". If it cannot write its own files, list their folder in `writable`."

@@ -13,7 +13,8 @@ from fanfold.agents.external.task_server import SERVED, SERVER
 from fanfold.contract.entries import Json
 from fanfold.contract.values import shorten
 
-_OURS = re.compile(rf"(?:Tool: |mcp\W*_*)?{SERVER}(?:\W+|_+)(?:{'|'.join(SERVED)})")
+_TOOL = f"(?:{'|'.join(SERVED)})"
+_OURS = re.compile(rf"(?:Tool: |mcp\W*_*)?{SERVER}(?:\W+|_+){_TOOL}|{_TOOL} \({SERVER}\b[^)]*\)|submit_result")
 _SEARCH = re.compile(r"Search for '(.*)'(?: in (.+))?", re.DOTALL)
 _EXIT = re.compile(r"\AExit code (-?\d+)\n?")
 _SHELLS = ("sh", "bash", "zsh", "dash")

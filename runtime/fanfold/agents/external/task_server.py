@@ -7,15 +7,17 @@ from __future__ import annotations
 
 import json
 import secrets
+import socket
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anyio
 import h11
-from anyio.abc import SocketAttribute, SocketStream, TaskGroup
+from anyio.abc import SocketStream, TaskGroup
 
 from fanfold.agents.external.fields import object_at, text_at
 from fanfold.agents.external.link import NO_SUCH_METHOD, Served, beside
@@ -37,17 +39,25 @@ _LONGEST_BODY = 64 * MIB
 async def serving(tasks: TaskGroup, put: Callable[[Served], None], *, over_http: bool) -> AsyncIterator[Json]:
     """Gives its entry for `mcpServers`."""
     token = f"Bearer {secrets.token_urlsafe(24)}"
-    async with (
-        await anyio.create_tcp_listener(local_host="127.0.0.1") as listener,
-        beside(tasks, partial(listener.serve, partial(_converse, token, put))),
-    ):
-        port = listener.extra(SocketAttribute.local_port)
+    async with AsyncExitStack() as held:
+        (listener := held.enter_context(socket.create_server(("127.0.0.1", 0)))).setblocking(False)
+        await held.enter_async_context(beside(tasks, partial(_accept, listener, partial(_converse, token, put))))
+        port = listener.getsockname()[1]
         if over_http:
             headers = [{"name": "Authorization", "value": token}]
             yield {"type": "http", "name": SERVER, "url": f"http://127.0.0.1:{port}/mcp", "headers": headers}
         else:
             args = ["-I", "-S", str(Path(__file__).with_name("stdio_bridge.py")), str(port)]
             yield {"name": SERVER, "command": sys.executable, "args": args, "env": [{"name": "TOKEN", "value": token}]}
+
+
+async def _accept(listener: socket.socket, converse: Callable[[SocketStream], Coroutine[Any, Any, None]]) -> None:
+    """asyncio's own accept prints a traceback if it is cancelled just as a client connects."""
+    async with anyio.create_task_group() as conversations:
+        while True:
+            await anyio.wait_readable(listener)
+            with suppress(OSError, ValueError):  # The client has gone already.
+                conversations.start_soon(converse, await SocketStream.from_socket(listener.accept()[0]))
 
 
 async def _converse(token: str, put: Callable[[Served], None], stream: SocketStream) -> None:
