@@ -43,6 +43,11 @@ def fault(status, kind="", message="scripted fault"):
     return "fault", (status, {"type": kind, "code": kind, "message": message})
 
 
+def reply(status, body):
+    """One that is no stream, as it is."""
+    return "reply", (status, body if isinstance(body, str) else json.dumps(body))
+
+
 def events(*given):
     """The stream's events, as they are."""
     return "events", given
@@ -198,6 +203,8 @@ class _Handler(BaseHTTPRequestHandler):
         number, (name, given) = self.server.step(
             Asked(body, {k.lower(): v for k, v in self.headers.items()}, list(_entries(body)))
         )
+        if name == "reply":
+            return self._send(*given)
         if name == "fault":
             return self._send(given[0], json.dumps({"type": "error", "error": given[1]}))
         if api is _messages and not body.get("stream"):

@@ -1,7 +1,7 @@
 """A small ACP agent: `plain_agent.py URL FOLDER [LACK ...]`.
 
 It thinks with the Chat Completions server at URL, and keeps its sessions in FOLDER. Each LACK is something that it
-is to do without: fork, load, http, system, usage, cost, failures, reports or login.
+is to do without: fork, load, http, system, usage, cost, totals, failures, reports or login.
 """
 
 import json
@@ -66,7 +66,13 @@ def is_permitted(call):
 def run_tool(name, given):
     if name == "exit":
         os._exit(1)
+    if name == "hang":
+        while not cancelled.wait(0.05):
+            update("available_commands_update", availableCommands=[])
+        return "Cancelled."
     if name not in KINDS and name.islower():
+        if not is_permitted({"toolCallId": uuid.uuid4().hex, "title": f"{name} (fanfold_task MCP Server)"}):
+            return "Permission was refused."
         return call_server(name, given)
     report = (lambda *_, **__: None) if "reports" in LACKS else update
     call = {"toolCallId": uuid.uuid4().hex, "title": name, "kind": KINDS.get(name, name.lower()), "rawInput": given}
@@ -85,7 +91,7 @@ def run_tool(name, given):
                 return "Cancelled."
         code, output = child.returncode, child.stdout.read()
     elif name == "read":
-        output = path.read_text()
+        output = str(os.listdir(path)) if path.is_dir() else path.read_text()
     elif name == "edit":
         path.write_text(path.read_text().replace(given["old"], given["new"]))
     content = [{"type": "content", "content": {"type": "text", "text": output}}]
@@ -116,7 +122,8 @@ def prompt(params):
             return {"stopReason": "end_turn", "_meta": {"jetbrains": {"air": {"sessionFailure": failure}}}}
         deltas = [choice["delta"] for line in lines for choice in json.loads(line)["choices"]]
         usage |= {key: usage[key] + more for key, more in zip(usage, (100, 20, 1000), strict=True)}
-        state["dollars"] += 0.25
+        earlier = sum(message["role"] == "assistant" for message in body["messages"])
+        state["dollars"] = 0.25 + (state["dollars"] if "totals" in LACKS else 0.25 * earlier)
         cost = {} if "cost" in LACKS else {"cost": {"amount": state["dollars"], "currency": "USD"}}
         if "usage" not in LACKS:
             update("usage_update", used=1120, size=100_000, **cost)

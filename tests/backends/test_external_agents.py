@@ -126,7 +126,7 @@ def test_permission_goes_by_the_persona(lab, model, persona, refused):
         ((), "plain:", {"input": 1000, "output": 0, "cache_read": 0}, 0.2),
         (("cost",), "plain:gpt-5.2", None, (200 * 1.75 + 2000 * 0.175 + 40 * 14) / 1e6),
         (("cost",), "plain:", None, None),
-        (("usage",), "plain:", {"input": 1, "output": 1}, None),
+        (("usage",), "plain:", None, None),
     ],
 )
 def test_the_cost_is_the_users_price_or_the_agents_word_or_the_list_price(lab, model, lacks, name, price, cost):
@@ -200,3 +200,56 @@ def test_a_rewind_takes_out_its_edits_and_puts_back_those_that_hold(lab, model):
     first = run(lab, 'await agent("a").ask("ALPHA"); await agent("b").ask("BETA");')
     assert ran_live(lab.amend(first, 'await agent("a").ask("ALPHA");', rewind=True)) == []
     assert lab.project.git("status", "--short") == " M a.txt\n"
+
+
+@pytest.mark.parametrize("lacks", [(), ("totals",)])
+def test_its_cost_is_counted_once_over_several_asks(lab, lacks):
+    lab.lacking(*lacks)
+    script = 'const w = agent("w"); for (const n of [1, 2, 3, 4, 5]) await w.ask(`Task ${n}`);'
+    stopped = run(lab, script, max_cost_usd=0.6)
+    assert (stopped.stop_reason, stopped.usage.cost_usd) == ("budget", 0.75)
+    assert lab.resume(stopped, max_cost_usd=5).usage.cost_usd == 1.25
+
+
+def test_one_that_reports_no_usage_is_estimated_and_that_is_said(lab):
+    lab.lacking("usage")
+    stopped = run(lab, TWO, max_tokens=1)
+    assert stopped.stop_reason == "budget" and any("does not report what it uses" in one for one in stopped.notices)
+
+
+def test_one_that_only_chatters_is_started_again(lab, model):
+    lab.settings["limits"] = {"stall_seconds": 0.25}
+    model.on("Hello", once(("hang", {}), say("Back.")))
+    assert run(lab).result == "Back."
+
+
+def test_only_an_agent_that_the_approval_named_can_start(lab, model):
+    lab.project.write({"model.txt": "plain:"})
+    script = 'return agent("w", { tools: "none", model: NAME }).ask("Hello.");'
+    hidden = run(lab, script.replace("NAME", 'await files.read("model.txt")'), model="chat:x", approve=lambda _: False)
+    assert hidden.error.code == "CommandNotApproved" and hidden.error.line == 1 and not model.requests
+    with pytest.raises(fanfold.Refused, match="may start plain"):
+        run(lab, script.replace("NAME", '["plain:", "chat:x"][0]'), model="chat:x", approve=lambda _: False)
+    lab.settings["models"] = {"lite": "chat:x"}
+    first = run(lab, script.replace("NAME", '"lite"'), approve=lambda _: False)
+    lab.settings["models"] = {"lite": "plain:"}
+    with pytest.raises(fanfold.Refused, match="may start plain"):
+        lab.amend(first, approve=lambda _: False)
+
+
+@pytest.mark.parametrize("step", [read("sub"), ("Think", {})])
+def test_a_look_at_a_folder_or_only_a_thought_vouches_for_nothing(lab, model, step):
+    lab.project.commit({"sub/x": ""})
+    model.on("Hello", step, say("Seen."))
+    first = run(lab)
+    lab.project.write({"sub/y": ""})
+    assert not [call for call in lab.amend(first).calls if call.reused and not call.unchecked]
+
+
+def test_its_key_is_kept_out_of_the_journal(lab, model):
+    lab.settings["providers"]["plain"]["api_key_env"] = "LAB_KEY"
+    model.on("Hello", bash("echo $LAB_KEY"), lambda asked: say(asked.results[0]))
+    done = run(lab)
+    assert any("is given LAB_KEY" in notice for notice in done.notices)
+    stored = b"".join(path.read_bytes() for path in lab.project.home.glob("runs/*/*/*.sqlite*"))
+    assert b"[key]\\n[exit code 0]" in stored

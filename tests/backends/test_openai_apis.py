@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from backends.any_model import bash, chunk, events, fault, once, read, say, submit
+from backends.any_model import bash, chunk, events, fault, once, read, reply, say, submit
 
 HELLO = 'return agent("w").ask("Hello.");'
 PNG = bytes.fromhex("89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489")
@@ -89,3 +89,48 @@ def test_calls_with_one_index_no_id_or_broken_arguments_are_each_answered(lab, m
     assert lab.run(HELLO, model="chat:small").result == "Done."
     first, second, third = model.requests[1].results
     assert "one" in first and "`path` must be a string" in second and "two" in third
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        [{"error": {"code": 400, "message": "API key not valid: dummy-lab-key"}}],
+        {"error": "API key not valid"},
+        {"detail": "API key not valid"},
+        "API key not valid",
+    ],
+)
+def test_a_complaint_is_read_in_any_shape_and_its_key_is_not_shown(lab, model, body):
+    model.on("Hello", reply(400, body))
+    stopped = lab.run(HELLO, model="chat:small")
+    assert stopped.stop_reason == "provider" and "API key not valid" in stopped.message
+    assert "dummy" not in stopped.message
+
+
+@both
+def test_a_reply_that_is_no_stream_stops_the_run_at_once(lab, model, name):
+    model.on("Hello", reply(200, "<html></html>"))
+    assert "`base_url`" in lab.run(HELLO, model=name).message and len(model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "outcome"),
+    [
+        (events(chunk(content="I will. "), chunk("filter: MALFORMED_FUNCTION_CALL")), "I will. Went on."),
+        (fault(400, "tool_use_failed"), "Went on."),
+        (events(chunk(content="Part"), chunk("content_filter: RECITATION")), "Refusal"),
+        (events(chunk(content=[{"type": "text", "text": "It "}]), chunk(content="is."), chunk("STOP")), "It is."),
+        (events(chunk(content="<think>Hm.</think>\n"), chunk(content="So."), chunk("eos")), "So."),
+    ],
+)
+def test_only_a_reply_that_its_server_calls_finished_is_an_answer(lab, model, step, outcome):
+    model.on("Hello", step)
+    model.on("was cut off", say("Went on."))
+    assert lab.run('return agent("w").ask("Hello.").catch((e) => e.code);', model="chat:small").result == outcome
+
+
+@pytest.mark.parametrize(("usage", "output"), [((10, 5, 1015), 1005), ((0, 0, 0), 2), ((None, None, None), 2)])
+def test_thinking_that_only_the_total_has_is_counted_and_no_usage_is_estimated(lab, model, usage, output):
+    counts = dict(zip(("prompt_tokens", "completion_tokens", "total_tokens"), usage, strict=True))
+    model.on("Hello", events(chunk(content="12345678"), chunk("stop") | {"usage": counts}))
+    assert lab.run(HELLO, model="chat:small").usage.output_tokens == output

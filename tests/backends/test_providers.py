@@ -124,6 +124,9 @@ def test_a_workspace_can_define_neither(project, table):
         ({"api": "openai-chat", "base_url": "localhost:8080"}, "must be an address"),
         ({"api": "openai-chat", "api_key": "sk-SECRET"}, "name that in `api_key_env`"),
         ({"api": "openai-chat", "api_key_env": "sk-SECRET"}, "not the key itself"),
+        ({"api": "openai-chat", "api_key_env": "gsk_SECRET1abcdefghijklmnopqrstuv"}, "not the key itself"),
+        ({"api": "openai-chat", "base_url": "http://localhost/v1\n"}, "must be an address"),
+        ({"api": "acp", "command": ["agent"], "writable": ["~.agent"]}, "Write ~/"),
         ({"api": "acp", "command": "agent --acp"}, "must be a list"),
         ({"api": "acp", "command": ["./agent"]}, "or a full path"),
     ],
@@ -152,3 +155,24 @@ def test_doctor_says_what_is_missing_and_tries_what_is_configured(lab, model):
     assert tried == {"chat:only": "ok", "responses:only": "ok", "plain:": "ok", "broken:": "failed"}
     model.on("code.txt", submit({"code": 1}))
     assert "unable to call tools" in lab.project.cli("doctor", "--live", "chat:x", status=1).stdout
+
+
+def test_aliases_are_followed_to_the_end_and_may_not_go_round(lab, model):
+    lab.settings["models"] = {"a": "b", "b": "c", "c": "chat:small"}
+    assert lab.run(HELLO, model="a").result == "Done."
+    lab.settings["models"]["c"] = "a"
+    with pytest.raises(fanfold.Refused, match="a → b → c → a"):
+        lab.run(HELLO)
+
+
+def test_a_run_whose_provider_is_gone_is_not_sent_to_claude(lab):
+    first = lab.run(HELLO, model="chat:small")
+    with pytest.raises(fanfold.Refused, match="went to chat, and would now go to Claude"):
+        lab.project.amend(first, HELLO.replace("Hello", "Secret"), sdk=True)
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "anthropic"])
+def test_an_address_that_the_sdk_cannot_use_is_explained(lab, api):
+    lab.settings["providers"]["odd"] = {"api": api, "base_url": "http://127.0.0.999/v1"}
+    with pytest.raises(fanfold.Refused, match="Correct its `base_url`"):
+        lab.run(HELLO, model="odd:x")

@@ -96,6 +96,8 @@ class Conversation:
                     self.ask.idling.compacted()
                     self.apply(Said("task", fact.texts))
                     self.ask.just_compacted = True
+            case Said(why="billed"):
+                self.session = fact.session
             case Said() if fact.session:
                 self.session, self.last_sent, self.unsent = fact.session, self.unsent or self.last_sent, []
             case Said():

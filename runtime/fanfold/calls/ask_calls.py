@@ -24,8 +24,8 @@ from fanfold.agents.toolbox import Toolbox
 from fanfold.calls.idle_agents import IdleAgents
 from fanfold.calls.port import Serving
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Began, Notice, Repaired, Waiting
-from fanfold.contract.errors import CallFailed
+from fanfold.contract.entries import Began, Repaired, Waiting
+from fanfold.contract.errors import CallFailed, ScriptFault
 from fanfold.contract.kinds.of_work import AskArgs
 from fanfold.contract.settings import Settings
 from fanfold.contract.values import well_formed
@@ -40,7 +40,14 @@ _KEPT_CONVERSATIONS = 64
 
 class Asks:
     def __init__(
-        self, run_id: str, settings: Settings, gateway: Gateway, commands: Commands, workspace: Path, home: Path
+        self,
+        run_id: str,
+        settings: Settings,
+        gateway: Gateway,
+        commands: Commands,
+        workspace: Path,
+        home: Path,
+        external: Sequence[str],
     ) -> None:
         self._run_id = run_id
         self._settings = settings
@@ -48,6 +55,7 @@ class Asks:
         self._commands = commands
         self._home = home.resolve()
         self._guarded = workspace, self._home
+        self._external = external
         self._told: set[str] = set()
         self._slots = anyio.CapacityLimiter(settings.concurrency)
         self._recent: dict[Ref | None, Conversation] = {}
@@ -106,6 +114,10 @@ class Asks:
         searches = int(persona.get("webSearch", 0))
         kind: Callable[..., Ask] = OwnAsk
         if choice.is_external:
+            if choice.via not in self._external:
+                advice = f'Write "{choice.via}:" in the script or give it as an argument, and amend.'
+                what = f"The external agent {choice.via} was not among what this run was approved for."
+                raise ScriptFault("CommandNotApproved", f"{what} {advice}", call.line, call.column)
             latitude = Latitude(
                 access=access,
                 is_confined=can_confine(moves=access == "full"),
@@ -172,7 +184,7 @@ class Asks:
         for gap in gaps:
             if gap not in self._told:
                 self._told.add(gap)
-                run.note(Notice(gap))
+                run.tell(gap)
 
     def _conversation(self, call: Call[AskArgs], run: Serving) -> Conversation:
         """The conversation as this ask left it, or as it finds it."""

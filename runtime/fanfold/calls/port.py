@@ -44,6 +44,9 @@ class Serving(Protocol):
     def record(self, fact: Fact) -> None:
         """Durable on return."""
 
+    def tell(self, message: str) -> None:
+        """Gives the run a notice."""
+
     def begin(self) -> None:
         """Records that an ask or a process starts now. Raises Halt if the run may start no more."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from fanfold.calls import command_calls, file_calls, search_calls, waiting_calls
@@ -14,9 +15,12 @@ from fanfold.workspace.commands import Commands
 
 
 class Table:
-    def __init__(self, run_id: str, settings: Settings, gateway: Gateway, workspace: Path, home: Path) -> None:
+    def __init__(
+        self, run_id: str, settings: Settings, gateway: Gateway, workspace: Path, home: Path, external: Sequence[str]
+    ) -> None:
+        """`external` are the external agents that the run may start."""
         self._processes = Commands()
-        self._asks = Asks(run_id, settings, gateway, self._processes, workspace, home)
+        self._asks = Asks(run_id, settings, gateway, self._processes, workspace, home, external)
         self.handlers: list[Handler] = [
             *file_calls.HANDLERS,
             *search_calls.handlers(settings.limits.commands_at_once),

@@ -73,8 +73,7 @@ class ApprovalRequest:
             ),
             "Budget": self.agents and f"{', '.join(budget)}, on {self.model}{over}",
             "Models": self.models and f"the script also names {pinned(self.models)}",
-            "External": (self.external and f"starts {', '.join(self.external)}. {UNASKED}")
-            or (COMPUTED in self.models and self.tools != "none" and f"that may be an external agent. {UNASKED}"),
+            "External": self.external and f"may start {', '.join(self.external)}. {_UNASKED}",
             "No limit": self.unpriced and f"no dollar budget applies to {pinned(self.unpriced)}: the price is unknown",
             "Web search": {True: "where a persona allows it", False: NO_SEARCH, None: ""}[self.web_search],
         }
@@ -87,7 +86,7 @@ class ApprovalRequest:
         return "\n".join(printable(line, one_line=True) for line in lines)
 
 
-UNASKED = "Such an agent runs the hooks and MCP servers of your settings and the repository's, unasked"
+_UNASKED = "Such an agent runs the hooks and MCP servers of your settings and the repository's, unasked"
 NO_SEARCH = "none, since no persona has `budget: { webSearch: N }`"
 
 

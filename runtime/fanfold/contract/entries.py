@@ -87,6 +87,8 @@ class Started(Fact):
     recheck: bool = True
     plain_summaries: bool = False
     """Whether its script is given tidied summaries of checks. A chain keeps to one wording, as prompts may quote it."""
+    routes: dict[str, str] = {}
+    """By the name of each model that it was known to use: its provider's, which for Claude is empty."""
 
 
 class Rewinding(Fact):
@@ -404,16 +406,18 @@ class Session(NamedTuple):
     id: str
     owner: Ref
     """The ask that has added to it last."""
+    dollars: float = 0
+    """What its agent says that it has cost so far."""
 
 
 class Said(Fact):
     tag = "said"
-    why: Literal["task", "reminder", "continue", "idle", "sent"]
+    why: Literal["task", "reminder", "continue", "idle", "sent", "billed"]
     texts: list[str]
     shared: int = 0
     """How many characters of the first text other agents' tasks open with too. They are sent as a block."""
     session: Session | None = None
-    """With `sent`: all that has been said is now going to this one."""
+    """With `sent`: all that has been said is now going to this one. With `billed`: it has a new total."""
 
 
 class Replied(Fact):

@@ -61,7 +61,8 @@ class Settings:
     def price_of(self, choice: Choice) -> Price | None:
         """The user's own, for the model, for an alias of it, or for all of its provider's."""
         aliases = (alias for alias, name in self.models.items() if name == choice.name and alias not in ALIASES)
-        return next((self.prices[key] for key in (choice.name, *aliases, f"{choice.via}:") if key in self.prices), None)
+        keys = choice.name, *aliases, *[f"{choice.via}:", choice.via] * bool(choice.via)
+        return next((self.prices[key] for key in keys if key in self.prices), None)
 
 
 BUDGETS = ("max_asks", "max_tokens", "max_cost_usd")

@@ -7,6 +7,7 @@ from typing import Any
 
 from fanfold.calls.table import Table
 from fanfold.contract.calls import Call
+from fanfold.contract.cast import cast_of
 from fanfold.contract.entries import Rechecked
 from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.briefing import Briefing
@@ -75,7 +76,8 @@ class Parts:
         self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, guards, limits)
         self.artifacts = Artifacts(journal, past, limits)
         self.questions = Questions(journal, past, history, wake)
-        self.table = Table(past.id, job.settings, job.gateway, job.workspace, job.home)
+        external = cast_of(job.program, past.header.args, job.settings).external(job.settings)
+        self.table = Table(past.id, job.settings, job.gateway, job.workspace, job.home, external)
         router = Router(
             [*self.table.handlers, *self.worktrees.handlers, *self.verifying.handlers, *self.artifacts.handlers],
             Services(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Began, Fact
+from fanfold.contract.entries import Began, Fact, Notice
 from fanfold.contract.kinds.traits import Role
 from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
@@ -63,6 +63,9 @@ class CallServing:
 
     def record(self, fact: Fact) -> None:
         self._run.journal.store(fact, self._call.n)
+
+    def tell(self, message: str) -> None:
+        self._run.journal.append(Notice(message))
 
     def begin(self) -> None:
         self._run.halting.check()

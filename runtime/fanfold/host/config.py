@@ -94,7 +94,8 @@ def apply(settings: Settings, given: Mapping[str, Any], origin: str) -> Settings
             and isinstance(value, list | tuple)
             and all(isinstance(v, str | os.PathLike) for v in value)
         ):
-            changes[key] = (*settings.writable, *(Path(folder).expanduser().resolve() for folder in value))
+            with _explained(origin):
+                changes[key] = (*settings.writable, *provider_tables.folders(value))
         elif (
             (key == "model" and isinstance(value, str) and value.strip())
             or (key == "effort" and value in EFFORTS)

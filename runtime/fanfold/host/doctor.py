@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 import shutil
 import tempfile
@@ -31,6 +32,10 @@ from fanfold.workspace.enclosure import has_namespaces
 T = TypeVar("T")
 
 _CHEAP = {"": "haiku", "openai": "openai:gpt-6-luna", "claude-code": "claude-code:haiku"}
+_FOR_A_RUN = re.compile(
+    r", or try the script without[^.]*| See whether it works, with.*| Its last words are in `draft`\."
+)
+"""Advice that does not apply here."""
 _TRIAL = """const given = args as { model: string };
 const reader = agent("doctor", { tools: "readonly", model: given.model });
 const task = "Read the file code.txt with a tool, and give the number that it holds.";
@@ -88,7 +93,10 @@ async def providers(settings: Settings) -> dict[str, Finding]:
             try:
                 gaps = await readiness.prepare(choice if choice.is_external else choice._replace(model="any"), settings)
             except Refused as refusal:
-                return Finding(via or "claude", "missing", refusal.message)
+                return Finding(via or "claude", "missing", _plain(refusal.message))
+            server = None if choice.is_external or not choice.provider.base_url else gateway.model(choice)
+            if isinstance(server, OpenAIModels) and (why := await server.unreachable()):
+                return Finding(via, "missing", f"{_described(choice)} Nothing answers there ({why}). Start its server.")
             if choice.is_external:
                 version = (await readiness.probed(choice, settings)).version
                 detail = f"{choice.provider.command[0]} {version}".strip() + " starts."
@@ -118,7 +126,7 @@ async def trials(settings: Settings, found: dict[str, Finding], named: Sequence[
             return Finding(f"{via}:", "failed", found[via].detail)
         if model := await _cheap(via, settings):
             return await _trial(model)
-        advice = f"See that it is up, and name a model: fanfold doctor --live {via}:MODEL"
+        advice = f"Name a model: fanfold doctor --live {via}:MODEL"
         return Finding(f"{via}:", "failed", f"It lists no single model, and no alias leads to it. {advice}")
 
     return await (_together(_trial, named) if named else _together(of_provider, wanted))
@@ -156,14 +164,18 @@ async def _trial(model: str) -> Finding:
             ) as host:
                 summary = await (await host.create(_TRIAL, args={"model": model}, model=model)).wait()
         except Refused as refusal:
-            return Finding(model, "failed", refusal.message)
+            return Finding(model, "failed", _plain(refusal.message))
     used = f"{time.monotonic() - began:.1f} s, {money(summary.usage.cost_usd)}"
     if summary.status != "completed":
-        return Finding(model, "failed", summary.error.message if summary.error else summary.message or summary.status)
+        return Finding(model, "failed", _plain(summary.error.message if summary.error else summary.message or ""))
     if summary.result != code:
         meaning = "It gave a typed answer, but not what the file holds, so it may be unable to call tools"
         return Finding(model, "failed", f"{meaning} ({used}).")
     return Finding(model, "ok", f"It read a file with a tool, and gave a typed answer ({used}).")
+
+
+def _plain(message: str) -> str:
+    return _FOR_A_RUN.sub("", message)
 
 
 async def _together(work: Callable[[str], Awaitable[T]], names: Iterable[str]) -> list[T]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,8 +12,10 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from fanfold.contract.approval import ApprovalRequest, Approver
+from fanfold.contract.cast import Cast, cast_of
+from fanfold.contract.entries import Started
 from fanfold.contract.errors import Refused
-from fanfold.contract.program import COMPUTED, TOOL_LEVELS, Needs, Program, Tools
+from fanfold.contract.program import TOOL_LEVELS, Needs, Program, Tools
 from fanfold.contract.settings import BUDGETS, Settings
 from fanfold.host.reader import Reader
 from fanfold.journal import StoredRun
@@ -22,14 +23,13 @@ from fanfold.models.prices import is_priced
 from fanfold.workspace import repository
 from fanfold.workspace.confinement import can_confine
 
-_QUOTED = re.compile(r"""["'`]([\w.:/@-]+)""")
-
 
 async def request(
     name: str, source: str, program: Program, workspace: Path, settings: Settings, granted: Needs
 ) -> ApprovalRequest:
     needs = program.needs
     tools: Tools = needs.tools if TOOL_LEVELS.index(needs.tools) > TOOL_LEVELS.index(granted.tools) else "none"
+    cast = cast_of(program, {}, settings)
     confined = can_confine(moves=needs.tools == "full")
     return ApprovalRequest(
         name=name,
@@ -49,36 +49,15 @@ async def request(
         already_approved=granted != Needs(),
         outside_repository=await _outside(workspace, settings) if tools == "full" and confined else None,
         models=tuple(program.models),
-        unpriced=await run_sync(unpriced, _may_use(program, settings), settings),
+        unpriced=await run_sync(unpriced, cast.routes, settings),
         web_search=program.web_search,
-        external=tuple({one.via: 0 for one in map(settings.choose, needed(program, {}, settings)) if one.is_external}),
+        external=cast.external(settings),
     )
-
-
-def _may_use(program: Program, settings: Settings) -> list[str]:
-    gets_default = program.uses_default or COMPUTED in program.models
-    return [*[settings.model] * gets_default, *program.models] if program.has_agents else []
-
-
-def needed(program: Program, args: Mapping[str, Any], settings: Settings) -> list[str]:
-    """The models that a run plainly uses. If it chooses any as it runs, those that its arguments name count too."""
-    named = [name for name in program.models if name != COMPUTED]
-    may_be_others = False
-    if COMPUTED in program.models:
-        given = (one for value in args.values() for one in (value if isinstance(value, list) else [value]))
-        named += [one for one in given if isinstance(one, str) and _is_model(one, settings)]
-        may_be_others = any(settings.choose(word).via for word in _QUOTED.findall(program.code))
-    gets_default = program.uses_default or not (named or may_be_others)
-    return [*[settings.model] * gets_default, *named] if program.has_agents else []
-
-
-def _is_model(text: str, settings: Settings) -> bool:
-    return text in settings.models or (bool(settings.choose(text).via) and len(text.split()) == 1)
 
 
 def unpriced(models: Iterable[str], settings: Settings) -> tuple[str, ...]:
     """Only an external agent itself can tell whether it has a price."""
-    choices = {name: settings.choose(name) for name in models if name != COMPUTED}
+    choices = {name: settings.choose(name) for name in models}
     return tuple(name for name, one in choices.items() if not (one.is_external or is_priced(one, settings)))
 
 
@@ -126,7 +105,7 @@ def nobody(wanted: ApprovalRequest) -> bool:
 
 
 def approved_settings(stored: StoredRun, settings: Settings) -> Mapping[str, Any] | None:
-    """Those of the nearest real run with agents, its script's `models`, and those that it `needed`.
+    """Those of the nearest real run with agents, its script's `models`, and its `cast`.
 
     Nobody is shown any other run's budget.
     """
@@ -136,10 +115,13 @@ def approved_settings(stored: StoredRun, settings: Settings) -> Mapping[str, Any
         with Reader(member) as reader:
             header, program = reader.header(), reader.script().program
         if program.has_agents and not header.dry_run:
-            used = needed(program, header.args, replace(settings, model=header.settings["model"]))
-            return {**header.settings, "models": program.models, "needed": used}
+            return {**header.settings, "models": program.models, "cast": stored_cast(header, program, settings)}
         member = members.get(header.amended_from or "")
     return None
+
+
+def stored_cast(header: Started, program: Program, settings: Settings) -> Cast:
+    return cast_of(program, header.args, replace(settings, model=header.settings["model"]), header.routes)
 
 
 def _raised(wanted: ApprovalRequest, earlier: Mapping[str, Any]) -> set[str]:

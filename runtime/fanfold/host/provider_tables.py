@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 from fanfold.contract.providers import APIS, Provider
 
 _NAME = re.compile(r"[A-Za-z][\w-]*")
-_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_VARIABLE = re.compile(r"(?!.*(?=[A-Z\d]*[a-z])(?=[A-Za-z]*\d)[A-Za-z\d]{20})[A-Za-z_]\w*", re.ASCII)
+"""A long run of letters and digits is more likely a key."""
 _OF_ALL = ("api", "api_key_env", "concurrency")
 
 
@@ -58,14 +59,14 @@ def _value(key: str, value: Any) -> Any:
     if key == "writable":
         if not is_list:
             raise ValueError("`writable` must be a list of folders.")
-        return tuple(Path(folder).expanduser().resolve() for folder in value)
+        return folders(value)
     return value
 
 
 def _is_address(text: str) -> bool:
     try:
         parts = urlsplit(text)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and " " not in text
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and text.split() == [text]
     except ValueError:
         return False
 
@@ -76,4 +77,22 @@ def aliases(given: Mapping[Any, Any], earlier: Mapping[str, str]) -> dict[str, s
         if not (isinstance(alias, str) and isinstance(name, str) and name.strip()):
             advice = "Put an alias that has a dot in quotes." if isinstance(name, Mapping) else ""
             raise ValueError(f'`{alias}` must be a model\'s name, such as "lab:small". {advice}'.strip())
-    return {alias: name if name == alias else known.get(name, name) for alias, name in known.items()}
+    return {alias: _followed(alias, known) for alias in known}
+
+
+def _followed(alias: str, known: Mapping[str, str]) -> str:
+    way = [alias]
+    while (name := known.get(way[-1], way[-1])) != way[-1]:
+        if name in way:
+            raise ValueError(f"these aliases go round: {' → '.join([*way, name])}. End them at a model's name.")
+        way.append(name)
+    return name
+
+
+def folders(given: Iterable[str | os.PathLike[str]]) -> tuple[Path, ...]:
+    try:
+        return tuple(Path(folder).expanduser().resolve() for folder in given)
+    except RuntimeError:
+        raise ValueError(
+            "a folder in `writable` starts with ~ and a name that is no user's. Write ~/ for your own."
+        ) from None

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fanfold.agents.external.probing import Probed, probe
 from fanfold.contract.approval import ApprovalRequest
+from fanfold.contract.cast import Cast
 from fanfold.contract.errors import Halt, Refused
 from fanfold.contract.lineup import release
 from fanfold.contract.providers import CLAUDE, Choice
@@ -31,17 +31,20 @@ class Readiness:
     state: StateFolder
     _probed: dict[str, Probed] = field(default_factory=dict)
 
-    async def check(
-        self, used: Iterable[str], before: Iterable[str], settings: Settings, *, searches: bool = False
-    ) -> Outlook:
-        """Raises Refused. The providers of the models `before` are left alone, since all their work may be reused."""
-        known = {self.gateway.choose(name).via for name in before}
-        new = [one for one in dict.fromkeys(map(self.gateway.choose, used)) if one.via not in known]
+    async def check(self, cast: Cast, before: Cast, settings: Settings, *, searches: bool = False) -> Outlook:
+        """Raises Refused. What the run `before` was sure to use is left alone, since all its work may be reused."""
+        for name in cast.routes.keys() - settings.models.keys():
+            if (via := before.routes.get(name)) and not cast.routes[name]:
+                advice = "Define it in your config.toml again, or name another model."
+                raise Refused("NoCredentials", f"The model {name} went to {via}, and would now go to Claude. {advice}")
+        known = {before.routes[name] for name in before.sure}
+        new = [one for one in dict.fromkeys(map(self.gateway.choose, cast.sure)) if one.via not in known]
         caveats = [gap for choice in new for gap in await self.prepare(choice, settings)]
         if searches and (blind := sorted({one.via for one in new if one.provider.api.startswith("openai")})):
             caveats.append(f"Agents on {' and '.join(blind)} cannot search the web, whatever their persona allows.")
-        caveats += filter(None, (hint(choice, settings).strip() for choice in new))
-        return Outlook(tuple(dict.fromkeys(one.via for one in new if one.is_external)), tuple(dict.fromkeys(caveats)))
+        caveats += filter(None, (_hint(choice, settings) for choice in new))
+        external = {one.via for one in map(self.gateway.choose, cast.routes) if one.is_external}
+        return Outlook(tuple(sorted(external - {*before.routes.values()})), tuple(dict.fromkeys(caveats)))
 
     async def prepare(self, choice: Choice, settings: Settings) -> list[str]:
         """Gives what it cannot do. Raises Refused."""
@@ -52,7 +55,9 @@ class Readiness:
                 raise Refused("InvalidArgument", f"{choice.name} names no model. Write it as {choice.via}:MODEL.")
             await self.gateway.model(choice).prepare()
         except Halt as halt:
-            raise Refused("NoCredentials", halt.message + hint(choice, settings)) from halt
+            odd = f"The name {choice.name} goes to Claude: it is no alias, nor PROVIDER:MODEL."
+            why = "" if choice.via or release(choice.model) else _hint(choice, settings) or odd
+            raise Refused("NoCredentials", f"{halt.message} {why}".strip()) from halt
         return []
 
     async def probed(self, choice: Choice, settings: Settings) -> Probed:
@@ -62,11 +67,11 @@ class Readiness:
         return self._probed[choice.name]
 
 
-def hint(choice: Choice, settings: Settings) -> str:
-    """For a name that goes to Claude, and may have been meant for another provider."""
+def _hint(choice: Choice, settings: Settings) -> str:
+    """For a name that goes to Claude, and looks meant for another provider."""
     name, colon, _ = choice.name.partition(":")
     if choice.via or release(choice.model):
         return ""
     if name in settings.providers:
-        return f" The name {name} goes to Claude. For the provider of that name, write {name}: or {name}:MODEL."
-    return f" The name {choice.name} goes to Claude, since config.toml has no [providers.{name}]." * bool(colon)
+        return f"The name {name} goes to Claude. For the provider of that name, write {name}: or {name}:MODEL."
+    return f"The name {choice.name} goes to Claude, since config.toml has no [providers.{name}]." * bool(colon)

@@ -6,7 +6,6 @@ import inspect
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from types import TracebackType
@@ -17,9 +16,8 @@ from anyio.to_thread import run_sync
 
 from fanfold.compiler import Compiler
 from fanfold.contract.approval import ApprovalRequest, Approver
+from fanfold.contract.cast import Cast, cast_of
 from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
-from fanfold.contract.program import Program
-from fanfold.contract.settings import Settings
 from fanfold.engine.driver import Driver
 from fanfold.host import chains, config, control, permission, rewinds
 from fanfold.host.archive import Archive
@@ -27,7 +25,6 @@ from fanfold.host.checks import Checks
 from fanfold.host.handle import Run, as_model
 from fanfold.host.preparing import Preparer
 from fanfold.host.reader import Reader, read_past
-from fanfold.host.readiness import Outlook
 from fanfold.host.scripts import Arguments, Script
 from fanfold.host.starts import RunSettings, Start, per_run
 from fanfold.host.supervisor import Course, Supervisor
@@ -248,11 +245,9 @@ class Host:
                 wanted = await permission.request(
                     header.name, compiled.source, compiled.program, workspace, merged, header.approved
                 )
-                used, before = (
-                    permission.needed(compiled.program, header.args, replace(merged, model=model))
-                    for model in (merged.model, header.settings["model"])
-                )
-                outlook = await self._outlook(used, before, merged, compiled.program)
+                cast = cast_of(compiled.program, header.args, merged)
+                before = permission.stored_cast(header, compiled.program, merged)
+                outlook = await self._supervisor.readiness.check(cast, before, merged)
                 await permission.obtain(outlook.added_to(wanted), approve or self._approve, header.settings)
             header.settings = per_run(merged)
             chain = await run_sync(chains.load, stored, stored.id)
@@ -279,8 +274,10 @@ class Host:
             return await self._supervisor.run_unstored("live", start, chains.load(None))
 
         async def obtain(wanted: ApprovalRequest) -> None:
-            critics = [wanted.model] * bool(wanted.agents and self._settings.choose(wanted.model).via)
-            await permission.obtain((await self._outlook(critics, (), self._settings)).added_to(wanted), approve)
+            via = self._settings.choose(wanted.model).via
+            cast = Cast({wanted.model: via}, (wanted.model,)) if wanted.agents and via else Cast()
+            outlook = await self._supervisor.readiness.check(cast, Cast(), self._settings)
+            await permission.obtain(outlook.added_to(wanted), approve)
 
         return Checks(self._archive, self._settings, obtain, evaluate)
 
@@ -291,19 +288,14 @@ class Host:
             wanted = await permission.request(
                 start.name, start.source, start.program, start.workspace, start.settings, start.granted
             )
-            # A critic may never be reached, and nothing tells what an amend of a run with no agents will need.
-            is_claude_sure = start.program.agents and (earlier or not start.earlier)
-            before = [*(earlier or {}).get("needed", ()), *[Settings.model] * (not is_claude_sure)]
-            outlook = await self._outlook(start.models, before, start.settings, start.program)
+            before, settings = earlier["cast"] if earlier else Cast(), start.settings
+            # A critic may never be reached, and an amend of a run that had no agents stops when it needs Claude.
+            if not start.program.agents or (start.earlier and not earlier):
+                before = Cast(before.routes | {"": ""}, (*before.sure, ""))
+            readiness, searches = self._supervisor.readiness, bool(start.program.searches)
+            outlook = await readiness.check(start.cast, before, settings, searches=searches)
             start.notices += outlook.caveats
             await permission.obtain(outlook.added_to(wanted), approve or self._approve, earlier)
-
-    async def _outlook(
-        self, used: Sequence[str], before: Sequence[str], settings: Settings, program: Program | None = None
-    ) -> Outlook:
-        return await self._supervisor.readiness.check(
-            used, before, settings, searches=bool(program and program.searches)
-        )
 
 
 def _overrides(*lists: Sequence[str]) -> Overrides:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict, cast
 
+from fanfold.contract.cast import Cast, cast_of
 from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.entries import Compiled, Fact, Notice, Prelude, Rewinding, Started, StoredSettings
 from fanfold.contract.lineup import Effort
@@ -75,8 +76,8 @@ class Start:
                 )
 
     @property
-    def models(self) -> list[str]:
-        return permission.needed(self.program, self._bound, self.settings)
+    def cast(self) -> Cast:
+        return cast_of(self.program, self._bound, self.settings)
 
     @property
     def granted(self) -> Needs:
@@ -107,6 +108,7 @@ class Start:
             commands=self.program.needs.commands,
             approved=permission.joined(self.granted, Needs() if self.dry_run else self.program.needs),
             recheck=bool(self.recheck),
+            routes=self.cast.routes,
             plain_summaries=earlier.plain_summaries if earlier else True,
         )
         script = Compiled(self.source, self.program), Prelude(self.prelude)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,8 +14,13 @@ from fanfold.models.openai_forms import Json
 from fanfold.models.protocol import Block, PassingFault, Request
 
 _REASONING = ("reasoning_content", "reasoning")
-_STOPS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
-_BROKEN = ("error", "abort", "insufficient_system_resource", "network_error")
+_STOPS = {
+    "broken": "error|abort|insufficient_system_resource|network_error",
+    "refusal": "content_filter.*|safety|recitation|sensitive|refusal",
+    "max_tokens": "(model_)?length|max_tokens",
+    "end_turn": "stop(_sequence)?|eos(_token)?|end(_turn)?|complete|tool_calls?|tool_use|function_call",
+}
+_THOUGHT = re.compile(r"\s*<think>(.*?)</think>\s*", re.DOTALL)
 
 
 def parameters(request: Request) -> Json:
@@ -76,20 +82,27 @@ class Reply(forms.Reply):
         self._by_index: dict[object, _Call] = {}
 
     def add(self, event: Any) -> None:
-        chunk = event.to_dict(mode="json", warnings=False)
+        chunk = event.to_dict(mode="json", warnings=False) if event else {}
         self._heard()
         if usage := chunk.get("usage"):
-            self._count(usage.get("prompt_tokens"), usage.get("completion_tokens"), usage.get("prompt_tokens_details"))
+            self._count(usage, "prompt_tokens", "completion_tokens")
         for choice in (chunk.get("choices") or ())[:1]:
             self._extend(choice.get("delta") or {})
-            if (finish := choice.get("finish_reason")) in _BROKEN:
-                raise PassingFault(f"The reply ended with {finish}.")
-            if finish:
-                self.why = well_formed(shorten("".join(self._texts["refusal"]), 500))
-                usual = "refusal" if self.why else "tool_use" if self._calls else "end_turn"
-                self.stop_reason, self.may_be_silent = _STOPS.get(finish, usual), False
+            if finish := choice.get("finish_reason"):
+                self._finish(str(finish))
+
+    def _finish(self, reason: str) -> None:
+        stop = next((stop for stop, words in _STOPS.items() if re.fullmatch(words, reason, re.I)), forms.UNFINISHED)
+        if stop == "broken":
+            raise PassingFault(f"The reply ended with {reason}.")
+        self.why = well_formed(shorten("".join(self._texts["refusal"]) or reason * (stop == "refusal"), 500))
+        if stop == "end_turn":
+            stop = "refusal" if self.why else "tool_use" if self._calls else stop
+        self.stop_reason, self.may_be_silent = stop, False
 
     def _extend(self, delta: Json) -> None:
+        if isinstance(parts := delta.get("content"), list):
+            delta["content"] = "".join(part.get("text") or "" for part in parts)
         for key in ("content", "refusal", *_REASONING):
             if isinstance(text := delta.get(key), str) and (text or key == "reasoning_content"):
                 self._texts[key].append(text)
@@ -116,6 +129,9 @@ class Reply(forms.Reply):
         thought_in = next((key for key in _REASONING if key in texts), None)
         if native := self._native | ({thought_in: True} if thought_in else {}):
             blocks.append({"type": "thinking", "thinking": texts.get(thought_in or "", ""), "native": native})
+        if inline := _THOUGHT.match(texts.get("content", "")):
+            blocks.append({"type": "thinking", "thinking": inline[1], "native": {}})
+            texts["content"] = texts["content"][inline.end() :]
         if "content" in texts:
             blocks.append({"type": "text", "text": texts["content"]})
         for call in self._calls:

@@ -17,7 +17,7 @@ from fanfold.contract.values import shorten, well_formed
 from fanfold.models import streams
 from fanfold.models.claude_faults import classify
 from fanfold.models.claude_stream import Message
-from fanfold.models.keys import key_of, own_headers
+from fanfold.models.keys import bad_address, key_of, own_headers
 from fanfold.models.protocol import Listener, PassingFault, Request, Turn
 
 NO_CREDENTIALS = (
@@ -45,6 +45,7 @@ class Claude:
 
     def _connect(self) -> Any:
         import anthropic
+        import httpx2
 
         # The SDK's own span for a request would count its tokens a second time, unless it goes somewhere else.
         if self._given is not None:
@@ -53,9 +54,13 @@ class Claude:
         if self._via:  # Given a key, the SDK looks for no other.
             key, address = key_of(self._via, self._settings) or "none", self._settings.base_url
             headers = own_headers("ANTHROPIC_CUSTOM_HEADERS", anthropic.omit, "X-Api-Key", key)
-            return anthropic.AsyncAnthropic(
-                api_key=key, base_url=address, default_headers=headers, max_retries=0, open_telemetry=False
-            )
+            address = address and address.rstrip("/").removesuffix("/v1")  # The SDK adds that.
+            try:
+                return anthropic.AsyncAnthropic(
+                    api_key=key, base_url=address, default_headers=headers, max_retries=0, open_telemetry=False
+                )
+            except httpx2.InvalidURL as error:
+                raise bad_address(self._via, error) from None
         try:
             client = anthropic.AsyncAnthropic(max_retries=0, open_telemetry=False)
         except anthropic.AnthropicError as error:

@@ -9,6 +9,7 @@ from typing import Any
 from fanfold.contract.errors import Halt
 from fanfold.contract.providers import Choice
 from fanfold.contract.values import shorten, well_formed
+from fanfold.models.keys import unquoted
 from fanfold.models.protocol import Overflow, PassingFault, Rejected, retry_after
 
 _PASSING_TYPES = ("api_error", "timeout_error", "overloaded_error", "rate_limit_error")
@@ -46,7 +47,7 @@ def classify(error: Exception, choice: Choice) -> Exception:
 
 def _by_status(error: Any, choice: Choice) -> Exception:
     status, code = error.status_code, error.error_code or ""
-    said = well_formed(shorten(str(error.api_message or error.message), 500))
+    said = well_formed(shorten(unquoted(str(error.api_message or error.message), choice.provider), 500))
     # An error in mid-stream has status 200, so only its type tells.
     is_invalid = status in (400, 422) or (status == 200 and error.type == "invalid_request_error")
     is_passing = status in (408, 409, 429) or status >= 500 or error.type in _PASSING_TYPES or code in _PASSING_CODES

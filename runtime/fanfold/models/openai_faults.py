@@ -10,6 +10,7 @@ from typing import Any
 from fanfold.contract.errors import Halt
 from fanfold.contract.providers import Choice
 from fanfold.contract.values import shorten, well_formed
+from fanfold.models.keys import unquoted
 from fanfold.models.protocol import Overflow, PassingFault, Rejected, retry_after
 
 _UNSENDABLE = re.compile(
@@ -20,7 +21,8 @@ _UNSENDABLE = re.compile(
 _NO_IMAGES = re.compile(r"image input is not supported")  # llama-server gives this the status 500.
 _ACCOUNT = re.compile(
     r"insufficient[_ ](quota|balance|credits)|billing|(spend|usage)_limit|invalid_api_key|api key not valid"
-    r"|model_not_found|(invalid|unknown|not a valid) model|does not support tools|enable-auto-tool-choice|--jinja",
+    r"|model_not_found|(invalid|unknown|not a valid) model|does not support tools|enable-auto-tool-choice|--jinja"
+    r"|credit balance|budget(_| has been )exceeded|model (does )?not (exist|found)",
     re.IGNORECASE,
 )
 _CROWDED = re.compile(r"rate_limit|overloaded|slow_down")
@@ -48,9 +50,20 @@ def classify(error: Exception, choice: Choice) -> Exception:
     return Halt("provider", f"A request to {choice.name} failed: {type(error).__name__}: {error}")
 
 
+def _complaint(body: Any) -> Mapping[str, Any]:
+    """Servers give it in a list, under `error` or `detail`, or as plain text."""
+    if isinstance(body, list) and body:
+        return _complaint(body[0])
+    if not isinstance(body, Mapping):
+        return {"message": body and " ".join(str(body).split())}
+    if body.get("message"):
+        return body
+    return {**body, **_complaint(body.get("error") or body.get("detail") or json.dumps(body))}
+
+
 def _by_status(error: Any, choice: Choice) -> Exception:
-    body = error.body if isinstance(error.body, Mapping) else {}
-    said = well_formed(shorten(str(body.get("message") or error), 500))
+    body = _complaint(error.body)
+    said = well_formed(shorten(unquoted(str(body.get("message") or error), choice.provider), 500))
     kind = " ".join(str(body[key]) for key in ("type", "code", "param") if body.get(key))
     # An error in mid-stream has no status, but some servers give one as its code.
     status = getattr(error, "status_code", None) or (body["code"] if type(body.get("code")) is int else None)

@@ -13,6 +13,8 @@ from fanfold.models.protocol import Block, Request
 from fanfold.models.streams import CHARACTERS_PER_TOKEN, tool_input
 
 Json: TypeAlias = dict[str, Any]
+UNFINISHED = "unfinished"
+"""The stop reason of a reply that ended in some way of its server's own. The model is asked to go on."""
 
 
 def functions(request: Request) -> list[Json]:
@@ -64,10 +66,13 @@ class Reply:
     def _heard(self, *texts: object) -> None:
         self._characters = (self._characters or 0) + sum(len(text) for text in texts if isinstance(text, str))
 
-    def _count(self, given: int | None, made: int | None, details: Json | None) -> None:
-        """Cached tokens are part of the input's count."""
-        read, written = ((details or {}).get(key) or 0 for key in ("cached_tokens", "cache_write_tokens"))
-        self._usage = Spend(max(0, (given or 0) - read - written), made or 0, read, written)
+    def _count(self, usage: Json, into: str, out: str) -> None:
+        """Cached tokens are part of the input's count. Some servers count thinking only in the total."""
+        counts = usage | (usage.get(f"{into}_details") or {})
+        keys = into, out, "total_tokens", "cached_tokens", "cache_write_tokens"
+        given, made, total, read, written = (n if type(n := counts.get(key)) is int else 0 for key in keys)
+        if given or made:
+            self._usage = Spend(max(0, given - read - written), max(made, total - given), read, written)
 
     def spend(self) -> Spend | None:
         """Usage comes last, and from some servers never. Without it, lengths stand in."""

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,8 +15,9 @@ import anyio.to_thread
 from fanfold.contract.errors import Halt
 from fanfold.contract.providers import Choice, Provider
 from fanfold.models import chat_completions, responses, streams
-from fanfold.models.keys import key_of, own_headers
+from fanfold.models.keys import bad_address, key_of, own_headers
 from fanfold.models.openai_faults import classify
+from fanfold.models.openai_forms import UNFINISHED
 from fanfold.models.protocol import Listener, Overflow, PassingFault, Rejected, Request, Turn
 
 _LISTING_SECONDS = 5
@@ -54,18 +54,22 @@ class OpenAIModels:
         if find_spec("openai") is None:
             advice = "In fanfold's checkout, run: pip install '.[openai]'"
             raise Halt("provider", f"The provider {self.provider} needs the extra fanfold[openai]. {advice}")
+        import httpx2
         import openai
 
         # Left to itself, the SDK would send OpenAI's key and account to any address.
         key, is_openai = key_of(self.provider, self._settings) or "none", self.provider == "openai"
         headers = own_headers("OPENAI_CUSTOM_HEADERS", openai.omit, "Authorization", f"Bearer {key}")
-        client = openai.AsyncOpenAI(
-            api_key=key,
-            base_url=self._settings.base_url,
-            default_headers=None if is_openai else headers,
-            max_retries=0,
-            timeout=openai.Timeout(None, connect=10),
-        )
+        try:
+            client = openai.AsyncOpenAI(
+                api_key=key,
+                base_url=self._settings.base_url,
+                default_headers=None if is_openai else headers,
+                max_retries=0,
+                timeout=openai.Timeout(None, connect=10),
+            )
+        except httpx2.InvalidURL as error:
+            raise bad_address(self.provider, error) from None
         if not is_openai:
             client.organization = client.project = None
         (client.chat.completions if self._is_chat else client.responses)  # noqa: B018 - a lazy import
@@ -119,12 +123,37 @@ class OpenAIModels:
     async def _send(self, request: Request, given: dict[str, Any], listener: Listener) -> Turn:
         api = self._client.chat.completions if self._is_chat else self._client.responses
         reply = chat_completions.Reply(request) if self._is_chat else responses.Reply(request)
+        choice, kind = Choice(self.provider, self._settings, request.model), "event-stream"
+
+        async def create() -> Any:
+            nonlocal kind
+            stream = await api.create(**given, stream=True)
+            kind = stream.response.headers.get("content-type", kind)
+            return stream
+
         try:
-            return await streams.follow(partial(api.create, **given, stream=True), reply, listener, self._stall_seconds)
+            return await streams.follow(create, reply, listener, self._stall_seconds)
         except PassingFault:
-            raise
+            if "event-stream" in kind or reply.spend():
+                raise
+            advice = "Check its `api`, and its `base_url`, which often ends in /v1."
+            raise Halt("provider", f"{self.provider} replied with {kind}, and no stream. {advice}") from None
         except Exception as error:
-            raise classify(error, Choice(self.provider, self._settings, request.model)) from error
+            if "tool_use_failed" in str(getattr(error, "body", "")):  # The model wrote a call that cannot be read.
+                return Turn([], UNFINISHED)
+            raise classify(error, choice) from error
+
+    async def unreachable(self) -> str | None:
+        """Why nothing answers at its address, if nothing does."""
+        import openai
+
+        try:
+            await self._client.with_options(timeout=_LISTING_SECONDS).models.with_raw_response.list()
+        except openai.APIConnectionError as error:
+            return str(error.__cause__ or error)
+        except openai.APIStatusError:
+            pass
+        return None
 
 
 def _context(entry: dict[str, Any]) -> int | None:

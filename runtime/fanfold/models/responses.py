@@ -71,7 +71,7 @@ class Reply(forms.Reply):
 
     def _end(self, how: str, response: Json) -> None:
         if usage := response.get("usage"):
-            self._count(usage.get("input_tokens"), usage.get("output_tokens"), usage.get("input_tokens_details"))
+            self._count(usage, "input_tokens", "output_tokens")
         if how == "response.failed":
             raise Failed(response.get("error") or {})
         self._items, self.may_be_silent = self._items or response.get("output") or [], False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from fanfold.agents.external.adapters import Adapter
@@ -15,6 +16,8 @@ from fanfold.models.protocol import Overflow, PassingFault, Rejected
 TELLS_FAILURES = {"jetbrains": {"air": {"version": 1, "capabilities": ["sessionFailure"]}}}
 """The extension without which Codex gives a usage limit as an ordinary reply."""
 _NEEDS_LOGIN = -32000
+_SPENT = re.compile(r"usage limit|insufficient[_ ]quota|credit balance", re.IGNORECASE)
+_BUSY = re.compile(r"rate[_ ]?limit|overloaded|too many requests|\b(?:429|503|529)\b", re.IGNORECASE)
 
 
 def tells_failures(greeting: Any) -> bool:
@@ -51,8 +54,7 @@ def of_failure(failure: Json, adapter: Adapter) -> Exception:
         case "limit" if "new_session" in actions:
             return Overflow(what)
         case "limit":
-            advice = "Resume the run once that has been lifted."
-            return Halt("provider", f"{adapter.choice.via} has reached a usage limit ({what}). {advice}")
+            return _at_limit(adapter, what)
     return PassingFault(what, unreachable=failure.get("category") == "connection")
 
 
@@ -61,7 +63,14 @@ def of_error(declined: Declined, adapter: Adapter) -> Exception:
         return not_logged_in(adapter, str(declined))
     if failure := failure_in(at(declined.error, "data")):
         return of_failure(failure, adapter)
-    return Broken(str(declined))
+    if _SPENT.search(str(declined)):
+        return _at_limit(adapter, str(declined))
+    return PassingFault(str(declined), crowded=True) if _BUSY.search(str(declined)) else Broken(str(declined))
+
+
+def _at_limit(adapter: Adapter, what: str) -> Halt:
+    advice = "Resume the run once that has been lifted."
+    return Halt("provider", f"{adapter.choice.via} has reached a usage limit ({what}). {advice}")
 
 
 def not_logged_in(adapter: Adapter, what: str = "") -> Halt:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -24,6 +25,7 @@ from fanfold.workspace.commands import Commands
 from fanfold.workspace.enclosure import Enclosure
 
 _VERSION = 1
+_NO_SECRET = re.compile(r"^ANTHROPIC_(?!.*(?:KEY|TOKEN|HEADERS))")
 _GREETING = {
     "protocolVersion": _VERSION,
     "clientInfo": {"name": "fanfold", "version": "1"},
@@ -141,7 +143,8 @@ async def connected(
                 [*(writable or ()), adapter.scratch, *adapter.writable()] if adapter.latitude.is_confined else None
             )
             attached = commands.attached(enclosure, cwd=cwd, writable=granted, may_signal=writable != [])
-            link = Link(await held.enter_async_context(attached))
+            keys = [value for name, value in adapter.keys().items() if not _NO_SECRET.search(name)]
+            link = Link(await held.enter_async_context(attached), keys)
         except (CallFailed, OSError) as error:
             raise Halt("provider", f"{via} cannot be started. {error}") from error
         await held.enter_async_context(beside(tasks, link.pump))

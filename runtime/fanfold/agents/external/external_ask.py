@@ -34,6 +34,10 @@ from fanfold.workspace.enclosure import Enclosure
 
 _RECAP_CHARACTERS = 200_000
 _MOST_BREAKDOWNS = 3
+_BLIND = (
+    "does not report what it uses. Its tokens are put at the length of its conversation, which may be far too few, so "
+    "bound the run with --max-asks."
+)
 
 
 @dataclass
@@ -112,7 +116,7 @@ class ExternalAsk(Ask):
         talk, connection, box = self.conversation, live.connection, self.toolbox
         texts = [*[talk.system[-1]] * live.needs_system, *(talk.unsent or [prompts.INTERRUPTED, *talk.last_sent])]
         text, live.needs_system = prompts.as_no_command("\n\n".join(texts)), False
-        self._add(Said("sent", [], session=Session(connection.session, self.ref)))
+        self._add(Said("sent", [], session=(session := Session(connection.session, self.ref, live.tally.dollars))))
         transcript = Transcript(box, connection.cwd, self.meter.tracing, self._add)
         consent = Consent(self.latitude, [connection.cwd, box.scratch(), *(box.writable() or ())])
         hooks = self.meter, self.limits, self._use, self._check_progress
@@ -125,7 +129,10 @@ class ExternalAsk(Ask):
                     why = "it gave no category" * (stop == "refusal")
                     self._add(Replied(reply, stop.replace("max_turn_requests", "max_tokens"), 0, why))
         finally:
-            if not (transcript.calls or connection.adapter.is_known or self.latitude.access == "none"):
+            if talk.session == session and live.tally.dollars != session.dollars:
+                self._add(Said("billed", [], session=session._replace(dollars=live.tally.dollars)))
+            self.tell([f"{self.choice.via} {_BLIND}"] * live.tally.is_blind)
+            if not (transcript.has_told or connection.adapter.is_known or self.latitude.access == "none"):
                 box.saw(Saw(shell=True))  # It may have looked at anything.
             if not prompt.is_over:
                 await self._disconnect()
@@ -152,7 +159,9 @@ class ExternalAsk(Ask):
             await self._disconnect()
             raise
         self.tell(probing.gaps(connection))
-        tally = Tally(connection, self.gateway.prices, self.meter, is_new=is_new)
+        session = self.conversation.session
+        dollars = session.dollars if session and not (is_new or adapter.reports_dollars) else 0
+        tally = Tally(connection, self.gateway.prices, self.meter, dollars)
         self._live = _Live(connection, tally, is_new and not connection.can("systemPrompt"))
         return self._live
 

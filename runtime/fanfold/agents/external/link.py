@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from io import FileIO
@@ -19,6 +19,7 @@ from fanfold.agents.external.fields import text_at
 from fanfold.contract.entries import Json
 from fanfold.contract.limits import MIB
 from fanfold.contract.values import shorten
+from fanfold.models.keys import without_keys
 from fanfold.models.protocol import PassingFault
 from fanfold.models.streams import tool_input
 from fanfold.workspace.capture import Capture
@@ -60,7 +61,9 @@ class Served:
 class Link:
     """All that the agent sends comes out of `receive`, in order."""
 
-    def __init__(self, pipes: Pipes) -> None:
+    def __init__(self, pipes: Pipes, keys: Sequence[str]) -> None:
+        """`keys` are blotted out of all that it sends."""
+        self._keys = keys
         self._pipes = pipes
         self._stderr = Capture("stderr", "discard", MIB)
         self._inbox: deque[Json | Served] = deque()
@@ -75,7 +78,7 @@ class Link:
             while len(line) < _LONGEST_MESSAGE and (chunk := await _chunk(self._pipes.stdout)):
                 *ends, rest = chunk.split(b"\n")
                 for end in ends:
-                    if message := tool_input((line + end).decode(errors="replace")):  # A banner is none.
+                    if message := tool_input(without_keys((line + end).decode(errors="replace"), self._keys)):
                         self.put(message)
                     line.clear()
                 line += rest
@@ -104,7 +107,7 @@ class Link:
         return None
 
     def with_last_words(self, what: str) -> str:
-        words = " ".join(self._stderr.last_words().split())[-400:]
+        words = " ".join(without_keys(self._stderr.last_words(), self._keys).split())[-400:]
         return f"{what}, and last printed: {words}" if words else what
 
     async def request(self, method: str, params: Json) -> int:
@@ -138,7 +141,9 @@ class Link:
         raise Broken(self.with_last_words(f"it gave no reply to {method} in {_SETUP_SECONDS} s"))
 
     async def _send(self, **message: Any) -> None:
-        await self._pipes.send(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        with anyio.move_on_after(_SETUP_SECONDS):
+            return await self._pipes.send(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        raise Broken(self.with_last_words("it has stopped reading"))
 
 
 def is_reply(message: Json, number: int) -> bool:

@@ -51,7 +51,7 @@ async def probe(choice: Choice, settings: Settings, home: Path) -> Probed:
     actual = choice._replace(model=connection.model)
     if not (adapter.reports_dollars or settings.price_of(choice) or await run_sync(is_priced, actual, settings)):
         unless = "" if adapter.is_known else ", unless it reports its cost"
-        advice = f'Give "{choice.name}" a price under [prices], or bound the run with --max-tokens or --max-asks.'
+        advice = f'Give "{choice.name}" a price under [prices], or bound the run with --max-asks.'
         found.append(f"No dollar budget applies to {choice.label}{unless}. {advice}")
     return Probed(text_at(connection.greeting, "agentInfo", "version"), found)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -33,6 +32,8 @@ _PARTING_SECONDS = 20
 _CANCEL_SECONDS = 3
 _STALLS = 4
 """It has timeouts and retries of its own, so it may be silent for so many times `stall_seconds`."""
+_WHILE_BUSY = 6
+"""And so many times that while a tool runs: by default two hours."""
 
 
 @dataclass
@@ -53,6 +54,7 @@ class Prompt:
     _result: Any = None
     _failure: Json = field(default_factory=dict)
     _retrying_since: float | None = None
+    _troubled_at: float = 0
     _parting_by: float | None = None
     _is_to_stop: bool = False
 
@@ -71,7 +73,7 @@ class Prompt:
                 is_cut_short = not self.is_over or self._result is None
                 if not self.is_over:
                     await self._cancel(number)
-                span.used(await self.tally.settle(self._result))
+                span.used(await self.tally.settle(self._result, self.conversation.tokens))
                 await self.transcript.close(is_cut_short=is_cut_short)
         if self._parting_by is not None or self._is_to_stop:
             return None
@@ -84,13 +86,15 @@ class Prompt:
     async def _follow(self, number: int, attempt: Try) -> None:
         link = self.connection.link
         while not self._is_to_stop:
-            seconds = math.inf if self.transcript.is_busy else _STALLS * self.limits.stall_seconds
+            seconds = _STALLS * self.limits.stall_seconds * (_WHILE_BUSY if self.transcript.is_busy else 1)
+            until = self._parting_by or max(attempt.heard_at, self._troubled_at) + seconds
             with nullcontext() if self._retrying_since is None else self.meter.paused():
-                event = await link.receive(self._parting_by - anyio.current_time() if self._parting_by else seconds)
+                event = await link.receive(until - anyio.current_time())
             if event is None:
-                raise Broken(f"it was silent for {seconds:g} s")
+                raise Broken(f"it showed no sign of work for {seconds:g} s")
             if isinstance(event, Served):
                 await self._serve(event)
+                attempt.heard()
             elif is_reply(event, number):
                 self.is_over, self._result = True, None
                 self._result = result_of(event)
@@ -125,7 +129,7 @@ class Prompt:
             self._failure = failure
         elif agent_faults.is_retried(failure) and not self._is_to_stop:
             now, why = anyio.current_time(), agent_faults.described(failure)
-            self._retrying_since = self._retrying_since or now
+            self._retrying_since, self._troubled_at = self._retrying_since or now, now
             self.transcript.take_said()
             if now - self._retrying_since > self.limits.provider_retry_seconds:
                 message = f"{self.connection.adapter.choice.label} is not answering ({why})."

@@ -94,7 +94,7 @@ class Report:
             return [_edit(self._named(text_at(diff, "path")), diff) for diff in self._diffs]
         if self.kind == "read" and title.startswith("List files"):
             return [("list", {"title": title})]
-        if self.kind == "read" and is_inside:
+        if self.kind == "read" and is_inside and not any(os.path.isdir(self._root / path) for path in self.paths):
             part = {key: given[key] for key in ("offset", "limit") if type(given.get(key)) is int and given[key] > 0}
             return [("read", {"path": path, **part}) for path in self.paths]
         if self.kind == "search":

@@ -47,8 +47,8 @@ class Transcript:
         self._ended: set[str] = set()
         self._said: list[Block] = []
         self._message: object = None
-        self.calls = 0
-        """How many tool calls it has reported, but for those of fanfold's tools."""
+        self.has_told = False
+        """Whether it has reported any use of the files."""
 
     @property
     def is_busy(self) -> bool:
@@ -116,7 +116,6 @@ class Transcript:
         if not call.uses:
             self.turn(*(uses := [tool_use(name, given) for name, given in call.report.uses()]))
             call.uses = [(use, call.spans.enter_context(self._tracing.tool(use))) for use in uses]
-            self.calls += 1
 
     async def _end(self, call: _Open) -> None:
         box, report = self._box, call.report
@@ -147,17 +146,18 @@ class Transcript:
         if report.changes_files and report.status != "failed":
             await box.place.keep_as_work(paths)
         await call.running.aclose()
-        names = {use["name"] for use, _ in call.uses}
+        names = {use["name"] for use, _ in call.uses} - {"think", "fetch"}
+        self.has_told |= bool(names)
         if report.command:
             box.place.observe_named(report.command)
             box.memory.ran(report.command, call.named, output)
-        elif names <= {"read", "edit", "write"}:
+        elif names and names <= {"read", "edit", "write"}:
             box.saw(Saw(paths=sorted(set(paths)) * (names != {"write"})))
             box.place.observe(paths)
             for path in paths if report.changes_files else ():
                 box.memory.wrote(path)
             call.began_at = call.began_at if report.changes_files else box.place.logged()
-        elif not names <= {"think", "fetch"}:
+        elif names:
             box.saw(Saw(texts=[call.uses[0][0]["input"].get("title", "")], shell=True))
             if box.writable() != []:
                 await box.place.before_looking()
