@@ -107,6 +107,8 @@ def _for_claude_code(name, given, folder):
 
 
 def _for_codex(name, given):
+    if name == "exec":
+        return given
     if name == "edit":
         patch = (
             f"*** Begin Patch\n*** Update File: {given['path']}\n@@\n-{given['old']}\n+{given['new']}\n*** End Patch"

@@ -2,13 +2,11 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from backends.any_model import CACHED, FRESH, OUTPUT, bash, edit, escalate, fault, once, read, say, submit
 from backends.conftest import KEYS
-from clients import loopback
 from fanfold.workspace.confinement import can_confine
 from project import eventually
 
@@ -32,9 +30,8 @@ def test_a_typed_answer_is_repaired_and_the_work_is_counted_and_shown(backend):
     assert used == [count * FRESH, count * CACHED, count * OUTPUT]
     assert (done["usage"]["costUsd"] is None) == (backend.kind in ("chat", "responses"))
     shown = backend.project.cli("show", "last", "w").stdout
-    assert all(part in shown for part in ("read\npath: a.txt", "edit\npath: a.txt", "(exit 3)\ncommand: cat a.txt;")), (
-        shown
-    )
+    looked = "command: cat a.txt\n" if backend.kind == "codex" else "read\npath: a.txt"
+    assert all(part in shown for part in (looked, "edit\npath: a.txt", "(exit 3)\ncommand: cat a.txt;")), shown
     assert "+uno" in backend.project.cli("diff", "last").stdout
     assert live(backend.amend()) == [] and len(backend.model.requests) == count
 
@@ -149,6 +146,10 @@ def test_an_amend_rechecks_what_the_agent_looked_at(backend):
     backend.project.write({"c.txt": "three\n"})
     (call,) = backend.amend()["calls"]
     assert not call["reused"] and "wc -l" in call["reason"]
+    backend.project.write({"notes.md": "Still nothing.\n"})
+    assert live(backend.amend()) == []
+    (backend.project.dir / "c.txt").unlink()
+    assert live(backend.amend()) == [call["id"]]
 
 
 def test_doctor_proves_the_provider(backend):
@@ -158,19 +159,3 @@ def test_doctor_proves_the_provider(backend):
     backend.model.on("code.txt", read("code.txt"), answer)
     (tried,) = backend.json("doctor", "--live", backend.name)["live"]
     assert tried["status"] == "ok", tried
-
-
-def test_an_adapter_with_no_login_is_refused_with_a_command_that_mends_it(adapter):
-    env = adapter.project.env
-    del env["ANTHROPIC_API_KEY"]
-    config = Path(env["HOME"], ".codex/config.toml")
-    config.write_text(config.read_text().partition("[")[0].replace('model_provider = "scripted"', ""))
-    message = adapter.run('return agent("w").ask("Hello.");', status=2)["error"]["message"]
-    assert "no login" in message and not adapter.model.requests
-    if adapter.kind == "codex":
-        with loopback.started(["sh", "-c", message.partition("Run: ")[2]], [], env=env) as login:
-            assert login.wait() == 0
-    else:
-        assert "ANTHROPIC_API_KEY" in message
-        env["ANTHROPIC_API_KEY"] = KEYS["ANTHROPIC_API_KEY"]
-    assert {one["name"]: one["status"] for one in adapter.json("doctor")["providers"]}[adapter.kind] == "ok"

@@ -62,6 +62,7 @@ INTERRUPTED = (
 )
 PASSED_ON = "Your question has been passed on. End your turn now, with no more calls. The answer is your next message."
 ACCEPTED = "Your result has been accepted. End your turn now, with no more calls."
+STILL_RUNNING = "[left running]"
 SUMMARISE = (
     "This conversation is about to be replaced by your own account of it. Write that account now, as plain text and "
     "with no tool calls: what you were asked and answered, what you learned, the files you changed, what you tried "
@@ -88,11 +89,6 @@ def recap(account: str, unfinished: bool, refusal: str) -> str:
 
 def answered(answer: str) -> str:
     return f"This is the answer to your question. Go on with your task.\n\n{answer}"
-
-
-def as_no_command(text: str) -> str:
-    """An external agent would run a prompt that starts with a slash as a command of its own."""
-    return f"This is your task.\n\n{text}" if text.lstrip().startswith("/") else text
 
 
 def bounds(only: list[str] | None) -> str:

@@ -56,15 +56,13 @@ class FileSteps:
     async def _vague(self, step: Step) -> Difference | Untold | None:
         """A search is tried as a `grep`, which can show that it differs but not that it holds."""
         given, changes = step.given or {}, (await self._vantages.of(step)).changes
-        if step.tool == "list":
-            changes = {path: change for path, change in changes.items() if None in change}
         if changes and (pattern := given.get("pattern")):
             within = None if given["within"] == "." else escaped(given["within"])
             found = await self._search(replace(step, tool="grep", given={"pattern": pattern}), within)
             if found and found.then != step.shown:  # With that, `grep` could not read the pattern.
                 return replace(found, step=step)
         is_exposed = changes or self._ignored_changed
-        return Untold(step, "its agent does not tell exactly what it looked at") if is_exposed else None
+        return Untold(step, "its agent's report of it cannot be repeated") if is_exposed else None
 
     async def _follow(self, step: Step, path: str, root: str) -> tuple[str, Changes]:
         """Where a path led, by the links as they then were, or else the first of them that has changed."""

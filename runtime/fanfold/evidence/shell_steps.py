@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -21,6 +23,7 @@ from fanfold.workspace import leftovers
 from fanfold.workspace.rehearsing.rehearsals import CannotRehearse, OutOfTime, Rehearsal
 
 _MOST_TAKES = 4
+_TELLS_BY_1 = re.compile(r"(?:^|[;&|\n])\s*(?:git\s+)?(?:[ef]?grep|rg|diff|test|\[)\s")
 _INSTALLED = "what it installs"
 
 
@@ -66,8 +69,20 @@ class ShellSteps:
         return False
 
     async def _check(self, step: Step, vantage: Vantage) -> Difference | Untold | None:
+        lanes, record = self._lanes, self._lanes.lines(step)
+        if not step.is_external:
+            return await self._compare(step, vantage, record)
+        # The report may lack the very line that has changed, so a run without the changes stands in for it.
+        if found := await self._compare(step, vantage, lanes.lines(step, await lanes.run(CONTROL, step))):
+            return found
+        today = lanes.lines(step, await lanes.run(TODAY, step))
+        if self._beyond_the_control(step, vantage) is None and _bears_out(step.text, today, record):
+            return None
+        return await self._compare(step, vantage, record)
+
+    async def _compare(self, step: Step, vantage: Vantage, record: list[str]) -> Difference | Untold | None:
         lanes = self._lanes
-        todays, record = [await lanes.run(TODAY, step)], lanes.lines(step)
+        todays = [await lanes.run(TODAY, step)]
         today = lanes.lines(step, todays[0])
         if today == record and not await self._written.unlike_the_record(step, todays[0]):
             return None
@@ -163,6 +178,13 @@ class ShellSteps:
     async def _causes(self, step: Step, vantage: Vantage, clues: str) -> list[str]:
         objects, root = self._lanes.vantages.place.store.objects, self._lanes.root_in(step.ran.run)
         return await run_sync(causes.likely, objects, vantage.changes, self._case.changes, step.text, clues, root)
+
+
+def _bears_out(command: str, today: list[str], report: list[str]) -> bool:
+    """Whether a run has all that an external agent reported. Codex may lose lines, and Claude Code a harmless 1."""
+    is_harmless = (today[-1], report[-1]) == ("[exit code 1]", "[exit code 0]") and _TELLS_BY_1.search(command)
+    lines, reported = (Counter(line.strip() for line in side[:-1]) for side in (today, report))
+    return lines == reported if is_harmless else today[-1] == report[-1] and reported <= lines
 
 
 def _line(spot: noise.Spot, recorded: object, today: Sequence[str]) -> str:

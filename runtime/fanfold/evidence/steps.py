@@ -21,7 +21,7 @@ from fanfold.workspace.rehearsing.rehearsals import TMPDIR
 from fanfold.workspace.rehearsing.scenes import Invocation
 
 _OF_FILES = ("read", "glob", "grep", "write", "edit", "bash")
-_REPORTED_IN_PART = ("search", "list", "other")
+_REPORTED_IN_PART = ("search", "other")
 """An external agent's uses of tools that fanfold has not got."""
 _TEMPORARY_FOLDER = re.compile(r"(?<![\w.-])(?:/[\w.@+-]+)+/fanfold-[a-z0-9_]{8}/\d+\b")
 _COMMAND_SECONDS = 300
@@ -45,7 +45,7 @@ class Step:
     told_at: int = 0
     """If its agent has since been told of another result: how many events come before that."""
     is_external: bool = False
-    """Whether it is in an external agent's session, which cannot be cut short."""
+    """Whether it is an external agent's. Then `shown` may lack parts, and its session cannot be cut short."""
 
     @property
     def text(self) -> str:
@@ -85,6 +85,8 @@ def of_ask(facts: Sequence[tuple[Ref, Fact]], read_only: bool, limits: Limits) -
                     step.shown, step.told_at = fact.shown[step.id], position
                 step.shifts = [*step.shifts, *filter(None, [fact.shift])]
         elif isinstance(fact, ToolResult) and (use := uses.get(fact.id)):
+            if is_external and use["name"] == "bash" and str(fact.content).endswith(prompts.STILL_RUNNING):
+                use = {"name": "other", "input": {"title": use["input"]["command"]}}  # It may never end.
             if is_external and use["name"] in _REPORTED_IN_PART and fact.span:
                 steps.append(Step(ran, fact.span, fact.content, use["name"], fact.id, use["input"], keeps=position))
             elif use["name"] not in _OF_FILES:

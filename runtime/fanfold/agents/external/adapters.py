@@ -5,10 +5,13 @@ from __future__ import annotations
 import json
 import os
 import shlex
+import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from fanfold.agents.external.codex_log import CodexLog
 from fanfold.agents.external.fields import list_at, object_at
 from fanfold.contract.entries import Json
 from fanfold.contract.program import Tools
@@ -82,6 +85,14 @@ class Adapter:
     def session_meta(self) -> Json:
         return {}
 
+    def prompt(self, text: str) -> list[str]:
+        """One that starts with a slash would be run as a command of the agent's."""
+        return [f"This is your task.\n\n{text}" if text.lstrip().startswith("/") else text]
+
+    def complete(self, news: Json) -> Json:
+        """News of a tool call, with what the agent has left out of it."""
+        return news
+
     @property
     def mode(self) -> str | None:
         return None
@@ -93,9 +104,10 @@ class ClaudeCode(Adapter):
 
     _UNATTENDED = (
         *("EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "AskUserQuestion"),
-        *("ScheduleWakeup", "CronCreate", "CronDelete", "CronList", "RemoteTrigger", "Workflow"),
+        *("ScheduleWakeup", "CronCreate", "CronDelete", "CronList", "RemoteTrigger"),
+        *("Agent", "Task", "ListAgents", "SendMessage", "Workflow"),
     )
-    """Tools that wait for a person, leave the folder, or act after the ask has ended."""
+    """Tools that wait for a person, leave the folder, act after the ask, or start agents that no budget would see."""
 
     @property
     def how_to_log_in(self) -> str:
@@ -129,6 +141,10 @@ class ClaudeCode(Adapter):
             options["settingSources"] = ["user"]
         return {"claudeCode": {"options": options}}
 
+    def prompt(self, text: str) -> list[str]:
+        """It would send along any file that the last block mentions as `@path`, whatever its tools."""
+        return [*super().prompt(text), *["(That is the whole message.)"] * ("@" in text)]
+
     @property
     def mode(self) -> str:
         return "default"
@@ -137,6 +153,20 @@ class ClaudeCode(Adapter):
 class Codex(Adapter):
     package = "codex-acp"
     is_known = True
+
+    _OFF = "shell_snapshot", "goals", "multi_agent", "multi_agent_v2"
+    """No budget would see a subagent, and a goal goes on after the ask."""
+
+    @cached_property
+    def _logs(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix=".log-", dir=self.scratch))
+
+    @cached_property
+    def _log(self) -> CodexLog:
+        return CodexLog(self._logs)
+
+    def complete(self, news: Json) -> Json:
+        return self._log.complete(news)
 
     @property
     def how_to_log_in(self) -> str:
@@ -153,13 +183,15 @@ class Codex(Adapter):
         # A snapshot of the shell, or a login shell, would bring the keys back.
         config |= {
             "shell_environment_policy": policy | {"exclude": [*list_at(policy, "exclude"), *self.keys()]},
-            "features": object_at(config, "features") | {"shell_snapshot": False},
+            "features": object_at(config, "features") | dict.fromkeys(self._OFF, False),
+            "agents": object_at(config, "agents") | {"enabled": False},
             "allow_login_shell": False,
         }
         config["features"] |= {"shell_tool": False} if may.access == "none" else {}
         config |= {} if may.searches else {"web_search": "disabled"}
-        config |= {} if may.is_briefed else {"project_doc_max_bytes": 0}
+        config |= {} if may.is_briefed else {"project_doc_max_bytes": 0, "skills": {"include_instructions": False}}
         return super().environment() | {
+            "APP_SERVER_LOGS": str(self._logs),
             "CODEX_ACP_PROMPT_SUGGESTIONS": "false",  # Each is a request, with the whole conversation.
             "CODEX_CONFIG": json.dumps(config),
             "CODEX_SQLITE_HOME": str(self.kept("codex")),

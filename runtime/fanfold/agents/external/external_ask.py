@@ -115,9 +115,9 @@ class ExternalAsk(Ask):
     async def _prompt(self, live: _Live, attempt: Try) -> None:
         talk, connection, box = self.conversation, live.connection, self.toolbox
         texts = [*[talk.system[-1]] * live.needs_system, *(talk.unsent or [prompts.INTERRUPTED, *talk.last_sent])]
-        text, live.needs_system = prompts.as_no_command("\n\n".join(texts)), False
+        text, live.needs_system = "\n\n".join(texts), False
         self._add(Said("sent", [], session=(session := Session(connection.session, self.ref, live.tally.dollars))))
-        transcript = Transcript(box, connection.cwd, self.meter.tracing, self._add)
+        transcript = Transcript(box, connection, self.meter.tracing, self._add)
         consent = Consent(self.latitude, [connection.cwd, box.scratch(), *(box.writable() or ())])
         hooks = self.meter, self.limits, self._use, self._check_progress
         prompt = Prompt(connection, transcript, live.tally, consent, talk, *hooks)

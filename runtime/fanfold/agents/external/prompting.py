@@ -61,7 +61,8 @@ class Prompt:
     async def run(self, text: str, attempt: Try, span: Span) -> str | None:
         """Gives the agent's stop reason, or None if the ask goes on otherwise. Raises any provider's faults."""
         link, session = self.connection.link, {"sessionId": self.connection.session}
-        number = await link.request("session/prompt", session | {"prompt": [{"type": "text", "text": text}]})
+        blocks = [{"type": "text", "text": part} for part in self.connection.adapter.prompt(text)]
+        number = await link.request("session/prompt", session | {"prompt": blocks})
         try:
             await self._follow(number, attempt)
         except (Broken, Declined) as error:

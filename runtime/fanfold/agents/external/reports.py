@@ -10,12 +10,12 @@ from pathlib import Path
 
 from fanfold.agents.external.fields import at, list_at, object_at, text_at
 from fanfold.agents.external.task_server import SERVED, SERVER
+from fanfold.agents.prompts import STILL_RUNNING
 from fanfold.contract.entries import Json
 from fanfold.contract.values import shorten
 
 _TOOL = f"(?:{'|'.join(SERVED)})"
 _OURS = re.compile(rf"(?:Tool: |mcp\W*_*)?{SERVER}(?:\W+|_+){_TOOL}|{_TOOL} \({SERVER}\b[^)]*\)|submit_result")
-_SEARCH = re.compile(r"Search for '(.*)'(?: in (.+))?", re.DOTALL)
 _EXIT = re.compile(r"\AExit code (-?\d+)\n?")
 _SHELLS = ("sh", "bash", "zsh", "dash")
 _CONTEXT_LINES = 3
@@ -92,15 +92,11 @@ class Report:
             return [("bash", {"command": self.command})]
         if self.kind == "edit" and self._diffs and is_inside:
             return [_edit(self._named(text_at(diff, "path")), diff) for diff in self._diffs]
-        if self.kind == "read" and title.startswith("List files"):
-            return [("list", {"title": title})]
         if self.kind == "read" and is_inside and not any(os.path.isdir(self._root / path) for path in self.paths):
             part = {key: given[key] for key in ("offset", "limit") if type(given.get(key)) is int and given[key] > 0}
             return [("read", {"path": path, **part}) for path in self.paths]
         if self.kind == "search":
-            found = _SEARCH.fullmatch(title)
-            pattern = found[1] if found else text_at(given, "pattern")
-            within = self._named((found[2] if found else text_at(given, "path")) or ".")
+            pattern, within = text_at(given, "pattern"), self._named(text_at(given, "path") or ".")
             return [("search", {"title": title} | ({"pattern": pattern, "within": within} if pattern else {}))]
         return [(self.kind if self.kind in ("think", "fetch") else "other", {"title": title})]
 
@@ -115,9 +111,10 @@ class Report:
         code = int(told[1]) if told else self._exit_code
         if code is None and failed:
             return output[-room:] or "It failed.", True
-        output = output[told.end() if told else 0 :].rstrip()[-room:]
-        ending = f"[exit code {code or 0}]" if self.status in ("completed", "failed") else "[still running]"
-        return f"{output}\n{ending}".lstrip("\n"), False
+        output = output[told.end() if told else 0 :].rstrip()
+        output = output[-room:].partition("\n")[2] if len(output) > room else output
+        has_ended = self.status in ("completed", "failed") and not at(self._fields, "rawInput", "run_in_background")
+        return f"{output}\n{f'[exit code {code or 0}]' if has_ended else STILL_RUNNING}".lstrip("\n"), False
 
 
 def _edit(path: str, diff: Json) -> tuple[str, Json]:

@@ -7,12 +7,12 @@ import shlex
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import anyio
 
 from fanfold.agents import prompts
 from fanfold.agents.asking import tool_use
+from fanfold.agents.external.connecting import Connection
 from fanfold.agents.external.fields import at, text_at
 from fanfold.agents.external.reports import Report
 from fanfold.agents.file_memory import Before
@@ -38,9 +38,10 @@ class _Open:
 
 
 class Transcript:
-    def __init__(self, box: Toolbox, root: Path, tracing: Tracing, add: Callable[[Fact], None]) -> None:
+    def __init__(self, box: Toolbox, connection: Connection, tracing: Tracing, add: Callable[[Fact], None]) -> None:
         self._box = box
-        self._root = root
+        self._root = connection.cwd
+        self._complete = connection.adapter.complete
         self._tracing = tracing
         self._add = add
         self._open: dict[str, _Open] = {}
@@ -83,7 +84,7 @@ class Transcript:
         if (key := text_at(news, "toolCallId")) in self._ended:
             return None
         call = self._open.setdefault(key, _Open(Report(self._root), self._box.place.logged()))
-        (report := call.report).update(news)
+        (report := call.report).update(self._complete(news))
         if report.status in ("completed", "failed"):
             self._ended.add(key)
             await self._end(self._open.pop(key))
