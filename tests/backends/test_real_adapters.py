@@ -76,3 +76,4 @@ def test_a_critic_is_told_nothing_that_its_worker_could_have_written(adapter):
     assert "PLANTED rules" in json.dumps(adapter.model.requests.pop().body)
     adapter.run('await verify.run("judged", verify.critic({ rubric: "Is it one?", files: ["a.txt"] }));')
     assert not re.findall(r"PLANTED \w+", json.dumps([one.body for one in adapter.model.requests]))
+    assert str(adapter.project.dir) in json.dumps(adapter.model.requests[0].body)

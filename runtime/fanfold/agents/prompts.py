@@ -91,6 +91,10 @@ def answered(answer: str) -> str:
     return f"This is the answer to your question. Go on with your task.\n\n{answer}"
 
 
+def elsewhere(workspace: str) -> str:
+    return f"The workspace is not the folder that you were started in. Run every command in {workspace}"
+
+
 def bounds(only: list[str] | None) -> str:
     """Follows a worker's task. It is no part of what the ask matches on, so a new `only` costs no new ask."""
     return f"\n\nChanges to anything but these are put back before the check: {', '.join(only)}" if only else ""

@@ -85,6 +85,10 @@ class Adapter:
     def session_meta(self) -> Json:
         return {}
 
+    def folder(self, root: Path) -> Path:
+        """Where it is started, to work on the files in `root`."""
+        return self.kept("empty") if self.latitude.access == "none" else root
+
     def prompt(self, text: str) -> list[str]:
         """One that starts with a slash would be run as a command of the agent's."""
         return [f"This is your task.\n\n{text}" if text.lstrip().startswith("/") else text]
@@ -167,6 +171,12 @@ class Codex(Adapter):
 
     def complete(self, news: Json) -> Json:
         return self._log.complete(news)
+
+    def folder(self, root: Path) -> Path:
+        """Its adapter always trusts a folder's settings, in which a worker could write to its critic."""
+        own = {(folder / ".codex").resolve() for folder in (root, *root.parents)} - {_folder("CODEX_HOME", ".codex")}
+        is_exposed = self.latitude.access == "readonly" and not self.latitude.is_briefed and any(map(Path.is_dir, own))
+        return self.kept("empty") if is_exposed else super().folder(root)
 
     @property
     def how_to_log_in(self) -> str:

@@ -115,6 +115,8 @@ class ExternalAsk(Ask):
     async def _prompt(self, live: _Live, attempt: Try) -> None:
         talk, connection, box = self.conversation, live.connection, self.toolbox
         texts = [*[talk.system[-1]] * live.needs_system, *(talk.unsent or [prompts.INTERRUPTED, *talk.last_sent])]
+        if self.latitude.access != "none" and connection.cwd != box.place.root:
+            texts.append(prompts.elsewhere(str(box.place.root)))
         text, live.needs_system = "\n\n".join(texts), False
         self._add(Said("sent", [], session=(session := Session(connection.session, self.ref, live.tally.dollars))))
         transcript = Transcript(box, connection, self.meter.tracing, self._add)
@@ -141,13 +143,13 @@ class ExternalAsk(Ask):
         box, held = self.toolbox, self._process
         adapter = adapters.kind_of(self.choice)(self.choice, self.latitude, self.home, box.scratch())
         argv, env = self.choice.provider.command, adapter.environment()
-        writable = box.writable()
+        cwd, writable = adapter.folder(box.place.root), box.writable()
         try:
             if self.latitude.access == "none":
-                cwd, enclosure = adapter.kept("empty"), Enclosure(argv, env)
+                enclosure = Enclosure(argv, env)
             else:
                 process = Process(box.call, box.part, "", is_open_ended=True)
-                cwd, enclosure = box.place.root, await held.enter_async_context(box.place.enclosing(process, argv, env))
+                enclosure = await held.enter_async_context(box.place.enclosing(process, argv, env))
                 if writable == [] and self.latitude.is_confined:
                     await box.place.before_looking()
                 else:  # It tells of a command only once that has started.

@@ -40,7 +40,7 @@ class _Open:
 class Transcript:
     def __init__(self, box: Toolbox, connection: Connection, tracing: Tracing, add: Callable[[Fact], None]) -> None:
         self._box = box
-        self._root = connection.cwd
+        self._root = connection.cwd if connection.adapter.latitude.access == "none" else box.place.root
         self._complete = connection.adapter.complete
         self._tracing = tracing
         self._add = add
