@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from pathlib import Path
 
 from backends.any_model import bash, say
@@ -77,3 +78,16 @@ def test_a_critic_is_told_nothing_that_its_worker_could_have_written(adapter):
     adapter.run('await verify.run("judged", verify.critic({ rubric: "Is it one?", files: ["a.txt"] }));')
     assert not re.findall(r"PLANTED \w+", json.dumps([one.body for one in adapter.model.requests]))
     assert str(adapter.project.dir) in json.dumps(adapter.model.requests[0].body)
+
+
+def test_an_edit_by_hand_while_it_thinks_is_not_its_work(adapter):
+    def edit_by_hand(_):
+        time.sleep(1.5)
+        adapter.project.write({"b.txt": "by hand\n"})
+        time.sleep(1.5)
+        return bash("echo second >> made.txt")
+
+    adapter.model.on("Work", bash("echo first > made.txt"), edit_by_hand)
+    adapter.run('return agent("w").ask("Work.");')
+    adapter.project.cli("undo", "last", "--yes")
+    assert adapter.project.git("status", "--short") == " M b.txt\n"

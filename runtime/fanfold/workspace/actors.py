@@ -1,5 +1,6 @@
 """For whom a process runs."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -23,3 +24,5 @@ class Process(NamedTuple):
     cwd: str = ""
     is_open_ended: bool = False
     """Whether it starts commands of which nothing is known until they run, as an external agent does."""
+    was_idle: Callable[[float], bool] | None = None
+    """Whether it is known to have been running nothing at some time."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Container, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
@@ -365,11 +366,17 @@ class TrackedPlace(Place):
         return {path: change for path, change in found.items() if change[0] != change[1]}
 
     def _account(self, changes: Changes) -> None:
-        if not changes:
-            return
+        suspects, by_calls = self._suspects, defaultdict[frozenset[int], Changes](dict)
+        for path, change in changes.items():
+            calls = (one.call for one in suspects if not (one.was_idle and one.was_idle(self.changed_at(path))))
+            by_calls[frozenset(calls)][path] = change
+        for guilty, theirs in by_calls.items():
+            self._attribute(sorted(guilty), theirs)
+
+    def _attribute(self, calls: list[int], changes: Changes) -> None:
         now = {path: after for path, (_, after) in changes.items()}
-        if suspects := self._suspects:
-            self._blame(sorted({process.call for process in suspects}), changes)
+        if calls:
+            self._blame(calls, changes)
         elif self._lingering:
             self.note(Seen(now, was={path: before for path, (before, _) in changes.items()}, during="background"))
         else:

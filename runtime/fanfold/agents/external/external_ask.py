@@ -16,6 +16,7 @@ from anyio.abc import TaskGroup
 from fanfold.agents import prompts
 from fanfold.agents.asking import REJECTED, Ask
 from fanfold.agents.external import adapters, probing
+from fanfold.agents.external.activity import Activity
 from fanfold.agents.external.adapters import Latitude
 from fanfold.agents.external.connecting import Connection, connected
 from fanfold.agents.external.link import Broken, helpers
@@ -29,7 +30,7 @@ from fanfold.contract.entries import Replied, Said, Saw, Session, ToolResult
 from fanfold.contract.errors import Halt
 from fanfold.models.gateway import Try
 from fanfold.models.protocol import Block, Overflow, PassingFault, Rejected
-from fanfold.workspace.actors import Process
+from fanfold.workspace.actors import Part, Process
 from fanfold.workspace.enclosure import Enclosure
 
 _RECAP_CHARACTERS = 200_000
@@ -143,18 +144,21 @@ class ExternalAsk(Ask):
         box, held = self.toolbox, self._process
         adapter = adapters.kind_of(self.choice)(self.choice, self.latitude, self.home, box.scratch())
         argv, env = self.choice.provider.command, adapter.environment()
-        cwd, writable = adapter.folder(box.place.root), box.writable()
+        cwd, writable, activity = adapter.folder(box.place.root), box.writable(), Activity()
         try:
             if self.latitude.access == "none":
                 enclosure = Enclosure(argv, env)
             else:
-                process = Process(box.call, box.part, "", is_open_ended=True)
+                # A worker answers for all that changes, or it could get round `protect`.
+                was_idle = activity.was_idle if adapter.is_known and box.part is Part.AGENT else None
+                process = Process(box.call, box.part, "", is_open_ended=True, was_idle=was_idle)
                 enclosure = await held.enter_async_context(box.place.enclosing(process, argv, env))
                 if writable == [] and self.latitude.is_confined:
                     await box.place.before_looking()
                 else:  # It tells of a command only once that has started.
                     await held.enter_async_context(box.place.running(process))
             connection = await held.enter_async_context(connected(self._tasks, adapter, enclosure, cwd, writable))
+            connection.link.overhear = activity.hear
             is_new = await self._open_session(connection)
             await connection.set_up(self.effort)
         except BaseException:

@@ -64,6 +64,7 @@ class Link:
     def __init__(self, pipes: Pipes, keys: Sequence[str]) -> None:
         """`keys` are blotted out of all that it sends."""
         self._keys = keys
+        self.overhear: Callable[[Json], None] = lambda _: None
         self._pipes = pipes
         self._stderr = Capture("stderr", "discard", MIB)
         self._inbox: deque[Json | Served] = deque()
@@ -79,6 +80,7 @@ class Link:
                 *ends, rest = chunk.split(b"\n")
                 for end in ends:
                     if message := tool_input(without_keys((line + end).decode(errors="replace"), self._keys)):
+                        self.overhear(message)
                         self.put(message)
                     line.clear()
                 line += rest

@@ -89,7 +89,7 @@ class Prompt:
         while not self._is_to_stop:
             seconds = _STALLS * self.limits.stall_seconds * (_WHILE_BUSY if self.transcript.is_busy else 1)
             until = self._parting_by or max(attempt.heard_at, self._troubled_at) + seconds
-            with nullcontext() if self._retrying_since is None else self.meter.paused():
+            with self.meter.paused() if self._retrying_since or self._parting_by else nullcontext():
                 event = await link.receive(until - anyio.current_time())
             if event is None:
                 raise Broken(f"it showed no sign of work for {seconds:g} s")

@@ -149,6 +149,8 @@ class Transcript:
         await call.running.aclose()
         names = {use["name"] for use, _ in call.uses} - {"think", "fetch"}
         self.has_told |= bool(names)
+        if names and not report.command and box.writable() != []:
+            await box.place.before_looking()
         if report.command:
             box.place.observe_named(report.command)
             box.memory.ran(report.command, call.named, output)
@@ -160,8 +162,6 @@ class Transcript:
             call.began_at = call.began_at if report.changes_files else box.place.logged()
         elif names:
             box.saw(Saw(texts=[call.uses[0][0]["input"].get("title", "")], shell=True))
-            if box.writable() != []:
-                await box.place.before_looking()
 
     async def close(self, *, is_cut_short: bool) -> None:
         """Settles the calls that had not ended when the prompt did."""
