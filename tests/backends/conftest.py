@@ -11,7 +11,7 @@ import pytest
 
 from backends.any_model import AnyModel
 from clients import loopback
-from clients.installing import install
+from clients.installing import QUIET_CODEX, install
 
 ADAPTERS = (
     "@agentclientprotocol/claude-agent-acp@0.117.1",
@@ -99,12 +99,7 @@ class Backend:
         env |= {"CLAUDE_CODE_MAX_RETRIES": "0"}
         (folder := Path(env["HOME"], ".codex")).mkdir()
         (folder / "config.toml").write_text(f"""
-            model_provider = "scripted"
-            check_for_update_on_startup = false
-            analytics.enabled = false
-            feedback.enabled = false
-            features.daemon_auto_start = false
-            features.plugins = false
+            {QUIET_CODEX}
             [model_providers.scripted]
             name = "scripted"
             base_url = "{url}/v1"

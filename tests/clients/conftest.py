@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from clients import loopback, models
-from clients.installing import install
+from clients.installing import QUIET_CODEX, install
 from project import DUMMY_KEY
 
 CLAUDE_CODE, CODEX = "@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"
@@ -84,12 +84,7 @@ class Codex(Client):
         model = models.Responses(plot)
         entry, approving = documented("toml")
         settings = f"""
-            model_provider = "scripted"
-            check_for_update_on_startup = false
-            analytics.enabled = false
-            feedback.enabled = false
-            features.daemon_auto_start = false
-            features.plugins = false
+            {QUIET_CODEX}
             model_providers.scripted = {{ name = "scripted", base_url = "{model.url}/v1", wire_api = "responses" }}
         """
         entry = entry.replace('["mcp"]', json.dumps(["mcp", *flags])) + approving * unattended

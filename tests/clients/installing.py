@@ -7,6 +7,15 @@ import pytest
 
 from clients import loopback
 
+QUIET_CODEX = """
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+features.daemon_auto_start = false
+features.plugins = false
+"""
+
 
 def install(config, *packages):
     """Gives the folder that holds their node_modules."""
