@@ -135,7 +135,8 @@ def prompt(params):
         name, given = parts[0]["name"], json.loads("".join(part["arguments"] for part in parts))
         remember(role="assistant", content=json.dumps([name, given]))
         remember(role="tool", content=run_tool(name, given))
-        cancelled.wait(0.05)  # A real request takes a while to start.
+        send(id="s", method="_plain/sync")  # Any cancellation that the call has led to comes before the refusal.
+        replies.get()
     return {"stopReason": "cancelled", **ending}
 
 

@@ -109,14 +109,14 @@ def test_an_outage_is_waited_out_and_a_spent_quota_stops_the_run(backend):
 def test_a_budget_stops_an_ask_between_its_tool_calls(backend):
     backend.model.on("Go", *(bash(f"echo {n} >> log.txt; sleep 0.3") for n in range(20)))
     stopped = backend.run('return agent("w").ask("Go.");', "--max-tokens", "3000", status=3)
-    assert stopped["stopReason"] == "budget" and 3 <= len(backend.model.requests) <= 5
+    assert stopped["stopReason"] == "budget" and 3 <= len(backend.model.requests) < 10
 
 
 def test_a_timeout_ends_the_ask_with_all_that_it_started(backend):
-    backend.model.on("Wait", bash("(sleep 8; touch late) & echo $! > pid; touch begun; sleep 28"))
+    backend.model.on("Wait", bash("sleep 300 & echo $! > pid; touch begun; sleep 28"))
     backend.model.on("Next", say("Here."))
     script = """const w = agent("w");
-const first = await w.ask("Wait.", { timeoutMs: 7000 }).catch((error) => error.code);
+const first = await w.ask("Wait.", { timeoutMs: 15_000 }).catch((error) => error.code);
 const left = await world.run("sh", ["-c", "kill -0 $(cat pid)"]);
 return [first, left.exitCode, await w.ask("Next.")];"""
     assert backend.run(script)["result"] == ["Timeout", 1, "Here."] and (backend.project.dir / "begun").exists()

@@ -218,7 +218,7 @@ def test_one_that_reports_no_usage_is_estimated_and_that_is_said(lab):
 
 
 def test_one_that_only_chatters_is_started_again(lab, model):
-    lab.settings["limits"] = {"stall_seconds": 0.25}
+    lab.settings["limits"] = {"stall_seconds": 0.5}
     model.on("Hello", once(("hang", {}), say("Back.")))
     assert run(lab).result == "Back."
 

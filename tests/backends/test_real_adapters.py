@@ -82,7 +82,7 @@ def test_a_critic_is_told_nothing_that_its_worker_could_have_written(adapter):
 
 def test_an_edit_by_hand_while_it_thinks_is_not_its_work(adapter):
     def edit_by_hand(_):
-        time.sleep(1.5)
+        time.sleep(4)
         adapter.project.write({"b.txt": "by hand\n"})
         time.sleep(1.5)
         return bash("echo second >> made.txt")
