@@ -113,7 +113,7 @@ def test_a_budget_stops_an_ask_between_its_tool_calls(backend):
 
 
 def test_a_timeout_ends_the_ask_with_all_that_it_started(backend):
-    backend.model.on("Wait", bash("sleep 300 & echo $! > pid; touch begun; sleep 28"))
+    backend.model.on("Wait", bash("touch begun; (sleep 300; true) & echo $! > pid; sleep 28"))
     backend.model.on("Next", say("Here."))
     script = """const w = agent("w");
 const first = await w.ask("Wait.", { timeoutMs: 15_000 }).catch((error) => error.code);
