@@ -253,3 +253,11 @@ def test_its_key_is_kept_out_of_the_journal(lab, model):
     assert any("is given LAB_KEY" in notice for notice in done.notices)
     stored = b"".join(path.read_bytes() for path in lab.project.home.glob("runs/*/*/*.sqlite*"))
     assert b"[key]\\n[exit code 0]" in stored
+
+
+def test_where_nothing_can_be_confined_a_reader_is_refused_its_shell_and_that_is_said(lab, model, monkeypatch):
+    monkeypatch.setattr("fanfold.workspace.confinement._abi", lambda: 0)
+    model.on("Hello", read("a.txt"), bash("touch made"))
+    done = run(lab, 'return agent("w", { tools: "readonly" }).ask("Hello.");')
+    assert model.requests[-1].results == ["one\n", "Permission was refused."]
+    assert any("this system cannot confine it" in notice for notice in done.notices)
