@@ -6,7 +6,6 @@ Each step is chosen from the conversation's state alone, so an interrupted ask g
 from __future__ import annotations
 
 import re
-import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +28,7 @@ from fanfold.contract.providers import Choice
 from fanfold.contract.values import plural, well_formed
 from fanfold.models.gateway import Gateway, Meter
 from fanfold.models.keepalive import Cached
-from fanfold.models.protocol import Block, Overflow
+from fanfold.models.protocol import Block, Overflow, new_call_id
 from fanfold.models.streams import tool_input
 
 REJECTED = "rejected"
@@ -235,7 +234,7 @@ class Ask(ABC):
 
 
 def tool_use(name: str, given: dict[str, Any]) -> Block:
-    return {"type": "tool_use", "id": secrets.token_hex(5)[:9], "name": name, "input": given}
+    return {"type": "tool_use", "id": new_call_id(), "name": name, "input": given}
 
 
 def _may_have_acted(use: Block) -> bool:

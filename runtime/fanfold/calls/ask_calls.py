@@ -8,15 +8,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
 from fanfold.agents import prompts, tools
 from fanfold.agents.asking import Ask
 from fanfold.agents.conversation import Conversation, Progress
-from fanfold.agents.external.adapters import Latitude
-from fanfold.agents.external.external_ask import ExternalAsk
 from fanfold.agents.file_memory import FileMemory
 from fanfold.agents.loop import OwnAsk
 from fanfold.agents.openings import Openings
@@ -38,6 +36,13 @@ from fanfold.workspace.confinement import can_confine, package_caches
 _KEPT_CONVERSATIONS = 64
 
 
+class ExternalAgents(NamedTuple):
+    approved: Sequence[str]
+    """The only ones that the run may start."""
+    kept: Callable[[str], Path]
+    """Gives a folder of theirs that outlives the run."""
+
+
 class Asks:
     def __init__(
         self,
@@ -45,16 +50,14 @@ class Asks:
         settings: Settings,
         gateway: Gateway,
         commands: Commands,
-        workspace: Path,
-        home: Path,
-        external: Sequence[str],
+        guarded: Sequence[Path],
+        external: ExternalAgents,
     ) -> None:
         self._run_id = run_id
         self._settings = settings
         self._gateway = gateway
         self._commands = commands
-        self._home = home.resolve()
-        self._guarded = workspace, self._home
+        self._guarded = guarded
         self._external = external
         self._told: set[str] = set()
         self._slots = anyio.CapacityLimiter(settings.concurrency)
@@ -114,18 +117,7 @@ class Asks:
         searches = int(persona.get("webSearch", 0))
         kind: Callable[..., Ask] = OwnAsk
         if choice.is_external:
-            if choice.via not in self._external:
-                advice = f'Write "{choice.via}:" in the script or give it as an argument, and amend.'
-                what = f"The external agent {choice.via} was not among what this run was approved for."
-                raise ScriptFault("CommandNotApproved", f"{what} {advice}", call.line, call.column)
-            latitude = Latitude(
-                access=access,
-                is_confined=can_confine(moves=access == "full"),
-                searches=searches,
-                is_briefed=is_briefed and self._settings.instructions,
-            )
-            ref, tell = Ref(self._run_id, call.n), partial(self._tell, run)
-            kind = partial(ExternalAsk, ref=ref, latitude=latitude, home=self._home, tell=tell)
+            kind = self._external_ask(call, run, choice.via, searches, is_briefed)
         else:
             with _paused(timeout):
                 await self._gateway.prepare(choice)
@@ -179,6 +171,27 @@ class Asks:
                 del self._recent[next(iter(self._recent))]
             if commands is not self._commands:
                 await commands.aclose()
+
+    def _external_ask(
+        self, call: Call[AskArgs], run: Serving, via: str, searches: int, is_briefed: bool
+    ) -> Callable[..., Ask]:
+        # Most runs have no such agent, and need not load its client.
+        from fanfold.agents.external.adapters import Latitude
+        from fanfold.agents.external.external_ask import ExternalAsk
+
+        if via not in self._external.approved:
+            advice = f'Write "{via}:" in the script or give it as an argument, and amend.'
+            what = f"The external agent {via} was not among what this run was approved for."
+            raise ScriptFault("CommandNotApproved", f"{what} {advice}", call.line, call.column)
+        access = call.args["agent"]["tools"]
+        latitude = Latitude(
+            access=access,
+            is_confined=can_confine(moves=access == "full"),
+            searches=searches,
+            is_briefed=is_briefed and self._settings.instructions,
+        )
+        ref, tell = Ref(self._run_id, call.n), partial(self._tell, run)
+        return partial(ExternalAsk, ref=ref, latitude=latitude, kept=self._external.kept, tell=tell)
 
     def _tell(self, run: Serving, gaps: Sequence[str]) -> None:
         for gap in gaps:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fanfold.calls import command_calls, file_calls, search_calls, waiting_calls
-from fanfold.calls.ask_calls import Asks
+from fanfold.calls.ask_calls import Asks, ExternalAgents
 from fanfold.calls.port import Awaited, Handler
 from fanfold.contract.kinds.of_work import ASK
 from fanfold.contract.settings import Settings
@@ -16,11 +16,11 @@ from fanfold.workspace.commands import Commands
 
 class Table:
     def __init__(
-        self, run_id: str, settings: Settings, gateway: Gateway, workspace: Path, home: Path, external: Sequence[str]
+        self, run_id: str, settings: Settings, gateway: Gateway, guarded: Sequence[Path], external: ExternalAgents
     ) -> None:
-        """`external` are the external agents that the run may start."""
+        """`guarded` are folders that a shell must not be let into by way of a cache that holds them."""
         self._processes = Commands()
-        self._asks = Asks(run_id, settings, gateway, self._processes, workspace, home, external)
+        self._asks = Asks(run_id, settings, gateway, self._processes, guarded, external)
         self.handlers: list[Handler] = [
             *file_calls.HANDLERS,
             *search_calls.handlers(settings.limits.commands_at_once),

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
 from fanfold.contract.program import COMPUTED, Program
+from fanfold.contract.providers import Choice
 from fanfold.contract.settings import Settings
 
 _QUOTED = re.compile(r"""["'`]([\w.:/@-]+)""")
@@ -22,9 +23,9 @@ class Cast:
     sure: tuple[str, ...] = ()
     """Those of them that it plainly uses."""
 
-    def external(self, settings: Settings) -> tuple[str, ...]:
+    def external(self, choose: Callable[[str], Choice]) -> tuple[str, ...]:
         """The only external agents that the run may start, since its approval names these."""
-        return tuple({via: 0 for name, via in self.routes.items() if settings.choose(name).is_external})
+        return tuple(dict.fromkeys(one.via for one in map(choose, self.routes) if one.is_external))
 
 
 def cast_of(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 from typing import Literal, NamedTuple, get_args
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -35,7 +36,12 @@ class Release(NamedTuple):
             takes = EFFORTS[:3] if (self.line, self.version) == ("opus", (4, 5)) else ()
         else:
             takes = tuple(one for one in EFFORTS if one != "xhigh" or self.version > (4, 6))
-        return next((one for one in reversed(takes) if EFFORTS.index(one) <= EFFORTS.index(effort)), None)
+        return at_most(effort, takes)
+
+
+def at_most(effort: Effort, offered: Container[str]) -> Effort | None:
+    """The highest of the levels that are offered, up to that one."""
+    return next((one for one in EFFORTS[EFFORTS.index(effort) :: -1] if one in offered), None)
 
 
 def release(model: str) -> Release | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from fanfold.calls.ask_calls import ExternalAgents
 from fanfold.calls.table import Table
 from fanfold.contract.calls import Call
 from fanfold.contract.cast import cast_of
@@ -35,6 +36,7 @@ from fanfold.engine.serving import Services
 from fanfold.engine.surveys import Surveys
 from fanfold.engine.verifying import Verifying
 from fanfold.engine.worktrees import Worktrees
+from fanfold.journal import StateFolder
 from fanfold.replay.arbiter import Arbiter
 from fanfold.replay.overrides import Overrides
 from fanfold.tracing import Tracing
@@ -76,8 +78,9 @@ class Parts:
         self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, guards, limits)
         self.artifacts = Artifacts(journal, past, limits)
         self.questions = Questions(journal, past, history, wake)
-        external = cast_of(job.program, past.header.args, job.settings).external(job.settings)
-        self.table = Table(past.id, job.settings, job.gateway, job.workspace, job.home, external)
+        home, cast = job.home.resolve(), cast_of(job.program, past.header.args, job.settings)
+        external = ExternalAgents(cast.external(job.settings.choose), StateFolder(home).for_agents)
+        self.table = Table(past.id, job.settings, job.gateway, (job.workspace, home), external)
         router = Router(
             [*self.table.handlers, *self.worktrees.handlers, *self.verifying.handlers, *self.artifacts.handlers],
             Services(

@@ -19,6 +19,7 @@ _MANIFEST = re.compile(
 )
 _SEARCH = re.compile(r"(?<![\w.-])(?:[ef]?grep|rg|ag|find|fd|du)(?![\w.-])")
 _LISTING = re.compile(r"(?<![\w.-])(?:ls|tree)(?![\w.-])")
+_TELLS_BY_1 = re.compile(r"(?:^|[;&|\n])\s*(?:git\s+)?(?:[ef]?grep|rg|diff|test|\[)\s")
 _GIT = re.compile(r"(?<![\w.-])git(?![\w.-])")
 _MOVES = re.compile(r"\b(?:commit|checkout|switch|merge|rebase|cherry-pick|revert|am)\b")
 _CLIENT = re.compile(r"(?<![\w./-])(?:curl|wget|nc|ssh|scp|gh|docker|kubectl|psql|mysql|redis-cli)(?![\w./-])")
@@ -54,6 +55,11 @@ def searches(text: str) -> bool:
 
 def lists(text: str) -> bool:
     return searches(text) or _LISTING.search(text) is not None
+
+
+def tells_by_1(text: str) -> bool:
+    """Whether an exit code of 1 may be its finding, and no failure."""
+    return bool(_TELLS_BY_1.search(text))
 
 
 def uses_git(text: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,7 +22,6 @@ from fanfold.workspace import leftovers
 from fanfold.workspace.rehearsing.rehearsals import CannotRehearse, OutOfTime, Rehearsal
 
 _MOST_TAKES = 4
-_TELLS_BY_1 = re.compile(r"(?:^|[;&|\n])\s*(?:git\s+)?(?:[ef]?grep|rg|diff|test|\[)\s")
 _INSTALLED = "what it installs"
 
 
@@ -182,7 +180,7 @@ class ShellSteps:
 
 def _bears_out(command: str, today: list[str], report: list[str]) -> bool:
     """Whether a run has all that an external agent reported. Codex may lose lines, and Claude Code a harmless 1."""
-    is_harmless = (today[-1], report[-1]) == ("[exit code 1]", "[exit code 0]") and _TELLS_BY_1.search(command)
+    is_harmless = (today[-1], report[-1]) == ("[exit code 1]", "[exit code 0]") and command_lines.tells_by_1(command)
     lines, reported = (Counter(line.strip() for line in side[:-1]) for side in (today, report))
     return lines == reported if is_harmless else today[-1] == report[-1] and reported <= lines
 

@@ -51,7 +51,7 @@ async def request(
         models=tuple(program.models),
         unpriced=await run_sync(unpriced, cast.routes, settings),
         web_search=program.web_search,
-        external=cast.external(settings),
+        external=cast.external(settings.choose),
     )
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from fanfold.agents.external.probing import Probed, probe
 from fanfold.contract.approval import ApprovalRequest
 from fanfold.contract.cast import Cast
 from fanfold.contract.errors import Halt, Refused
@@ -14,6 +13,9 @@ from fanfold.contract.providers import CLAUDE, Choice
 from fanfold.contract.settings import Settings
 from fanfold.journal import StateFolder
 from fanfold.models.gateway import Gateway
+
+if TYPE_CHECKING:
+    from fanfold.agents.external.probing import Probed
 
 
 class Outlook(NamedTuple):
@@ -31,20 +33,22 @@ class Readiness:
     state: StateFolder
     _probed: dict[str, Probed] = field(default_factory=dict)
 
-    async def check(self, cast: Cast, before: Cast, settings: Settings, *, searches: bool = False) -> Outlook:
+    async def check(
+        self, cast: Cast, before: Cast, settings: Settings, *, searches: bool = False, needs_claude: bool = True
+    ) -> Outlook:
         """Raises Refused. What the run `before` was sure to use is left alone, since all its work may be reused."""
         for name in cast.routes.keys() - settings.models.keys():
             if (via := before.routes.get(name)) and not cast.routes[name]:
                 advice = "Define it in your config.toml again, or name another model."
                 raise Refused("NoCredentials", f"The model {name} went to {via}, and would now go to Claude. {advice}")
-        known = {before.routes[name] for name in before.sure}
+        known = {before.routes[name] for name in before.sure} | (set() if needs_claude else {""})
         new = [one for one in dict.fromkeys(map(self.gateway.choose, cast.sure)) if one.via not in known]
         caveats = [gap for choice in new for gap in await self.prepare(choice, settings)]
         if searches and (blind := sorted({one.via for one in new if one.provider.api.startswith("openai")})):
             caveats.append(f"Agents on {' and '.join(blind)} cannot search the web, whatever their persona allows.")
         caveats += filter(None, (_hint(choice, settings) for choice in new))
-        external = {one.via for one in map(self.gateway.choose, cast.routes) if one.is_external}
-        return Outlook(tuple(sorted(external - {*before.routes.values()})), tuple(dict.fromkeys(caveats)))
+        external = {*cast.external(self.gateway.choose)} - {*before.routes.values()}
+        return Outlook(tuple(sorted(external)), tuple(dict.fromkeys(caveats)))
 
     async def prepare(self, choice: Choice, settings: Settings) -> list[str]:
         """Gives what it cannot do. Raises Refused."""
@@ -62,8 +66,10 @@ class Readiness:
 
     async def probed(self, choice: Choice, settings: Settings) -> Probed:
         """Raises Halt."""
+        from fanfold.agents.external.probing import probe
+
         if choice.name not in self._probed:
-            self._probed[choice.name] = await probe(choice, settings, self.state.home)
+            self._probed[choice.name] = await probe(choice, settings, self.state.for_agents)
         return self._probed[choice.name]
 
 

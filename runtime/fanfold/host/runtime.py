@@ -274,9 +274,9 @@ class Host:
             return await self._supervisor.run_unstored("live", start, chains.load(None))
 
         async def obtain(wanted: ApprovalRequest) -> None:
-            via = self._settings.choose(wanted.model).via
-            cast = Cast({wanted.model: via}, (wanted.model,)) if wanted.agents and via else Cast()
-            outlook = await self._supervisor.readiness.check(cast, Cast(), self._settings)
+            routes = {wanted.model: self._settings.choose(wanted.model).via} if wanted.agents else {}
+            cast, readiness = Cast(routes, tuple(routes)), self._supervisor.readiness
+            outlook = await readiness.check(cast, Cast(), self._settings, needs_claude=False)
             await permission.obtain(outlook.added_to(wanted), approve)
 
         return Checks(self._archive, self._settings, obtain, evaluate)
@@ -288,12 +288,14 @@ class Host:
             wanted = await permission.request(
                 start.name, start.source, start.program, start.workspace, start.settings, start.granted
             )
-            before, settings = earlier["cast"] if earlier else Cast(), start.settings
-            # A critic may never be reached, and an amend of a run that had no agents stops when it needs Claude.
-            if not start.program.agents or (start.earlier and not earlier):
-                before = Cast(before.routes | {"": ""}, (*before.sure, ""))
-            readiness, searches = self._supervisor.readiness, bool(start.program.searches)
-            outlook = await readiness.check(start.cast, before, settings, searches=searches)
+            outlook = await self._supervisor.readiness.check(
+                start.cast,
+                earlier["cast"] if earlier else Cast(),
+                start.settings,
+                searches=bool(start.program.searches),
+                # A critic may never be reached, and an amend of a run that had no agents stops when it needs Claude.
+                needs_claude=bool(start.program.agents and (earlier or not start.earlier)),
+            )
             start.notices += outlook.caveats
             await permission.obtain(outlook.added_to(wanted), approve or self._approve, earlier)
 

@@ -209,6 +209,10 @@ class StateFolder:
             self._have_git_ignore()
         return self.private(kind, _key(workspace), *inner)
 
+    def for_agents(self, name: str) -> Path:
+        """A folder for external agents, which every workspace shares."""
+        return self.private("agents", name)
+
     def _have_git_ignore(self) -> None:
         """Keeps a workspace's globs and snapshots from taking in the state of its own runs."""
         for rules in (self.private(kind) / ".gitignore" for kind in _KINDS):

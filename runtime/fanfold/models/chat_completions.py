@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from fanfold.contract.entries import Json
 from fanfold.contract.values import shorten, well_formed
 from fanfold.models import openai_forms as forms
-from fanfold.models.openai_forms import Json
 from fanfold.models.protocol import Block, PassingFault, Request
 
 _REASONING = ("reasoning_content", "reasoning")

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-import secrets
 from collections.abc import Iterable
-from typing import Any, TypeAlias
 
+from fanfold.contract.entries import Json
 from fanfold.contract.usage import Spend
 from fanfold.contract.values import well_formed
-from fanfold.models.protocol import Block, Request
+from fanfold.models.protocol import Block, Request, new_call_id
 from fanfold.models.streams import CHARACTERS_PER_TOKEN, tool_input
 
-Json: TypeAlias = dict[str, Any]
 UNFINISHED = "unfinished"
 """The stop reason of a reply that ended in some way of its server's own. The model is asked to go on."""
 
@@ -84,6 +82,6 @@ class Reply:
 
     def _tool_use(self, given_id: str | None, name: str | None, text: str) -> Block:
         """Some servers give no id, or the same in every turn."""
-        own = well_formed(given_id) if given_id and given_id not in self._taken else secrets.token_hex(5)[:9]
+        own = well_formed(given_id) if given_id and given_id not in self._taken else new_call_id()
         self._taken.add(own)
         return {"type": "tool_use", "id": own, "name": well_formed(name or "unnamed"), "input": tool_input(text)}

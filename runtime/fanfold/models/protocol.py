@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -11,6 +12,11 @@ from fanfold.contract.lineup import Effort
 from fanfold.contract.usage import Spend
 
 Block: TypeAlias = dict[str, Any]
+
+
+def new_call_id() -> str:
+    """For a tool call that came with none."""
+    return secrets.token_hex(5)[:9]
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from fanfold.contract.entries import Json
 from fanfold.contract.values import shorten, well_formed
 from fanfold.models import openai_forms as forms
 from fanfold.models.openai_faults import Failed
-from fanfold.models.openai_forms import Json
 from fanfold.models.protocol import Block, Request
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,11 +35,12 @@ class Latitude:
 
 @dataclass(frozen=True)
 class Adapter:
-    """Any agent. `home` is fanfold's state folder, and `scratch` is the agent's TMPDIR."""
+    """Any agent. `scratch` is its TMPDIR."""
 
     choice: Choice
     latitude: Latitude
-    home: Path
+    kept: Callable[[str], Path]
+    """Gives a folder that stays the same from run to run, as its sessions need."""
     scratch: Path
 
     package: ClassVar[str] = ""
@@ -75,12 +77,6 @@ class Adapter:
     def writable(self) -> list[Path]:
         """Where it keeps its sessions."""
         return list(self.choice.provider.writable)
-
-    def kept(self, name: str) -> Path:
-        """A folder that stays the same from run to run, as an agent's sessions need."""
-        for folder in (self.home, self.home / "agents", self.home / "agents" / name):
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-        return folder
 
     def session_meta(self) -> Json:
         return {}

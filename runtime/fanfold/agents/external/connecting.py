@@ -18,8 +18,8 @@ from fanfold.agents.external.fields import at, list_at, text_at
 from fanfold.agents.external.link import Broken, Declined, Link, beside
 from fanfold.agents.external.task_server import serving
 from fanfold.contract.entries import Json
-from fanfold.contract.errors import CallFailed, Halt
-from fanfold.contract.lineup import EFFORTS, Effort
+from fanfold.contract.errors import FanfoldError, Halt
+from fanfold.contract.lineup import Effort, at_most
 from fanfold.contract.values import listing
 from fanfold.workspace.commands import Commands
 from fanfold.workspace.enclosure import Enclosure
@@ -94,9 +94,8 @@ class Connection:
             await self._set("mode", mode)
         if self.adapter.choice.model:
             await self._set("model", self.adapter.choice.model)
-        offered = _values(self._option("thought_level"))
-        if levels := [level for level in EFFORTS[: EFFORTS.index(effort) + 1 if effort else 0] if level in offered]:
-            await self._set("thought_level", levels[-1])
+        if effort and (level := at_most(effort, _values(self._option("thought_level")))):
+            await self._set("thought_level", level)
 
     def _option(self, category: str) -> Any:
         return next((one for one in self._options if category in (at(one, "category"), at(one, "id"))), None)
@@ -145,7 +144,7 @@ async def connected(
             attached = commands.attached(enclosure, cwd=cwd, writable=granted, may_signal=writable != [])
             keys = [value for name, value in adapter.keys().items() if not _NO_SECRET.search(name)]
             link = Link(await held.enter_async_context(attached), keys)
-        except (CallFailed, OSError) as error:
+        except (FanfoldError, OSError) as error:
             raise Halt("provider", f"{via} cannot be started. {error}") from error
         await held.enter_async_context(beside(tasks, link.pump))
         try:

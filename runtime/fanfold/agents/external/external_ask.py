@@ -5,6 +5,7 @@ Each ask works on a copy of the session that the ask before it left, so an amend
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,9 +54,8 @@ class _Live:
 class ExternalAsk(Ask):
     ref: Ref
     latitude: Latitude
-    home: Path
-    """fanfold's state folder."""
-    tell: probing.Tell
+    kept: Callable[[str], Path]
+    tell: Callable[[Sequence[str]], None]
     _tasks: TaskGroup = field(init=False)
     _seat: AsyncExitStack | None = None
     _process: AsyncExitStack = field(default_factory=AsyncExitStack)
@@ -142,7 +142,7 @@ class ExternalAsk(Ask):
 
     async def _connect(self) -> _Live:
         box, held = self.toolbox, self._process
-        adapter = adapters.kind_of(self.choice)(self.choice, self.latitude, self.home, box.scratch())
+        adapter = adapters.kind_of(self.choice)(self.choice, self.latitude, self.kept, box.scratch())
         argv, env = self.choice.provider.command, adapter.environment()
         cwd, writable, activity = adapter.folder(box.place.root), box.writable(), Activity()
         try:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from anyio.to_thread import run_sync
 
@@ -15,7 +15,7 @@ from fanfold.agents.external.adapters import Latitude
 from fanfold.agents.external.connecting import Connection, check_installed, connected
 from fanfold.agents.external.fields import at, list_at, text_at
 from fanfold.agents.external.link import Declined, helpers
-from fanfold.contract.errors import Halt
+from fanfold.contract.errors import FanfoldError, Halt
 from fanfold.contract.providers import Choice
 from fanfold.contract.settings import Settings
 from fanfold.models.prices import is_priced
@@ -23,26 +23,23 @@ from fanfold.models.protocol import PassingFault, Rejected
 from fanfold.workspace.confinement import can_confine
 from fanfold.workspace.enclosure import Enclosure
 
-Tell: TypeAlias = Callable[[Sequence[str]], None]
-
 
 class Probed(NamedTuple):
     version: str
     gaps: list[str]
 
 
-async def probe(choice: Choice, settings: Settings, home: Path) -> Probed:
+async def probe(choice: Choice, settings: Settings, kept: Callable[[str], Path]) -> Probed:
     """Raises Halt."""
     latitude = Latitude(access="none", is_confined=can_confine(), is_briefed=False)
     with tempfile.TemporaryDirectory(prefix="fanfold-", ignore_cleanup_errors=True) as scratch:
-        check_installed(adapter := adapters.kind_of(choice)(choice, latitude, home, Path(scratch).resolve()))
+        check_installed(adapter := adapters.kind_of(choice)(choice, latitude, kept, Path(scratch).resolve()))
         try:
-            enclosure, cwd = Enclosure(choice.provider.command, adapter.environment()), adapter.kept("empty")
+            enclosure, cwd = Enclosure(choice.provider.command, adapter.environment()), kept("empty")
             async with helpers() as tasks, connected(tasks, adapter, enclosure, cwd, []) as connection:
                 await _check_usable(connection)
-        except OSError as error:
-            advice = "Free some disk space, or set FANFOLD_HOME to a folder that you can write to."
-            raise Halt("provider", f"{choice.via} cannot be started: {error}. {advice}") from None
+        except (FanfoldError, OSError) as error:
+            raise Halt("provider", f"{choice.via} cannot be started. {error}") from None
         except (PassingFault, Rejected) as fault:
             advice = f"See whether it starts by itself: {' '.join(choice.provider.command)}"
             advice += "" if adapter.is_known else ". If it cannot write its own files, list their folder in `writable`."

@@ -97,7 +97,7 @@ class Prompt:
                 await self._serve(event)
                 attempt.heard()
             elif is_reply(event, number):
-                self.is_over, self._result = True, None
+                self.is_over = True
                 self._result = result_of(event)
                 return
             elif event.get("method") == "session/update":

@@ -104,7 +104,8 @@ class Report:
         """At most about `room` characters, and whether the tool failed. A command that has run has not."""
         texts = [text_at(one, "content", "text") for one in list_at(self._fields, "content")]
         raw = (text_at(self._fields, "rawOutput", *key) for key in ((), ("formatted_output",), ("output",)))
-        output, failed = self._printed or "\n".join(filter(None, texts)) or max(raw), self.status == "failed"
+        output = self._printed or "\n".join(filter(None, texts)) or next(filter(None, raw), "")
+        failed = self.status == "failed"
         if not self.command:
             return shorten(output, room) or ("It failed." if failed else "Done."), failed
         told = _EXIT.match(output) if failed else None

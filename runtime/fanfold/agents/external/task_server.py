@@ -1,6 +1,6 @@
 """The MCP server, on loopback, through which one ask's agent calls `submit_result` and `escalate`.
 
-The MCP SDK's server takes a second to import, and runs on asyncio alone.
+The MCP SDK takes a second to import, and the uvicorn that it serves HTTP with runs on asyncio alone.
 """
 
 from __future__ import annotations
