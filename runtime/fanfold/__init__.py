@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fanfold.contract.diagnostics import Diagnostic
     from fanfold.contract.errors import FanfoldError, Refused
     from fanfold.contract.summary import RunInfo, Summary
+    from fanfold.embedding.python_functions import function
     from fanfold.frontends.library import Runtime
     from fanfold.host.handle import Run
 
@@ -28,6 +29,7 @@ __all__ = [
     "allow_all",
     "allow_commands",
     "events",
+    "function",
 ]
 
 _HOMES = {
@@ -35,6 +37,7 @@ _HOMES = {
     "contract.errors": ("FanfoldError", "Refused"),
     "contract.diagnostics": ("Diagnostic",),
     "contract.summary": ("RunInfo", "Summary"),
+    "embedding.python_functions": ("function",),
     "frontends.library": ("Runtime",),
     "host.handle": ("Run",),
 }

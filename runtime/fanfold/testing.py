@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import anyio
@@ -14,7 +14,8 @@ from fanfold.contract.errors import Refused
 from fanfold.contract.summary import Summary
 from fanfold.events import QuestionAsked
 from fanfold.frontends.library import Runtime
-from fanfold.host.scripts import Arguments, Script
+from fanfold.host.given_arguments import Arguments
+from fanfold.host.scripts import Script
 from fanfold.models.scripted import ScriptedAgents, submit, tool
 
 __all__ = ["ScriptedAgents", "run_workflow", "submit", "tool"]
@@ -27,6 +28,7 @@ def run_workflow(
     *,
     args: Arguments | None = None,
     answers: Mapping[str, Any] | None = None,
+    functions: Iterable[Callable[..., Any]] = (),
 ) -> Summary:
     """Runs a script to its end, approved, with its journal in a temporary folder. Raises Refused if it cannot start.
 
@@ -34,7 +36,8 @@ def run_workflow(
     """
 
     async def main(home: str) -> Summary:
-        async with Runtime(workspace, approve=allow_all, client=agents or ScriptedAgents(), home=home) as runtime:
+        client = agents or ScriptedAgents()
+        async with Runtime(workspace, approve=allow_all, client=client, home=home, functions=functions) as runtime:
             run = await runtime.create(script, args=args)
             async for event in run.events():
                 if isinstance(event, QuestionAsked):

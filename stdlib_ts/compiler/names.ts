@@ -22,14 +22,13 @@ const SHORT_CIRCUITS = new Set([
 
 interface Use { node: ts.Node; branches: ts.Node[] }
 
-export function checkNames(script: Script, calls: Call[], body: ts.Block): void {
+export function checkNames(script: Script, calls: Call[]): void {
   const seen = new Map<string, Use[]>();
   for (const { node } of calls) {
     const argument = node.arguments[0];
     const name = valueOf(script.checker, argument);
     if (!name) continue;
-    const ancestors: ts.Node[] = [];
-    for (let at: ts.Node = node; at !== body; at = at.parent) ancestors.push(at);
+    const ancestors = ancestorsOf(script, node);
     const quoted = JSON.stringify(name);
     if (ancestors.some(repeats)) {
       const fix = `Put the item or the round in the name, as in \`${name}-\${i}\`, or create the agent before the loop and ask it again.`;
@@ -39,13 +38,27 @@ export function checkNames(script: Script, calls: Call[], body: ts.Block): void 
     const earlier = seen.get(name) ?? [];
     const clash = earlier.find((other) => bothRun(other, use));
     if (earlier.length) {
-      const taken = `The agent name ${quoted} is also used on line ${script.position((clash ?? earlier[0]).node)[0]}`;
+      const { line, file } = script.position((clash ?? earlier[0]).node);
+      const elsewhere = file === script.sourceOf(node).name ? "" : ` of ${file || "the script"}`;
+      const taken = `The agent name ${quoted} is also used on line ${line}${elsewhere}`;
       const fix = "Rename one, or keep the first agent in a variable and ask it again.";
       if (clash) script.error(9005, argument, `${taken}, and a name is unique in its run. ${fix}`);
       else script.warn(9005, argument, `${taken}; the run ends if it reaches both. ${fix}`);
     }
     if (earlier.length < COMPARED) seen.set(name, [...earlier, use]);
   }
+}
+
+/** Whether nothing shows that this call runs at most one time. */
+export function mayRepeat(script: Script, node: ts.Node): boolean {
+  return ancestorsOf(script, node).some((at) => repeats(at) || isStored(at));
+}
+
+/** From the node up, without the function that the script itself is wrapped in. */
+function ancestorsOf(script: Script, node: ts.Node): ts.Node[] {
+  const ancestors: ts.Node[] = [];
+  for (let at = node; at.parent; at = at.parent) ancestors.push(at);
+  return script.sourceOf(node).name ? ancestors : ancestors.slice(0, -2);
 }
 
 function bothRun(first: Use, second: Use): boolean {

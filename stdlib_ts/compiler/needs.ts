@@ -11,6 +11,12 @@ const [NONE, READONLY, FULL] = [0, 1, 2];
 
 export interface Needs { commands: string[]; writes: boolean; worktrees: boolean; tools: (typeof TOOLS)[number] }
 
+/** Those of the functions on offer that the script itself may call. */
+export function findFunctions({ calls, escapes }: Uses, offered: string[]): string[] {
+  const reached = new Set([...calls, ...escapes].map(({ name }) => name));
+  return offered.filter((name) => reached.has("host") || reached.has(`host.${name}`));
+}
+
 export function findNeeds(script: Script, uses: Uses): Needs {
   const called = new Set(uses.calls.map((call) => call.name));
   const escaped = new Set(uses.escapes.map((mention) => mention.name));
@@ -77,7 +83,7 @@ export function outline(checker: Checker, calls: Call[]): string[] {
   return [...new Set(calls.map(({ node }) => (node.arguments.length ? sketch(checker, node.arguments[0]) : "(unnamed)")))];
 }
 
-function sketch(checker: Checker, written: ts.Node, depth = 0): string {
+export function sketch(checker: Checker, written: ts.Node, depth = 0): string {
   const node = unwrapped(written);
   if (ts.isTemplateExpression(node) && depth < 16) {
     const spans = node.templateSpans.map((span) => sketch(checker, span.expression, depth + 1) + span.literal.text);

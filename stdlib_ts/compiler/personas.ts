@@ -7,13 +7,13 @@ import { unwrapped, walk, wrapped } from "./script.ts";
 import { literals, members, valuesOf, type Call } from "./uses.ts";
 
 /** Stands for a model that only the run will tell. */
-const COMPUTED = "${…}";
-const TAKE_MODELS = new Set(["agent", "verify.loop", "verify.critic"]);
+export const COMPUTED = "${…}";
+export const TAKE_MODELS = new Set(["agent", "verify.loop", "verify.critic"]);
 const HOLDERS = ["persona", "budget"];
 const ASSIGNS = new Set([ts.SyntaxKind.EqualsToken, ts.SyntaxKind.QuestionQuestionEqualsToken, ts.SyntaxKind.BarBarEqualsToken]);
-const KEYS = new Set(["system", "model", "effort", "tools", "worktree", "budget", "rubric", "files"]);
+const KEYS = new Set(["system", "model", "effort", "tools", "worktree", "budget", "uses", "rubric", "files"]);
 
-export function findChoices(checker: Checker, body: ts.Node, calls: Call[]): { models: string[]; searches: boolean; usesDefault: boolean } {
+export function findChoices(checker: Checker, roots: ts.Node[], calls: Call[]): { models: string[]; searches: boolean; usesDefault: boolean } {
   const takers = new Set<ts.Node>(calls.filter(({ name }) => TAKE_MODELS.has(name)).map(({ node }) => node));
   const namers = new Set<ts.Node>(calls.filter(({ name }) => name === "model").map(({ node }) => node));
   const models = new Set<string>();
@@ -39,7 +39,7 @@ export function findChoices(checker: Checker, body: ts.Node, calls: Call[]): { m
 
   const usesDefault = calls.some((call) => takers.has(call.node) && namesNoModel(checker, call));
   if (!takers.size) return { models: [], searches, usesDefault };
-  walk(body, (node) => {
+  for (const root of roots) walk(root, (node) => {
     if (namers.has(node)) pin((node as ts.CallExpression).arguments[0]);
     else if (ts.isStringLiteral(node) && /^(\S*claude-\S+|codex:\S*|openai:\S+)$/.test(node.text)) likely.push(node.text);
     else if (ts.isBinaryExpression(node) && ASSIGNS.has(node.operatorToken.kind)) {
@@ -115,20 +115,20 @@ function namesAt(checker: Checker, value: ts.Node): string[] | undefined {
   return variable ? literals(checker, checker.getTypeOfSymbol(variable)) : valuesOf(checker, value);
 }
 
-function branches(node: ts.Node): ts.Node[] {
+export function branches(node: ts.Node): ts.Node[] {
   if (ts.isConditionalExpression(node)) return [node.whenTrue, node.whenFalse];
   const operator = ts.isBinaryExpression(node) && node.operatorToken.kind;
   const chooses = operator === ts.SyntaxKind.QuestionQuestionToken || operator === ts.SyntaxKind.BarBarToken;
   return chooses ? [(node as ts.BinaryExpression).left, (node as ts.BinaryExpression).right] : [];
 }
 
-function keyOf(property: ts.Node & { name?: ts.Node }): string | undefined {
+export function keyOf(property: ts.Node & { name?: ts.Node }): string | undefined {
   const name = property.name && ts.isComputedPropertyName(property.name) ? property.name.expression : property.name;
   return name && (ts.isIdentifier(name) || ts.isStringLiteral(name)) ? name.text : undefined;
 }
 
 /** A persona can reach its call by any road, so its keys decide. Other data may well have a `model` too. */
-function isPersona(object: ts.ObjectLiteralExpression, takers: Set<ts.Node>): boolean {
+export function isPersona(object: ts.ObjectLiteralExpression, takers: Set<ts.Node>): boolean {
   const keys = object.properties.map(keyOf);
   if (keys.includes("system") || keys.includes("tools") || keys.every((key) => !key || KEYS.has(key))) return true;
   for (let at: ts.Node | undefined = object; at; at = at.parent) if (takers.has(at)) return true;

@@ -1,15 +1,19 @@
-// The rules on how the script API is used: direct calls, snippets, artifact ids, commands that must not repeat, and
-// callbacks that nothing waits for.
+// The rules on how the script API is used: direct calls, snippets, artifact ids, commands that must not repeat,
+// callbacks that nothing waits for, and what the sandbox lacks.
 
 import * as ts from "typescript/ast";
 import { SignatureKind } from "typescript/sync";
 import { unwrapped, type Script } from "./script.ts";
+import { LIBRARY } from "./session.ts";
 import { members, valueOf, valuesOf, type Uses } from "./uses.ts";
 
 const CALL_ONLY = new Map([
   ["Agent.ask", "(text: string) => someAgent.ask<Result>(text)"],
   ["askUser", "(question: string) => askUser<Result>(question)"],
   ["world.run", '(list: string[]) => world.run("npm", list)'],
+  ["schemaOf", "() => schemaOf<Result>()"],
+  ["hole", '() => hole<Result>("name")'],
+  ["workflow", '(given: unknown) => workflow("name", given)'],
   ["verify.command", '(list: string[]) => verify.command("npm", list)'],
 ]);
 
@@ -22,12 +26,12 @@ export function checkDirectCalls(script: Script, uses: Uses): void {
   }
 }
 
-const IN_SNIPPETS = new Set(["files", "git", "world", "log", "sleep", "channel", "Channel", "future", "structuredClone"]);
+const IN_SNIPPETS = new Set(["files", "git", "world", "host", "log", "sleep", "channel", "Channel", "future", "structuredClone"]);
 
 export function checkSnippet(script: Script, uses: Uses): void {
   for (const { name, node } of uses.mentions) {
     if (name.includes(".") || IN_SNIPPETS.has(name)) continue; // a member is reported through its owner
-    const message = `A snippet cannot use ${name}: it has files, git, world, log, sleep, channel and future.`;
+    const message = `A snippet cannot use ${name}: it has files, git, world, host, log, sleep, channel and future.`;
     script.error(9001, node, `${message} Use a workflow instead.`);
   }
 }
@@ -100,6 +104,14 @@ export function checkOnce(script: Script, uses: Uses): void {
 function wordOf(script: Script, node: ts.Node): string {
   if (ts.isTemplateExpression(node)) return [node.head, ...node.templateSpans.map((span) => span.literal)].map((part) => part.text).join("…");
   return valueOf(script.checker, node) ?? "…";
+}
+
+export function checkIntl(script: Script, mentions: ts.Node[]): void {
+  for (const node of mentions) {
+    if (!ts.isIdentifier(node) || node.text !== "Intl" || ts.isTypeOfExpression(node.parent)) continue;
+    if (script.checker.getSymbolAtLocation(node)?.declarations[0]?.path !== LIBRARY) continue;
+    script.warn(9025, node, "There is no `Intl` at run time, so this throws if it is reached. Use `toFixed`, `padStart` or `toISOString`.");
+  }
 }
 
 const IGNORES_PROMISES = new Set(["forEach", "filter", "some", "every", "find", "findIndex", "findLast", "findLastIndex"]);

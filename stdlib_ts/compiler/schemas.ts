@@ -1,14 +1,21 @@
 // Gives each ask its JSON Schema. Reuse of finished work hashes it, so it depends on the type and on nothing else.
 
+import type { CallExpression, Node } from "typescript/ast";
 import { TypeFlags } from "typescript/sync";
-import type { Type } from "typescript/sync";
+import type { Checker, Type } from "typescript/sync";
 import { Unfit, type Keywords } from "./docs.ts";
 import type { Script } from "./script.ts";
 import { ABSENT, Annotated, compare, Shape, Shapes } from "./shapes.ts";
 import { members, type Call } from "./uses.ts";
 
+const TYPED = new Set(["Agent.ask", "askUser", "hole", "schemaOf"]);
 const MAX_PARTS = 20_000;
 const ITEM_TAGS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern", "format"];
+
+/** Of a call of `hole`. */
+export function isFilled(checker: Checker, { arguments: given }: CallExpression): boolean {
+  return given.slice(1).some((argument) => checker.getTypeAtLocation(argument).getCallSignatures().length);
+}
 
 export class Schemas {
   readonly all: Keywords[] = [];
@@ -21,8 +28,9 @@ export class Schemas {
 
   /** The index in `all` of this call's schema; null for a plain reply, or for a call that is no ask. */
   indexOf({ name, node, anchor }: Call): number | null {
-    if (name !== "Agent.ask" && name !== "askUser") return null;
+    if (!TYPED.has(name) || (name === "Agent.ask" && this.bringsSchema(node.arguments[1]))) return null;
     const { checker } = this.script;
+    if (name === "hole" && isFilled(checker, node)) return null;
     const written = node.typeArguments?.[0];
     const inferred = () => checker.getTypeArgumentsForResolvedSignature(checker.getResolvedSignature(node))[0];
     let type: Type | undefined = written ? checker.getTypeFromTypeNode(written) : inferred();
@@ -36,14 +44,28 @@ export class Schemas {
       const schema = new Writer().document(new Annotated(this.shapes.result(type, options.length ? options : members(type)), notes));
       // `{}` and the like come from a context that takes anything, and a plain reply is such a thing.
       if (!written && Object.keys(schema).join() === "type" && this.takesString(type)) return null;
-      const text = JSON.stringify(schema);
-      if (!this.indexes.has(text)) this.indexes.set(text, this.all.push(schema) - 1);
-      return this.indexes.get(text)!;
+      return this.indexFor(schema);
     } catch (error) {
       if (!(error instanceof Unfit)) throw error;
+      // Only code can fill such a hole.
+      if (name === "hole") return this.indexFor(members(type).every(({ flags }) => flags & ABSENT) ? { type: "null" } : { not: {} });
       if (written || !this.takesString(type)) this.script.error(9002, written ?? anchor, error.message);
       return null;
     }
+  }
+
+  private indexFor(schema: Keywords): number {
+    const text = JSON.stringify(schema);
+    if (!this.indexes.has(text)) this.indexes.set(text, this.all.push(schema) - 1);
+    return this.indexes.get(text)!;
+  }
+
+  private bringsSchema(options: Node | undefined): boolean {
+    const { checker } = this.script;
+    return options !== undefined && members(checker.getTypeAtLocation(options)).every((type) => {
+      const property = checker.getPropertyOfType(type, "schema");
+      return property && members(checker.getTypeOfSymbol(property)).every(({ flags }) => !(flags & ABSENT));
+    });
   }
 
   /** A context such as an async function's return type offers `T | PromiseLike<T>`; an answer is never a promise. */

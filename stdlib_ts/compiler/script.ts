@@ -1,10 +1,10 @@
-// A script under check: its tree, positions as its author counts them, and the problems found so far.
+// A script under check: its files, positions as its author counts them, and the problems found so far.
 
 import { SyntaxKind } from "typescript/ast";
 import type { Node } from "typescript/ast";
 import type { Checker } from "typescript/sync";
 
-export interface Problem { code: number; severity: "error" | "warning"; line: number; column: number; message: string }
+export interface Problem { code: number; severity: "error" | "warning"; line: number; column: number; message: string; file: string }
 
 export class Lines {
   private readonly starts = [0];
@@ -29,32 +29,49 @@ export class Lines {
   }
 }
 
-export class Script {
-  readonly problems: Problem[] = [];
+/** The script itself, whose `name` is empty, or a file that it imports. */
+export class Source {
   private readonly lines: Lines;
 
-  /** `shift` is the length of what the checker sees before `body`. */
-  constructor(readonly body: string, readonly shift: number, readonly checker: Checker) {
+  /** The checker sees `body` at `shift`. From `echo` on, it sees the imports again, each at its own offset. */
+  constructor(readonly name: string, readonly path: string, readonly body: string, readonly shift = 0, private readonly echo = Infinity) {
     this.lines = new Lines(body);
   }
+
+  position(offset: number): [number, number] {
+    return this.lines.at(Math.max(0, Math.min(offset - (offset < this.echo ? this.shift : this.echo), this.body.length)));
+  }
+}
+
+type Spot = Node | [Source, number];
+
+export class Script {
+  readonly problems: Problem[] = [];
+
+  /** `sources` has the script itself last. */
+  constructor(readonly sources: Source[], readonly checker: Checker) {}
 
   get failed(): boolean {
     return this.problems.some((problem) => problem.severity === "error");
   }
 
-  position(where: Node | number): [number, number] {
-    const offset = (typeof where === "number" ? where : where.getStart()) - this.shift;
-    return this.lines.at(Math.max(0, Math.min(offset, this.body.length)));
+  sourceOf(node: Node): Source {
+    const path = this.sources.length > 1 && node.getSourceFile().fileName;
+    return this.sources.find((source) => source.path === path) ?? this.sources.at(-1)!;
   }
 
-  error(code: number, where: Node | number, message: string): void {
-    const [line, column] = this.position(where);
-    this.problems.push({ code, severity: "error", line, column, message });
+  position(where: Spot): { line: number; column: number; file: string } {
+    const [source, offset] = Array.isArray(where) ? where : [this.sourceOf(where), where.getStart()];
+    const found = source.position(offset);
+    return { line: found[0], column: found[1], file: source.name };
   }
 
-  warn(code: number, where: Node, message: string): void {
-    const [line, column] = this.position(where);
-    this.problems.push({ code, severity: "warning", line, column, message });
+  error(code: number, where: Spot, message: string): void {
+    this.problems.push({ code, severity: "error", message, ...this.position(where) });
+  }
+
+  warn(code: number, where: Spot, message: string): void {
+    this.problems.push({ code, severity: "warning", message, ...this.position(where) });
   }
 }
 

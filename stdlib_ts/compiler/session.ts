@@ -2,7 +2,7 @@
 
 import "./encoding.ts";
 import type { SourceFile } from "typescript/ast";
-import { API, ModuleDetectionKind, ModuleKind, NewLineKind, ScriptTarget } from "typescript/sync";
+import { API, ModuleDetectionKind, ModuleKind, ModuleResolutionKind, NewLineKind, ScriptTarget } from "typescript/sync";
 import type { Checker, Diagnostic, Snapshot } from "typescript/sync";
 
 /** Given by the host: sends one request to tsc. A binary reply comes as base64, and a failure begins with "!". */
@@ -10,24 +10,36 @@ declare function relay(method: string, payload: string, binary: boolean): string
 
 export const LIBRARY = "/lib.d.ts";
 export const DECLARATIONS = "/workflow.d.ts";
-export const SCRIPT = "/script.ts";
+export const FUNCTIONS = "/host.d.ts";
 
 const LANGUAGE = { target: ScriptTarget.ES2024, module: ModuleKind.ESNext, strict: true };
-const CHECKING = { ...LANGUAGE, noLib: true, noResolve: true, types: [], moduleDetection: ModuleDetectionKind.Force };
+const CHECKING = {
+  ...LANGUAGE,
+  noLib: true,
+  noResolve: true,
+  types: [],
+  allowJs: true,
+  allowImportingTsExtensions: true,
+  noEmit: true,
+  moduleResolution: ModuleResolutionKind.Bundler,
+  moduleDetection: ModuleDetectionKind.Force,
+};
 const EMITTING = {
   ...LANGUAGE,
+  module: ModuleKind.CommonJS,
+  allowJs: true,
   sourceMap: true,
   removeComments: true,
   newLine: NewLineKind.LF,
   moduleDetection: ModuleDetectionKind.Legacy,
 };
 
-/** One script, open in the checker. */
+/** Some files, open in the checker. */
 export interface Opened {
-  file: SourceFile;
+  file(path: string): SourceFile;
   checker: Checker;
-  syntaxErrors(): readonly Diagnostic[];
-  typeErrors(): readonly Diagnostic[];
+  syntaxErrors(path: string): readonly Diagnostic[];
+  typeErrors(path: string): readonly Diagnostic[];
 }
 
 export class Session {
@@ -54,27 +66,29 @@ export class Session {
     this.declarations = this.base.getProjects()[0].program.getSourceFile(DECLARATIONS)!;
   }
 
-  open<T>(text: string, use: (opened: Opened) => T): T {
-    const script = { kind: "layer", files: { [SCRIPT]: text } } as const;
+  /** `files` are texts, by path. */
+  open<T>(files: Record<string, string>, use: (opened: Opened) => T): T {
+    const script = { kind: "layer", files } as const;
     const snapshot = this.api.createSnapshot({
       fileSystem: { kind: "snapshot", snapshot: this.base.id, files: {}, fileSystem: script },
-      createPrograms: [{ rootFiles: [LIBRARY, DECLARATIONS, SCRIPT], compilerOptions: CHECKING }],
+      createPrograms: [{ rootFiles: [LIBRARY, DECLARATIONS, ...Object.keys(files)], compilerOptions: CHECKING }],
     });
     try {
       const { program, checker } = snapshot.getProjects()[0];
       return use({
-        file: program.getSourceFile(SCRIPT)!,
+        file: (path) => program.getSourceFile(path)!,
         checker,
-        syntaxErrors: () => program.getSyntacticDiagnostics(SCRIPT),
-        typeErrors: () => program.getSemanticDiagnostics(SCRIPT),
+        syntaxErrors: (path) => program.getSyntacticDiagnostics(path),
+        typeErrors: (path) => program.getSemanticDiagnostics(path),
       });
     } finally {
       snapshot.dispose();
     }
   }
 
-  transpile(text: string): { code: string; mappings: string } {
-    const output = this.api.transpileModule(text, { compilerOptions: EMITTING, fileName: SCRIPT });
+  /** Imports and exports come out as uses of `require` and `exports`. */
+  transpile(text: string, fileName: string): { code: string; mappings: string } {
+    const output = this.api.transpileModule(text, { compilerOptions: EMITTING, fileName });
     return {
       code: output.outputText.slice(0, output.outputText.lastIndexOf("//# sourceMappingURL=")),
       mappings: JSON.parse(output.sourceMapText!).mappings,

@@ -62,7 +62,8 @@ export class Shapes {
       return named.length === 1 ? this.aliasNotes(named[0], depth + 1) : {};
     }
     if (!ts.isTypeReferenceNode(written)) return {};
-    const alias = declarationOf(this.checker.getSymbolAtLocation(written.typeName));
+    const named = this.checker.getSymbolAtLocation(written.typeName);
+    const alias = declarationOf(named && named.flags & SymbolFlags.Alias ? this.checker.getAliasedSymbol(named) : named);
     if (!alias || !ts.isTypeAliasDeclaration(alias)) return {};
     return { ...this.aliasNotes(alias.type, depth + 1), ...keywordsOf(alias) };
   }
@@ -100,7 +101,7 @@ export class Shapes {
     if (flags & TypeFlags.Instantiable) {
       throw new Unfit(
         `is the type parameter \`${this.checker.typeToString(type)}\`, which has no schema when the script is checked. Take a ` +
-          "callback instead, such as `ask: (text: string) => Promise<T>`, and let each caller pass `(text) => a.ask<Concrete>(text)`.",
+          "parameter `schema: Schema<T>`, write `ask(text, { schema })`, and let each caller pass `schemaOf<Concrete>()`.",
       );
     }
     if (type.isIntersectionType()) {

@@ -2,35 +2,43 @@
 
 import * as ts from "typescript/ast";
 import { SyntaxKind } from "typescript/ast";
-import { walk, type Script } from "./script.ts";
+import { walk, type Script, type Source } from "./script.ts";
 
 export interface Tree {
-  body: ts.Block;
   calls: ts.CallExpression[];
   /** Expressions and bindings that might stand for a part of the script API. Only their types can say. */
   mentions: ts.Node[];
 }
 
 const NO_IMPORT =
-  "A script cannot import: its API is global, and there are no modules. " +
-  "Remove this; use `files` and `git`, or `world.run` to run a program that needs libraries.";
-const NO_EXPORT = "A script cannot export. Remove `export`, and hand back the result with a top-level `return`.";
+  'Only a workflow in TypeScript can import, and only at its top level, as in `import { x } from "./x.ts"`. ' +
+  "Its API is global. Use `world.run` to run a program that needs libraries.";
+const NO_EXPORT =
+  "A script cannot export, apart from `export default async function () {...}` as its last statement. " +
+  "Remove `export`, and hand back the result with `return`.";
 
 /** The body of the wrapper, unless the script's text closes it early. */
 export function bodyOf(script: Script, file: ts.SourceFile): ts.Block | undefined {
-  const body = file.statements.find(ts.isFunctionDeclaration)!.body!;
-  if (body.end > script.shift + script.body.length) return body;
+  const [body, source] = [file.statements.find(ts.isFunctionDeclaration)!.body!, script.sourceOf(file)];
+  if (body.end > source.shift + source.body.length) return body;
   if (file.text[body.end - 1] !== "}") return body; // the parser gave up there, and its own error says why
-  script.error(9001, body.end - 1, "This `}` closes the script's body. Remove it, or add the `{` that it should match.");
+  script.error(9001, [source, body.end - 1], "This `}` closes the script's body. Remove it, or add the `{` that it should match.");
   return undefined;
 }
 
-export function survey(script: Script, body: ts.Block, apiWords: ReadonlySet<string>): Tree {
-  const tree: Tree = { body, calls: [], mentions: [] };
-  walk(body, (node) => {
+/** Each root is the script's body, or a whole file that it imports. */
+export function survey(script: Script, roots: ts.Node[], apiWords: ReadonlySet<string>): Tree {
+  const tree: Tree = { calls: [], mentions: [] };
+  for (const root of roots) gather(script, root, apiWords, tree);
+  return tree;
+}
+
+function gather(script: Script, root: ts.Node, apiWords: ReadonlySet<string>, tree: Tree): void {
+  const source = script.sourceOf(root);
+  walk(root, (node) => {
     switch (node.kind) {
       case SyntaxKind.Identifier: {
-        const text = spelling(script, node as ts.Identifier);
+        const text = spelling(source, node as ts.Identifier);
         if (text.startsWith("__ff")) script.error(9001, node, `Names that begin with __ff are reserved. Rename ${text}.`);
         if (!apiWords.has(text)) return false;
         const { parent } = node;
@@ -54,6 +62,8 @@ export function survey(script: Script, body: ts.Block, apiWords: ReadonlySet<str
         if ((node as ts.MetaProperty).keywordToken === SyntaxKind.ImportKeyword) script.error(9001, node, NO_IMPORT);
         return false;
       case SyntaxKind.ImportDeclaration:
+        if (!ts.isSourceFile(node.parent)) script.error(9001, node, NO_IMPORT);
+        return false;
       case SyntaxKind.ImportEqualsDeclaration:
       case SyntaxKind.ImportType:
       case SyntaxKind.ImportKeyword:
@@ -63,16 +73,15 @@ export function survey(script: Script, body: ts.Block, apiWords: ReadonlySet<str
       case SyntaxKind.ExportAssignment:
       case SyntaxKind.NamespaceExportDeclaration:
       case SyntaxKind.ExportKeyword:
-        script.error(9001, node, NO_EXPORT);
-        return false;
+        if (!source.name) script.error(9001, node, NO_EXPORT);
+        return Boolean(source.name) && node.kind === SyntaxKind.ExportAssignment;
     }
   });
-  return tree;
 }
 
 /** Cutting a name from the source is several times quicker than having the tree decode it. */
-function spelling(script: Script, node: ts.Identifier): string {
-  const written = script.body.slice(node.pos - script.shift, node.end - script.shift).trimStart();
+function spelling(source: Source, node: ts.Identifier): string {
+  const written = source.body.slice(node.pos - source.shift, node.end - source.shift).trimStart();
   // A comment, an escape or a space that only TypeScript knows (U+0085, U+200B) may have come with it.
   return written[0] > "z" || written[0] === "/" || written.includes("\\") ? node.text : written;
 }

@@ -1,13 +1,13 @@
 // Finds where a script uses the script API. Types decide, never spelling: a local `files` is not ours, an alias is.
 
 import * as ts from "typescript/ast";
-import { TypeFlags } from "typescript/sync";
+import { SymbolFlags, TypeFlags } from "typescript/sync";
 import type { Checker, Type } from "typescript/sync";
 import { unwrapped, walk, wrapped } from "./script.ts";
-import { DECLARATIONS } from "./session.ts";
+import { DECLARATIONS, FUNCTIONS } from "./session.ts";
 import type { Tree } from "./structure.ts";
 
-/** `name` is as workflow.d.ts declares it: `agent`, `world.run`, `Agent.ask`, `files`. */
+/** `name` is as workflow.d.ts declares it: `agent`, `world.run`, `Agent.ask`, `files`; or `host.NAME`. */
 export interface Call {
   name: string;
   node: ts.CallExpression;
@@ -42,14 +42,17 @@ export class Catalogue {
       }
       return !isFunction && !ts.isPropertySignatureDeclaration(node);
     });
-    this.words.add("console");
+    for (const word of ["console", "host", "Intl"]) this.words.add(word);
   }
 
   nameOf(type: Type): string | undefined {
     if (type.isUnionType()) return type.getTypes().map((member) => this.nameOf(member)).find(Boolean);
     if (!(type.flags & TypeFlags.Object)) return undefined;
-    const declaration = type.getSymbol()?.declarations[0];
-    return declaration?.path === DECLARATIONS ? this.names.get(declaration.index) : undefined;
+    const symbol = type.getSymbol();
+    const declaration = symbol?.declarations[0];
+    if (declaration?.path === FUNCTIONS && symbol!.flags & SymbolFlags.Method) return `host.${symbol!.name}`;
+    if (declaration?.path !== DECLARATIONS) return undefined;
+    return symbol!.name === "HostFunctions" ? "host" : this.names.get(declaration.index);
   }
 }
 
@@ -89,7 +92,7 @@ function isConsoleMethod(checker: Checker, callee: ts.Node): boolean {
   return checker.getSymbolAtLocation(owner)?.declarations[0]?.path === DECLARATIONS;
 }
 
-const OBJECTS = new Set(["world", "files", "git", "artifact", "verify", "run"]);
+const OBJECTS = new Set(["world", "files", "git", "artifact", "verify", "run", "host"]);
 
 function escapes({ name, node }: Mention): boolean {
   const outer = wrapped(node);

@@ -7,6 +7,15 @@ export class NamedModel {
   constructor(readonly id: string) {}
 }
 
+/** What `schemaOf` gives. The compiler writes the schema in as its argument, unless the type is a plain reply's. */
+export class Carried {
+  readonly schema?: object;
+
+  constructor(text?: string) {
+    this.schema = text === undefined ? undefined : JSON.parse(text);
+  }
+}
+
 /** An agent whose asks are stamped by the caller. `more` is added to the arguments of the call. */
 export interface Conversation {
   index: number;
@@ -16,19 +25,22 @@ export interface Conversation {
 
 export type Converse = (name: string | undefined, persona: string | AgentPersona | undefined, where: Where) => Conversation;
 
-export function conversations(wire: Wire): Converse {
+/** Gives the agents of one scope. With a `prefix`, even an empty one, names begin with that and need not be unique. */
+export function conversations(wire: Wire): (prefix?: string) => Converse {
   let started = 0;
-  return (name, given, where) => {
+  return (prefix) => (name, given, where) => {
     const persona: AgentPersona = typeof given === "string" ? { system: given } : (given ?? {});
     const index = started++;
     const asked: number[] = [];
     wire.note("agent", {
-      name,
+      name: prefix && name && typeof name === "string" ? prefix + name : name,
+      alike: prefix === undefined ? undefined : true,
       system: persona.system,
       tools: persona.tools,
       model: persona.model instanceof NamedModel ? persona.model.id : persona.model,
       effort: persona.effort,
       webSearch: persona.budget?.webSearch,
+      uses: persona.uses,
       worktree: placeOf(persona.worktree),
     }, where);
     return {
@@ -51,7 +63,10 @@ export function agentApi(wire: Wire, converse: Converse): typeof agent {
   return (name, persona) => {
     const conversation = converse(name, persona, wire.here());
     return {
-      ask: (text, opts) => conversation.ask(text, wire.here(), { timeoutMs: opts?.timeoutMs }),
+      ask(text, opts) {
+        const given: unknown = opts?.schema;
+        return conversation.ask(text, wire.here(), { timeoutMs: opts?.timeoutMs, schema: given instanceof Carried ? given.schema : given });
+      },
       cancel: () => conversation.cancel(wire.here()),
     };
   };

@@ -42,6 +42,10 @@ export function hostCalls(wire: Wire) {
       metrics: dashboard("metrics"),
       board: dashboard("board"),
     } satisfies typeof artifact,
+    async hole(name: string, ...rest: unknown[]): Promise<unknown> {
+      const [where, body] = [wire.here(), rest.find((part) => typeof part === "function")];
+      return body ? body() : wire.call("hole", { name, prompt: rest[0] }, where);
+    },
     askUser: (question: string) => wire.call("askUser", { question }),
     sleep: (ms: number) => wire.call("sleep", { ms }).then(() => {}),
     log: (message: string) => say(message),

@@ -87,8 +87,7 @@ export function command(cmd: string, argv?: readonly string[], opts?: CommandOpt
     trial.changes = { ...ran.changes, ...trial.changes };
 
     let problem: string | null;
-    if (trial.dryRun) problem = null;
-    else if (passOn === "exit-zero") problem = ran.exitCode === 0 ? null : `exited with ${ran.exitCode}`;
+    if (trial.dryRun || passOn === "exit-zero") problem = ran.exitCode === 0 ? null : `exited with ${ran.exitCode}`;
     else if (pattern) problem = pattern.test(ran.stdout) ? null : `printed nothing that matches ${pattern}`;
     else problem = await trial.wire.call("verify.jq", { filter: passOn.slice("jq:".length), text: ran.stdout }, trial.where);
 

@@ -41,6 +41,23 @@ function blankError(like: Error): Error {
   return new (kinds.find((kind) => like instanceof kind) ?? Error)(like.message);
 }
 
+/** JSON that does not depend on the order of keys. */
+export function canonical(value: unknown): string {
+  const sorted = (key: string, part: unknown) => {
+    const whole = plain(key, part);
+    return whole && typeof whole === "object" && !Array.isArray(whole) ? Object.fromEntries(Object.entries(whole).sort(([a], [b]) => (a < b ? -1 : 1))) : whole;
+  };
+  return JSON.stringify(value, sorted) ?? "";
+}
+
+/** Eight hex digits that stand for a JSON value in a name. Stored runs match on it. */
+export function fingerprint(value: unknown): string {
+  const text = canonical(value);
+  let bits = 0x811c9dc5;
+  for (let at = 0; at < text.length; at++) bits = Math.imul(bits ^ text.charCodeAt(at), 0x01000193);
+  return (bits >>> 0).toString(16).padStart(8, "0");
+}
+
 /** Any value as text, for a log line or an error message. */
 export function describe(value: unknown): string {
   try {

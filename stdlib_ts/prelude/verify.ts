@@ -108,9 +108,13 @@ function netChanges(steps: Changes[], restored: Record<string, string | null>): 
 }
 
 /** Without `plain`, the script is given summaries with their colours and rules, as earlier runs of its chain were. */
-export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain: boolean) {
-  let begun = 0;
-  const failed = new Set<Verification>();
+export function verifyApi(wire: Wire, dryRun: boolean, plain: boolean) {
+  const tally = { begun: 0, failed: new Set<Verification>() };
+  return (converse: Converse, prefix = "") => within(wire, converse, prefix, tally, dryRun, plain);
+}
+
+/** For one scope. The names of its verifications begin with `prefix`. */
+function within(wire: Wire, converse: Converse, prefix: string, tally: { begun: number; failed: Set<Verification> }, dryRun: boolean, plain: boolean) {
   const criticsOf = new Map<string, number>(); // By name, since two verifications may share one.
   const pretence = dryRun ? " (a dry run's commands and critics always pass)" : "";
 
@@ -123,8 +127,8 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
     }
     const parts = check instanceof Check ? check.subject : [{}];
     // One function may judge many things in turn, so only the name can say which.
-    const subject = [worktree, parts.some((part) => typeof part === "function") && name, ...parts];
-    return new Verification(++begun, { wire, where, name: String(name), worktree, dryRun, newCritic, strays: new Set() }, subject, failed);
+    const subject = [worktree, parts.some((part) => typeof part === "function") && prefix + name, ...parts];
+    return new Verification(++tally.begun, { wire, where, name: prefix + String(name), worktree, dryRun, newCritic, strays: new Set() }, subject, tally.failed);
   }
 
   async function run(name: string, check: verify.Check, opts?: { worktree?: Worktree }): Promise<Verdict> {
@@ -168,7 +172,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
     while (!stopReason) {
       const attempt = attempts.length + 1;
       if (attempt > 1 && opts.respawn) worker = converse(`${name}#${attempt}`, persona, where);
-      const more = { ...guard, check: { name, attempt } };
+      const more = { ...guard, check: { name: prefix ? prefix + name : name, attempt } };
       let rejected: CallError | undefined;
       const reply = await worker.ask<string>(prompt(opts, attempts.at(-1)?.verdict), where, more).catch((error: CallError) => {
         if (error.code === "RequestRejected") rejected = error;
@@ -198,7 +202,7 @@ export function verifyApi(wire: Wire, converse: Converse, dryRun: boolean, plain
       attempts.push({ attempt, reply, verdict });
       changes.push(made);
       why = verification.record(attempt, verdict, printed);
-      wire.note("log", { message: `${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${why}`}` }, where);
+      wire.note("log", { message: `${prefix}${name}: attempt ${attempt} ${verdict.passed ? "passed" : `failed: ${why}`}` }, where);
       stopReason = verdict.passed ? "passed" : rigged ? "fixpoint" : await boundMet(attempt, account);
     }
 

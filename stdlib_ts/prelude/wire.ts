@@ -7,7 +7,7 @@ export type Emit = (line: string, urgent: boolean) => void;
 export interface Where { site: number | null; phase: string | null }
 
 export interface Failure { code: string; message: string; draft?: unknown }
-export interface Outcome { n: number; at: number; value?: unknown; error?: Failure; reused?: unknown }
+export interface Outcome { n: number; at: number; value?: unknown; error?: Failure; reused?: unknown; outputTokens?: number }
 
 // Taken now, because a script may replace what it can reach.
 const stringify = JSON.stringify;
@@ -64,6 +64,8 @@ export class Wire {
   /** How many calls have been made, which is also the number of the latest. */
   made = 0;
   latestPhase: string | null = null;
+  /** Of the asks whose outcomes have come, reused ones too. */
+  outputTokens = 0;
 
   constructor(private readonly emit: Emit) {}
 
@@ -92,13 +94,13 @@ export class Wire {
 
   call<T>(kind: string, args: object, where: Where = this.here(), ifReused?: () => void): Promise<T> {
     const { judging } = this;
-    if (kind === "run" && judging?.attempt) args = { ...args, custom: judging.attempt };
+    if ((kind === "run" || kind.startsWith("function")) && judging?.attempt) args = { ...args, custom: judging.attempt };
     this.emit(stringify(["call", spellNumbers(args), where.site, kind, where.phase]), kind.startsWith("artifact."));
     const n = ++this.made;
     return new Promise<T>((resolve, reject) => this.pending.set(n, { resolve, reject, where, judging, ifReused }));
   }
 
-  /** Marks the commands that `judge` makes: at once, or on the outcome of one of its own calls. */
+  /** Marks the commands and the calls of functions that `judge` makes: at once, or on the outcome of one of its own calls. */
   async within<T>(attempt: object, judge: () => Promise<T>): Promise<T> {
     const [outer, own]: [Judging | undefined, Judging] = [this.judging, { attempt }];
     try {
@@ -118,6 +120,7 @@ export class Wire {
     this.judging = this.pending.get(outcome.n)?.judging;
     const { n, value, error, reused } = outcome;
     const call = this.take(n);
+    this.outputTokens += outcome.outputTokens ?? 0;
     if (!call) return; // The script cancelled it first.
     if (reused) call.ifReused?.();
     if (error) call.reject(failure(error, call.where));

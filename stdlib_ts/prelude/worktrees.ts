@@ -8,8 +8,9 @@ export function placeOf(tree: Worktree | undefined): string | false | undefined 
   return typeof tree?.name === "string" ? tree.name : false;
 }
 
-export function worktreeApi(wire: Wire): typeof worktree {
-  return async (name, opts) => {
+export function worktreeApi(wire: Wire, prefix = ""): typeof worktree {
+  return async (own, opts) => {
+    const name = prefix && typeof own === "string" ? prefix + own : own;
     await wire.call("worktree", { name, link: opts?.link ?? [] });
     return Object.freeze<Worktree>({
       name,

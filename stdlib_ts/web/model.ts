@@ -1,7 +1,7 @@
 // The data that runtime/fanfold/views/page.py sends, and how a reply is folded into what the page already has.
 
 export interface Usage { inputTokens: number; outputTokens: number; cacheReadTokens: number; cacheWriteTokens: number; costUsd: number | null }
-export interface Problem { code: string | number; message: string; line?: number | null; excerpt?: string; severity?: string }
+export interface Problem { code: string | number; message: string; line?: number | null; file?: string; excerpt?: string; severity?: string }
 
 export type Stretch = [start: number, end: number];
 
@@ -51,6 +51,7 @@ export interface Call {
   asking?: true;
   phase?: string;
   line?: number;
+  file?: string;
   made: number;
   began?: number;
   ended?: number;
@@ -110,6 +111,8 @@ interface Parts {
   result: { value: unknown; publishedAs: string | null };
   args: Record<string, unknown>;
   source: string;
+  /** The other files of its program: each a name and a text. */
+  files: [string, string][];
   diagnostics: Problem[];
   notices: string[];
   forecast: { covered: boolean; message: string } | null;

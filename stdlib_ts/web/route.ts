@@ -1,8 +1,8 @@
-// The place in the app, kept in the address: #/RUN/TAB?call=N&line=N&phase=NAME&show=TONE
+// The place in the app, kept in the address: #/RUN/TAB?call=N&line=N&file=NAME&phase=NAME&show=TONE
 
 import { useEffect, useState } from "preact/hooks";
 
-export interface Route { run: string; tab: string; call?: string; line?: string; phase?: string; show?: string }
+export interface Route { run: string; tab: string; call?: string; line?: string; file?: string; phase?: string; show?: string }
 
 function current(): Route {
   const [path, query] = location.hash.slice(1).split("?");

@@ -66,7 +66,7 @@ function Attention() {
       {later.length > 0 && <p class="banner reused">Amended by {later}, where its work and any questions go on.</p>}
       {error && (
         <section class="banner failed" aria-label="Error">
-          <h2>{error.code}{error.line && <> at <a href={toTab("script")}>line {error.line}</a></>}</h2>
+          <h2>{error.code}{error.line && <> at <a href={toTab("script")}>line {error.line}{error.file && ` of ${error.file}`}</a></>}</h2>
           <Code text={error.message} />
           {error.excerpt && <pre class="excerpt">{error.excerpt}</pre>}
           {run.status === "errored" && !later.length && <p>Fix the script, then reuse the finished work with <code>fanfold amend {runId} FILE</code></p>}
@@ -87,7 +87,7 @@ function Tabs({ route, outage }: { route: Route; outage?: string }) {
     ["", "Overview", <Overview />],
     ["calls", "Calls", <Calls route={route} />, calls.length],
     ["changes", "Changes", <Changes />],
-    ["script", "Script", <Script line={route.line} />],
+    ["script", "Script", <Script line={route.line} file={route.file} />],
     ["log", "Log", <Log />, logs.length],
   ];
   if (run.amendedFrom) tabs.splice(2, 0, ["reuse", "Reuse", <Reuse />]);

@@ -29,7 +29,7 @@ export function scaleOf({ calls, run, now }: Page): Scale {
   const gaps: Stretch[] = [];
   let reached = run.startedAt;
   // A question that waited overnight is a pause too.
-  const spans = calls.flatMap((call): Stretch[] => [[call.made, call.made], ...(call.kind === "askUser" ? [] : stretches(call, now))]).sort((a, b) => a[0] - b[0]);
+  const spans = calls.flatMap((call): Stretch[] => [[call.made, call.made], ...(call.kind === "askUser" || call.kind === "hole" ? [] : stretches(call, now))]).sort((a, b) => a[0] - b[0]);
   for (const [start, end] of [...spans, [now, now]]) {
     if (start - reached > PAUSE_SECONDS) gaps.push([reached, start]);
     reached = Math.max(reached, end);

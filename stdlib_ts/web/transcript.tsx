@@ -88,7 +88,7 @@ export function CallPanel({ call, outage }: { call: Call; outage?: string }) {
     ["Tokens", usage && call.cost !== undefined && `${count(tokensIn(usage))} in (${count(usage.cacheReadTokens)} cached), ${count(usage.outputTokens)} out`],
     ["Reused from", call.from && <RunLink id={call.from} />],
     ["Phase", call.phase],
-    ["Script", call.line && <a href={toTab("script", { line: String(call.line) })}>line {call.line}</a>],
+    ["Script", call.line && <a href={toTab("script", { line: String(call.line), file: call.file || undefined })}>line {call.line}{call.file && ` of ${call.file}`}</a>],
     ["Id", <code>{call.id}</code>],
   ];
   return (

@@ -13,13 +13,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from fanfold.agents import validator
 from fanfold.contract.limits import GIB
-from fanfold.contract.values import MAX_DEPTH, parse_json, too_deep, well_formed
+from fanfold.contract.values import MAX_DEPTH, parse_json, shorten, too_deep, well_formed
 from fanfold.workspace import children
 
 CPU_SECONDS = 3
@@ -56,6 +57,22 @@ async def judge_async(schema: dict[str, Any], value: Any) -> tuple[Any, list[str
             return reading, []
         found.append(problems)
     return value, found[0]
+
+
+def unusable(schema: dict[str, Any] | None) -> str | None:
+    """Why no answer could be checked against it. Only a schema that a script has made itself can be so."""
+    return _unusable(json.dumps(schema, ensure_ascii=False)) if schema else None
+
+
+@lru_cache(maxsize=64)
+def _unusable(schema: str) -> str | None:
+    import jsonschema_rs
+
+    try:
+        jsonschema_rs.validator_for(json.loads(well_formed(schema)), offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        return shorten(str(error).split("\n")[0], 400)
+    return None
 
 
 def _readings(value: Any) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from fanfold.agents import prompts
 from fanfold.agents.conversation import Conversation
 from fanfold.agents.idling import CUT_OFF_WEIGHT
 from fanfold.agents.toolbox import Toolbox
-from fanfold.agents.tools import TOOLS
+from fanfold.agents.tools import TOOLS, Tool
 from fanfold.contract.entries import Fact, Opened, Replied, Said, ToolResult
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds.traits import Reach
@@ -44,6 +44,8 @@ class Ask(ABC):
     instructions: str
     system: str
     tools: list[Block]
+    borrowed: dict[str, Tool]
+    """Those of `tools` that its persona `uses`."""
     text: str
     shared: int
     """How many characters of `text` other agents' tasks open with too."""
@@ -67,7 +69,7 @@ class Ask(ABC):
         if talk.session:  # An external agent makes several at once.
             for use in filter(lambda use: use["name"] not in ("escalate", "submit_result"), talk.unanswered):
                 self._fail(use, prompts.UNKNOWN)
-        elif in_flight and _may_have_acted(talk.unanswered[0]):
+        elif in_flight and self._may_have_acted(talk.unanswered[0]):
             self._fail(talk.unanswered[0], prompts.UNKNOWN)
         if not progress.prompted:
             await self._begin()
@@ -102,7 +104,7 @@ class Ask(ABC):
     async def _begin(self) -> None:
         talk = self.conversation
         for index, use in enumerate(talk.unanswered):
-            self._fail(use, prompts.UNKNOWN if index == 0 and _may_have_acted(use) else prompts.NOT_RUN)
+            self._fail(use, prompts.UNKNOWN if index == 0 and self._may_have_acted(use) else prompts.NOT_RUN)
         if not talk.messages:
             self._open(self.tools)
         elif talk.withdrawn > 1:  # The fault may lie in what came before those tasks.
@@ -192,7 +194,7 @@ class Ask(ABC):
             return self._fail(use, prompts.NOT_RUN)
         if use["name"] not in (offered := [tool["name"] for tool in self.tools if "input_schema" in tool]):
             return self._fail(use, f"You have no tool {use['name']!r}. Yours are: {', '.join(offered)}.")
-        box, tool = self.toolbox, TOOLS[use["name"]]
+        box, tool = self.toolbox, self.borrowed.get(use["name"]) or TOOLS[use["name"]]
         box.began_at = box.place.logged()
         run, cached = partial(tool.run, box, use), self.cached if tool.effect.reach is Reach.PROCESS else None
         with self.meter.tracing.tool(use) as span:
@@ -210,6 +212,10 @@ class Ask(ABC):
             result.content = well_formed(result.content)
         self._add(result)
         return result
+
+    def _may_have_acted(self, use: Block) -> bool:
+        tool = self.borrowed.get(use["name"]) or TOOLS.get(use["name"])
+        return tool is not None and not tool.repeatable
 
     def _add(self, fact: Fact) -> None:
         self.record(fact)
@@ -235,7 +241,3 @@ class Ask(ABC):
 
 def tool_use(name: str, given: dict[str, Any]) -> Block:
     return {"type": "tool_use", "id": new_call_id(), "name": name, "input": given}
-
-
-def _may_have_acted(use: Block) -> bool:
-    return use["name"] in TOOLS and not TOOLS[use["name"]].repeatable

@@ -91,6 +91,12 @@ def answered(answer: str) -> str:
     return f"This is the answer to your question. Go on with your task.\n\n{answer}"
 
 
+def done_before(result: str | None) -> str:
+    how = "It was cut short, and its outcome is unknown." if result is None else f"It gave:\n{result}"
+    lead = "Not repeated: this very call was made in an earlier run of this workflow. If it must happen a second time"
+    return f"{lead}, make it again. {how}"
+
+
 def elsewhere(workspace: str) -> str:
     return f"The workspace is not the folder that you were started in. Run every command in {workspace}"
 

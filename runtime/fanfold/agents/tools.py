@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -171,11 +171,11 @@ _ALL = (
 TOOLS = {tool.name: tool for tool in _ALL}
 
 
-def offer(access: Tools, shell: bool, searches: int) -> list[Block]:
+def offer(access: Tools, shell: bool, searches: int, borrowed: Sequence[Tool] = ()) -> list[Block]:
     """The tools of a request. The API itself runs web searches."""
     own = [
         {"name": tool.name, "description": tool.description(access), "input_schema": tool.schema}
-        for tool in _ALL
+        for tool in (*_ALL, *borrowed)
         if tool.offered(access, shell)
     ]
     return [*own, {"type": "web_search_20250305", "name": "web_search", "max_uses": searches}] if searches else own

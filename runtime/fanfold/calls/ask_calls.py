@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from fanfold.agents import prompts, tools
+from fanfold.agents import answers, prompts, tools
 from fanfold.agents.asking import Ask
+from fanfold.agents.borrowing import Borrower
 from fanfold.agents.conversation import Conversation, Progress
 from fanfold.agents.file_memory import FileMemory
 from fanfold.agents.loop import OwnAsk
@@ -26,7 +27,8 @@ from fanfold.contract.entries import Began, Repaired, Waiting
 from fanfold.contract.errors import CallFailed, ScriptFault
 from fanfold.contract.kinds.of_work import AskArgs
 from fanfold.contract.settings import Settings
-from fanfold.contract.values import well_formed
+from fanfold.contract.values import listing, well_formed
+from fanfold.embedding.outfit import Outfit
 from fanfold.models.gateway import Gateway, Meter
 from fanfold.workspace import copies
 from fanfold.workspace.actors import Part
@@ -52,6 +54,7 @@ class Asks:
         commands: Commands,
         guarded: Sequence[Path],
         external: ExternalAgents,
+        outfit: Outfit,
     ) -> None:
         self._run_id = run_id
         self._settings = settings
@@ -59,6 +62,7 @@ class Asks:
         self._commands = commands
         self._guarded = guarded
         self._external = external
+        self._outfit = outfit
         self._told: set[str] = set()
         self._slots = anyio.CapacityLimiter(settings.concurrency)
         self._recent: dict[Ref | None, Conversation] = {}
@@ -89,6 +93,8 @@ class Asks:
             run.note(Began(again=True))
             return str(answer)
 
+        if why := answers.unusable(call.args.get("schema")):
+            raise CallFailed("InvalidArgument", f'The schema for agent "{call.name}" is not valid: {why}. Correct it.')
         run.begin()
         with run.tracing.ask(call, self._model(call), call.args["text"]) as span:
             with anyio.move_on_after(call.args.get("timeoutMs", math.inf) / 1000) as timeout:
@@ -121,6 +127,8 @@ class Asks:
         else:
             with _paused(timeout):
                 await self._gateway.prepare(choice)
+        with _paused(timeout):
+            borrowed = await self._borrowed(call, run)
         # What a loop's worker left running could change the files under the check, or answer in their place.
         commands = Commands() if call.ties.works_on else self._commands
         ask = kind(
@@ -129,7 +137,8 @@ class Asks:
             effort=persona.get("effort") or self._settings.effort,
             instructions=run.instructions if is_briefed and not choice.is_external else "",  # That one reads its own.
             system=well_formed(prompts.system(persona["system"], access)),
-            tools=tools.offer(access, shell=access == "full" or self._confined, searches=searches),
+            tools=tools.offer(access, access == "full" or self._confined, searches, borrowed),
+            borrowed={tool.name: tool for tool in borrowed},
             text=call.args["text"] + prompts.bounds(call.args.get("only")),
             shared=self._openings.shared(_before_the_task(call), call.args["text"]),
             carries_on=call.ties.works_on is not None,
@@ -172,6 +181,13 @@ class Asks:
             if commands is not self._commands:
                 await commands.aclose()
 
+    async def _borrowed(self, call: Call[AskArgs], run: Serving) -> list[tools.Tool]:
+        persona, borrower = call.args["agent"], Borrower(run.record, run.done_before)
+        made = [borrower.tool(one) for name in persona.get("uses", ()) for one in await self._outfit.gadgets(name)]
+        if withheld := [tool.name for tool in made if not tool.offered(persona["tools"], False)]:
+            self._tell(run, [f"Read-only agents are not given what has effects: {listing(withheld)}."])
+        return [tool for tool in made if tool.name not in withheld]
+
     def _external_ask(
         self, call: Call[AskArgs], run: Serving, via: str, searches: int, is_briefed: bool
     ) -> Callable[..., Ask]:
@@ -182,7 +198,7 @@ class Asks:
         if via not in self._external.approved:
             advice = f'Write "{via}:" in the script or give it as an argument, and amend.'
             what = f"The external agent {via} was not among what this run was approved for."
-            raise ScriptFault("CommandNotApproved", f"{what} {advice}", call.line, call.column)
+            raise ScriptFault("CommandNotApproved", f"{what} {advice}", call.position)
         access = call.args["agent"]["tools"]
         latitude = Latitude(
             access=access,
@@ -235,7 +251,7 @@ class Asks:
 
 
 def _before_the_task(call: Call[AskArgs]) -> tuple[object, ...]:
-    return tuple(value for key, value in sorted(call.args["agent"].items()) if key not in ("index", "name"))
+    return tuple(str(value) for key, value in sorted(call.args["agent"].items()) if key not in ("index", "name"))
 
 
 def _shared_memory() -> list[Path]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias
 
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Fact
+from fanfold.contract.entries import Fact, Reached
 from fanfold.contract.kinds.traits import A, Kind
 from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
@@ -55,7 +55,12 @@ class Serving(Protocol):
 
     def spend(self, model: str, used: Spend) -> None: ...
 
-    async def question(self, text: str, schema: dict[str, Any] | None = None, key: str = "") -> Any:
+    def done_before(self, key: str) -> Reached | None:
+        """An agent's use of a tool that has effects, in another run of the chain."""
+
+    async def question(
+        self, text: str, schema: dict[str, Any] | None = None, key: str = "", hole: str | None = None
+    ) -> Any:
         """Waits for an answer. `key` tells apart the questions of one call."""
 
     def waited(self) -> float:
@@ -84,6 +89,8 @@ class Awaited(Generic[A]):
     """Waits for the call's turn, and holds it. A worktree gets its folder only after that."""
     expect: Callable[[Call[A]], None] | None = None
     """Hears of a call as soon as it is known to be live, before any that was made with it is served."""
+    gives: Callable[[Call[A]], dict[str, Any]] | None = None
+    """The schema of its value, if its arguments do not have that."""
 
 
 Handler: TypeAlias = Instant[Any] | Awaited[Any]

@@ -5,25 +5,33 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from fanfold.calls import command_calls, file_calls, search_calls, waiting_calls
+from fanfold.calls import command_calls, file_calls, function_calls, search_calls, waiting_calls
 from fanfold.calls.ask_calls import Asks, ExternalAgents
 from fanfold.calls.port import Awaited, Handler
 from fanfold.contract.kinds.of_work import ASK
 from fanfold.contract.settings import Settings
+from fanfold.embedding.outfit import Outfit
 from fanfold.models.gateway import Gateway
 from fanfold.workspace.commands import Commands
 
 
 class Table:
     def __init__(
-        self, run_id: str, settings: Settings, gateway: Gateway, guarded: Sequence[Path], external: ExternalAgents
+        self,
+        run_id: str,
+        settings: Settings,
+        gateway: Gateway,
+        guarded: Sequence[Path],
+        external: ExternalAgents,
+        outfit: Outfit,
     ) -> None:
         """`guarded` are folders that a shell must not be let into by way of a cache that holds them."""
         self._processes = Commands()
-        self._asks = Asks(run_id, settings, gateway, self._processes, guarded, external)
+        self._asks = Asks(run_id, settings, gateway, self._processes, guarded, external, outfit)
         self.handlers: list[Handler] = [
             *file_calls.HANDLERS,
             *search_calls.handlers(settings.limits.commands_at_once),
+            *function_calls.handlers(outfit.functions, settings.concurrency),
             *waiting_calls.HANDLERS,
             self._asks.idle.around(command_calls.handler(self._processes, settings.limits.commands_at_once)),
             Awaited(ASK, self._asks.answer, turn=self._asks.turn, expect=self._asks.expect),

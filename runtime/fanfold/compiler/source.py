@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fanfold.contract import text as texts
 from fanfold.contract.diagnostics import Diagnostic
 from fanfold.contract.errors import Refused
+from fanfold.contract.limits import size
 
 MALFORMED = 9020
 
@@ -33,6 +34,16 @@ def decode(script: str | bytes, subject: str = "The script") -> str:
     return text
 
 
+def read_script(script: str | bytes, cap: int, subject: str = "The script") -> str:
+    """As `decode`. The cap is on the decoded text, so that it does not depend on how the file was saved."""
+    source = decode(script, subject) if len(script) <= 8 * cap + 4 else None
+    if source is None or len(source.encode()) > cap:
+        advice = "Keep data in files and read it with files.read, or split the script."
+        message = f"{subject} is over {size(cap)} (the limit script_bytes). {advice}"
+        raise Refused("InvalidArgument", message, [Diagnostic(MALFORMED, "error", 1, 1, message)])
+    return source
+
+
 def _normalise(text: str) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -45,6 +56,12 @@ def _not_text(before: str, fault: str) -> Refused:
 
 def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def cut(line: str, column: int) -> tuple[str, str]:
+    """What comes before that column, and the rest."""
+    before = line.encode("utf-16-le")[: 2 * (column - 1)].decode("utf-16-le")
+    return before, line[len(before) :]
 
 
 @dataclass(frozen=True)

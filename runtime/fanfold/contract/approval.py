@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from fanfold.contract.program import COMPUTED, Tools
@@ -16,7 +16,8 @@ from fanfold.contract.values import plural, printable, shorten
 class ApprovalRequest:
     """`str(request)` is a description for a person. `script` is exactly the text that will run.
 
-    `commands`, `writes`, `worktrees` and `tools` hold only what an earlier run of the chain was not approved for.
+    `commands`, `writes`, `worktrees`, `tools`, `functions` and `uses` hold only what an earlier run of the chain was
+    not approved for.
     """
 
     name: str
@@ -50,6 +51,12 @@ class ApprovalRequest:
     """The providers that are external agents, such as `codex`, and that the chain was not approved for."""
     caveats: tuple[str, ...] = ()
     """What the providers that are new to the chain cannot do."""
+    functions: tuple[str, ...] = ()
+    """The embedder's functions with effects that the script calls."""
+    uses: tuple[str, ...] = ()
+    """The functions, and the MCP servers as `mcp:NAME`, that its agents are given."""
+    files: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """By path: the text of each file that it imports, and of each workflow that it runs."""
 
     def __str__(self) -> str:
         budget = [
@@ -59,15 +66,18 @@ class ApprovalRequest:
         ]
         over = " (more than the settings allow)" * self.over_budget
         rows = {
+            "Includes": _listed(tuple(self.files)),
             "Phases": _listed(self.phases, " → "),
             "Agents": _listed(self.agents),
             "Agents can": _REACH[self.tools, self.confined],
+            "Agents use": ", ".join(self.uses),
             "Note": self.outside_repository
             and (
                 "agents cannot commit, since the repository lies outside the workspace. To let them, add "
                 f"--writable {shlex.quote(self.outside_repository)}"
             ),
             "Commands": self.commands and f"{', '.join(self.commands)} (with any arguments, not confined)",
+            "Functions": self.functions and f"{', '.join(self.functions)} (with any arguments)",
             "Also": ", ".join(
                 ["writes files (or removes them)"] * self.writes + ["makes and merges worktrees"] * self.worktrees
             ),
@@ -115,6 +125,12 @@ def _listed(names: tuple[str, ...], joint: str = ", ") -> str:
 Approver: TypeAlias = Callable[[ApprovalRequest], bool | Awaitable[bool]]
 
 
+def beyond_commands(request: ApprovalRequest) -> bool:
+    """Whether it asks for anything but commands and a budget."""
+    reaches = request.external or request.functions or request.uses
+    return bool(request.writes or request.worktrees or request.tools != "none" or reaches)
+
+
 def allow_all(request: ApprovalRequest) -> bool:
     """Approves everything."""
     return True
@@ -124,8 +140,6 @@ def allow_commands(*names: str) -> Callable[[ApprovalRequest], bool]:
     """Approves a script that needs nothing but these commands."""
 
     def approve(request: ApprovalRequest) -> bool:
-        return set(request.commands) <= set(names) and not (
-            request.writes or request.worktrees or request.tools != "none" or request.over_budget or request.external
-        )
+        return set(request.commands) <= set(names) and not (beyond_commands(request) or request.over_budget)
 
     return approve

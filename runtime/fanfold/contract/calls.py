@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
+from fanfold.contract.diagnostics import NOWHERE, Position
 from fanfold.contract.kinds import KINDS, inert
 from fanfold.contract.kinds.traits import A, Kind, Sight, Ties
 
@@ -33,8 +34,7 @@ class Call(Generic[A]):
     nth: int = 1
     place: str = WORKSPACE
     phase: str | None = None
-    line: int | None = None
-    column: int | None = None
+    position: Position = NOWHERE
     after: Ref | None = None
     """Of a call that has an agent: where the agent's previous ask ran."""
     continues: Ref | None = None

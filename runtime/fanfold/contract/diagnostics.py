@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,19 @@ class Diagnostic:
     message: str
     excerpt: str = ""
     """In a summary: the source line, with a caret under the column."""
+    file: str = ""
+    """Empty for the script itself. Otherwise a file that it imports, or a workflow that it runs."""
+
+
+class Position(NamedTuple):
+    """In a script, or in another `file` of its program."""
+
+    line: int | None = None
+    column: int | None = None
+    file: str = ""
+
+    def __str__(self) -> str:
+        return f"line {self.line}" + f" of {self.file}" * bool(self.file) if self.line else ""
+
+
+NOWHERE = Position()

@@ -12,7 +12,7 @@ from msgspec import UNSET, Struct
 
 from fanfold.contract.calls import WORKSPACE, Call, Ref, stored_kind
 from fanfold.contract.changes import Changes, Version
-from fanfold.contract.diagnostics import Diagnostic
+from fanfold.contract.diagnostics import Diagnostic, Position
 from fanfold.contract.errors import CallFailed, StopReason
 from fanfold.contract.kinds.traits import Search
 from fanfold.contract.lineup import Effort
@@ -89,6 +89,8 @@ class Started(Fact):
     """Whether its script is given tidied summaries of checks. A chain keeps to one wording, as prompts may quote it."""
     routes: dict[str, str] = {}
     """By the name of each model that it was known to use: its provider's, which for Claude is empty."""
+    token_target: int | None = None
+    """The `max_tokens` that it began with. Its script may go by that, so no resume changes it."""
 
 
 class Rewinding(Fact):
@@ -134,6 +136,7 @@ class Fault(_Stored):
     message: str
     line: int | None = None
     column: int | None = None
+    file: str = ""
 
 
 class Ended(Fact):
@@ -258,14 +261,16 @@ class Made(Fact):
     """Whether it takes up an interrupted ask over a change."""
     reuse: Plan | None = None
     doubt: Doubt | None = None
+    file: str = ""
 
     @classmethod
     def of(cls, call: Call[Any], reason: str | None, doubt: Doubt | None, reuse: Plan | None) -> Self:
-        where = call.place, call.phase, call.line, call.column, call.after, call.continues
-        return cls(call.kind.name, call.name, call.args, call.key, call.nth, *where, reason, bool(doubt), reuse, doubt)
+        line, column, file = call.position
+        where, decided = (call.place, call.phase, line, column, call.after, call.continues), (bool(doubt), reuse, doubt)
+        return cls(call.kind.name, call.name, call.args, call.key, call.nth, *where, reason, *decided, file)
 
     def call(self, n: int) -> Call[Any]:
-        where = self.place, self.phase, self.line, self.column, self.after, self.continues
+        where = self.place, self.phase, Position(self.line, self.column, self.file), self.after, self.continues
         return Call(n, stored_kind(self.kind, self.args), self.name, self.args, self.key, self.nth, *where)
 
 
@@ -333,6 +338,8 @@ class Outcome(Fact):
     value: Any = UNSET
     error: Failure | None = None
     reused: Reused | None = None
+    output_tokens: int = 0
+    """Of an ask, wherever it ran."""
 
     def __post_init__(self) -> None:
         if self.value is UNSET and self.error is None:
@@ -376,6 +383,7 @@ class Question(Fact):
     key: str
     question: str
     schema: Json | None
+    hole: str | None = None
 
 
 class Answer(Fact):
@@ -447,6 +455,21 @@ class ToolResult(Fact):
         """Of a shell, which is stored only as its agent was told it."""
         codes = re.findall(r"(?m)^\[exit code (-?\d{1,5})\]$", str(self.content)) if tool == "bash" else []
         return int(codes[-1]) if codes and not self.error else None
+
+
+class Reached(Fact):
+    """An agent's use of a function or of an MCP server's tool. One with effects is stored before it, and after."""
+
+    tag = "reached"
+    id: str
+    """The tool call's."""
+    source: str
+    """As `uses` names it."""
+    key: str
+    """Hashes the tool and its input."""
+    acts: bool
+    result: str | None = None
+    failed: bool = False
 
 
 class Spent(Fact):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from fanfold.contract.diagnostics import Diagnostic
+from fanfold.contract.diagnostics import NOWHERE, Diagnostic, Position
 from fanfold.contract.values import plural
 
 StopReason = Literal["user", "budget", "provider", "interrupted", "needs-answer", "superseded"]
@@ -26,11 +26,20 @@ class FanfoldError(Exception):
 class Refused(FanfoldError):
     """Nothing was started: the script, its arguments or its approval stand in the way."""
 
-    def __init__(self, code: str, message: str, diagnostics: Sequence[Diagnostic] = (), script: str = "") -> None:
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        diagnostics: Sequence[Diagnostic] = (),
+        script: str = "",
+        files: Mapping[str, str] | None = None,
+    ) -> None:
         super().__init__(code, message)
         self.diagnostics = list(diagnostics)
         self.script = script
         """The text that the diagnostics point into."""
+        self.files = dict(files or {})
+        """By name: the texts for those that have a `file`."""
 
 
 class CallFailed(FanfoldError):
@@ -44,10 +53,9 @@ class CallFailed(FanfoldError):
 class ScriptFault(FanfoldError):
     """The script is wrong. It cannot catch this, and the run ends as `errored`."""
 
-    def __init__(self, code: str, message: str, line: int | None = None, column: int | None = None) -> None:
+    def __init__(self, code: str, message: str, position: Position = NOWHERE) -> None:
         super().__init__(code, message)
-        self.line = line
-        self.column = column
+        self.position = position
 
 
 class Mismatch(FanfoldError):
@@ -55,10 +63,9 @@ class Mismatch(FanfoldError):
 
     CODE = "ReplayMismatch"
 
-    def __init__(self, message: str, line: int | None, column: int | None) -> None:
+    def __init__(self, message: str, position: Position) -> None:
         super().__init__(self.CODE, message)
-        self.line = line
-        self.column = column
+        self.position = position
 
 
 class Halt(Exception):

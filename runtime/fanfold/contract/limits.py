@@ -43,6 +43,7 @@ class Limits:
     commands_at_once: int = field(default_factory=lambda: max(8, os.cpu_count() or 1))
     calls: int = 1_000_000
     dry_run_calls: int = 1000
+    function_seconds: float = 300
     snippet_seconds: float = 60
     snippet_result_bytes: int = 256 * KIB
     snapshot_seconds: float = 30

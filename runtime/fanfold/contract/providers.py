@@ -28,7 +28,12 @@ BUILT_IN = {
     "claude-code": Provider(api="acp", command=("claude-agent-acp",)),
     "codex": Provider(api="acp", command=("codex-acp",)),
 }
-ALIASES = {"haiku": "claude-haiku-5-5", "sonnet": "claude-sonnet-5-6", "opus": "claude-opus-5-6"}
+ALIASES = {
+    "haiku": "claude-haiku-5-5",
+    "sonnet": "claude-sonnet-5-6",
+    "opus": "claude-opus-5-6",
+    "fable": "claude-fable-5-2",
+}
 
 
 class Choice(NamedTuple):

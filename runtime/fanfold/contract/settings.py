@@ -27,6 +27,18 @@ class Price:
 
 
 @dataclass(frozen=True, kw_only=True)
+class McpServer:
+    """Either a `command` to start, or a `url`."""
+
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    env_vars: tuple[str, ...] = ()
+    """The variables of fanfold's own environment that it is given."""
+    url: str = ""
+    bearer_token_env_var: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """The first six are stored with a run, and inherited when it is resumed or amended."""
 
@@ -41,6 +53,7 @@ class Settings:
     providers: Mapping[str, Provider] = field(default_factory=BUILT_IN.copy)
     models: Mapping[str, str] = field(default_factory=ALIASES.copy)
     """Aliases."""
+    mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     writable: tuple[Path, ...] = ()
     """Folders outside the workspace that agents' shells may write to."""
     sync_journal: bool = False

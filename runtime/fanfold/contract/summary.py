@@ -35,6 +35,8 @@ class Error(_Model):
     column: int | None = None
     excerpt: str = ""
     """The source line, with a caret under the column."""
+    file: str = ""
+    """Where `line` is, unless in the script itself."""
 
 
 class CallSummary(_Model):
@@ -54,6 +56,8 @@ class CallSummary(_Model):
     """Why it is unchecked, and what to do."""
     phase: str | None
     line: int | None
+    file: str = ""
+    """Where `line` is, unless in the script itself."""
     error: Error | None
     usage: Usage
     repairs: int = 0
@@ -102,6 +106,8 @@ class Question(_Model):
     answer_schema: dict[str, Any] | None
     agent: str | None = None
     """Who asks. None for the script itself."""
+    hole: str | None = None
+    """The name of the hole that it stands for."""
 
 
 class KeptWorktree(_Model):

@@ -10,6 +10,7 @@ from typing import Any
 
 from fanfold.calls.port import Handler, Instant, Serving
 from fanfold.contract.calls import Call
+from fanfold.contract.diagnostics import Position
 from fanfold.contract.entries import Dashboard, Document
 from fanfold.contract.errors import CallFailed, ScriptFault
 from fanfold.contract.kinds.of_artifacts import FILE, MARKDOWN, DocumentArgs, FileArgs, MarkdownArgs
@@ -60,7 +61,7 @@ class Artifacts:
         self._primary: str | None = None
         self._versions: Counter[str] = Counter()
         self._published: dict[int, dict[str, Any]] = {}
-        self._fed: dict[str, tuple[int | None, int | None]] = {}
+        self._fed: dict[str, Position] = {}
         for n, document in past.documents.items():
             self._add(n, document)
         self.handlers: list[Handler] = [Instant(MARKDOWN, self._markdown), Instant(FILE, self._file)]
@@ -84,7 +85,7 @@ class Artifacts:
         self._register(declared)
         return declared
 
-    def feed(self, name: Any, position: tuple[int | None, int | None]) -> None:
+    def feed(self, name: Any, position: Position) -> None:
         """A dashboard may be declared after its first report, so only the end can tell that it never was."""
         self._fed.setdefault(_checked(name), position)
 
@@ -93,7 +94,7 @@ class Artifacts:
             if name not in self._dashboards:
                 advice = "Declare it with artifact.table, board, chart or metrics."
                 raise ScriptFault(
-                    "ArtifactInvalid", f'A report went to "{name}", which is not a dashboard. {advice}', *position
+                    "ArtifactInvalid", f'A report went to "{name}", which is not a dashboard. {advice}', position
                 )
 
     def _markdown(self, call: Call[MarkdownArgs], run: Serving) -> dict[str, Any]:

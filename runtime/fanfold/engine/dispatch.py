@@ -114,6 +114,17 @@ class Dispatch:
                 return [self.ready.pop() for _ in due][::-1]
         return []
 
+    async def look_up(self) -> list[Settled]:
+        """For a plan: serves the next call of a function that only reads, if one waits."""
+        for call in self._unstarted:
+            if call.kind.reuse is Rule.FUNCTION and not call.kind.pretend:
+                self._unstarted.remove(call)
+                try:
+                    return [(call, Outcome.done(await self._router.serve(call)))]
+                except CallFailed as error:
+                    return [(call, Outcome.failed(error))]
+        return []
+
     def publish_rest(self) -> None:
         """At the end of a run: artifacts that the script did not wait for are still kept."""
         while self._instant:
@@ -142,7 +153,7 @@ class Dispatch:
         except CallFailed as error:
             self.ready.append((call, Outcome.failed(error)))
         except ScriptFault as fault:
-            fault.line, fault.column = call.line, call.column
+            fault.position = call.position
             raise
 
     async def _serve(self, call: Call[Any], scope: anyio.CancelScope) -> None:

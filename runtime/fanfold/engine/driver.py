@@ -13,10 +13,12 @@ from msgspec.structs import replace
 
 from fanfold.compiler import locate
 from fanfold.contract.calls import WORKSPACE, Call
-from fanfold.contract.entries import Answer, Ended, Outcome, Saw, Stop
+from fanfold.contract.diagnostics import NOWHERE, Position
+from fanfold.contract.entries import Answer, Ended, Notice, Outcome, Saw, Stop
 from fanfold.contract.errors import FanfoldError, Halt, ScriptFault, unanswered
-from fanfold.contract.kinds.traits import Rule
+from fanfold.contract.kinds.traits import Role, Rule
 from fanfold.contract.limits import size
+from fanfold.contract.program import WHOLE
 from fanfold.contract.values import json_size, shorten
 from fanfold.engine import endings, mismatches
 from fanfold.engine.dispatch import Settled
@@ -64,11 +66,14 @@ class Driver:
             with self._scope:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._watch)
-                    self._reuse.tasks = tasks
+                    self._reuse.tasks = self._parts.outfit.tasks = tasks
                     try:
                         self._sandbox = Sandbox(self._job.settings.limits, self._job.nursery)
                         try:
                             await self._drive(tasks)
+                        except (endings.Finished, ScriptFault, Halt) as cause:
+                            await self._after_rehearsal(cause)
+                            raise
                         finally:
                             self._sandbox.close()
                     except Exception as cause:
@@ -95,6 +100,15 @@ class Driver:
                     await self._note_bases()
                 ending = self._conclude(cause_of_end)
         return ending
+
+    async def _after_rehearsal(self, cause: Exception) -> None:
+        if (pretender := self._job.pretender) and self._job.explore:
+            fault = cause if isinstance(cause, ScriptFault) else None
+            excuses = [pretender.excuse()] if fault else []
+            for message in filter(
+                None, excuses + await self._job.explore(pretender, fault.position if fault else NOWHERE)
+            ):
+                self._journal.append(Notice(message))
 
     async def _note_bases(self) -> None:
         """The run may have moved them itself, which an amend must not take for a change."""
@@ -157,6 +171,11 @@ class Driver:
             identity["resumedFrom"] = header.amended_from
         context = {"args": header.args, "run": identity, "epoch": header.epoch, "seed": header.seed}
         context |= {"dryRun": header.dry_run, "plainSummaries": header.plain_summaries}
+        context |= {"functions": job.program.functions, "tokenTarget": header.token_target}
+        if WHOLE in header.args:
+            context["args"] = header.args[WHOLE]
+        elif job.program.dialect != "fanfold" and not header.args:
+            del context["args"]
         await self._sandbox.start(job.prelude, job.program.code, context)
         await self._listen([None])
         await self._deliver([(past.call, past.outcome) for past in job.past.settled if past.outcome])
@@ -184,6 +203,8 @@ class Driver:
         if self._job.mode == "plan":
             # A plan's artifacts go nowhere, and left unanswered they would hide all that follows.
             if (artifact := dispatch.next_artifact) and (served := dispatch.serve_through(artifact)):
+                return served
+            if served := await dispatch.look_up():
                 return served
             raise endings.Finished(Ended("planned"))
         if self._uses_files and WORKSPACE not in self._places:
@@ -218,6 +239,9 @@ class Driver:
 
     def _store(self, outcomes: list[Settled]) -> list[Settled]:
         for call, outcome in outcomes:
+            if call.kind.role is Role.ASKS and not outcome.reused:
+                earlier = self._job.history.work(call.continues)[1]
+                outcome.output_tokens = earlier.output + self._parts.budget.spent_by(call.n).output
             self._journal.append(outcome, call.n)
         self._parts.briefing.note_reuse(outcomes)
         self._journal.commit()
@@ -265,19 +289,23 @@ class Driver:
                     self._return(message.body.get("result"))
                 case "throw":
                     self._throw(message.body)
+                case "notice":
+                    self._intake.notice(message, self._thrown_at(message.body))
                 case "stuck":
                     raise ScriptFault("Deadlock", _deadlock(message.body.get("channels")))
                 case _:
                     self._intake.note(message)
         except ScriptFault as fault:
-            if fault.line is None:
-                fault.line, fault.column = self._intake.position(message.site)
+            if fault.position.line is None:
+                fault.position = self._job.program.position(message.site)
             raise
 
     async def _take(self, call: Call[Any]) -> None:
         self._uses_files |= call.kind.uses_files
         self._parts.verifying.hear(call)
         self._loose_ends.made(call)
+        if self._job.pretender:
+            self._job.pretender.made(call)
         self._parts.tracing.made(call)
         if past := self._job.past.calls.get(call.n):
             if past.call.key != call.key:
@@ -303,8 +331,11 @@ class Driver:
         text = shorten(str(thrown.get("message")), 20_000)
         if text.partition("\n")[0] == "InternalError: out of memory" and "stack" in thrown:
             raise self._sandbox.out_of_memory()
+        raise ScriptFault(shorten(str(thrown.get("code")), 100), text, self._thrown_at(thrown) or NOWHERE)
+
+    def _thrown_at(self, thrown: dict[str, Any]) -> Position | None:
         frames = (locate(self._job.program, *frame) for frame in self._sandbox.position(str(thrown.get("stack"))))
-        raise ScriptFault(shorten(str(thrown.get("code")), 100), text, *next(filter(None, frames), ()))
+        return next(filter(None, frames), None)
 
     def _wake(self) -> None:
         if self._woken:
@@ -340,6 +371,8 @@ def _for_script(n: int, outcome: Outcome) -> dict[str, Any]:
         told["value"] = outcome.value
     if outcome.reused:
         told["reused"] = True
+    if outcome.output_tokens:
+        told["outputTokens"] = outcome.output_tokens
     return told
 
 

@@ -32,11 +32,11 @@ def describe(cause: Exception) -> Ended:
         case Finished():
             return cause.ending
         case ScriptFault():
-            return Ended("errored", error=Fault(cause.code, cause.message, cause.line, cause.column))
+            return Ended("errored", error=Fault(cause.code, cause.message, *cause.position))
         case Halt():
             return Ended("stopped", stop_reason=cause.reason, message=cause.message)
         case Mismatch():
-            fault = Fault(cause.code, cause.message, cause.line, cause.column)
+            fault = Fault(cause.code, cause.message, *cause.position)
         case FanfoldError():
             fault = Fault(cause.code, cause.message)
         case OSError():

@@ -38,7 +38,7 @@ class Forecaster:
 
     def queued(self, call: Call[Any]) -> None:
         if call.kind.role is Role.ASKS:
-            self._open[call.n] = call.line
+            self._open[call.n] = call.position.line
             self._total += 1
 
     def ended(self, call: Call[Any], *, typical: bool) -> None:

@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 
 from fanfold.contract.calls import WORKSPACE, Call, invalid
-from fanfold.contract.entries import Fact, Log, Phase, Report, Verification
+from fanfold.contract.diagnostics import Position
+from fanfold.contract.entries import Fact, Log, Notice, Phase, Report, Verification
 from fanfold.contract.errors import ScriptFault
 from fanfold.contract.kinds import KINDS
-from fanfold.contract.kinds.of_work import PERSONA, tools_need
+from fanfold.contract.kinds.of_work import PERSONA, tools_need, use_need
 from fanfold.contract.kinds.traits import Need, Role
 from fanfold.contract.limits import Limits, size
 from fanfold.contract.program import Program
@@ -26,6 +27,7 @@ from fanfold.sandbox import Message, malformed
 from fanfold.tracing import Tracing
 
 _TITLE = 2000
+_MOST_NOTICES = 100
 
 
 @dataclass
@@ -59,27 +61,19 @@ class Intake:
         self._snippet = snippet
         self._agents: list[_Agent] = []
         self._names: set[str] = set()
+        self._notices: set[str] = set()
         self._keys: Counter[str] = Counter()
         self.made = 0
         """How many calls the script has made."""
         self._notes = self._counted = self._reports = self._reported_bytes = self._noted_bytes = 0
-
-    def position(self, site: int | None) -> tuple[int | None, int | None]:
-        line, column, _ = self._site(site)
-        return line, column
-
-    def _site(self, site: int | None) -> list[Any]:
-        sites = self._program.sites
-        return sites[site] if site is not None and 0 <= site < len(sites) else [None, None, None]
 
     def call(self, message: Message) -> Call[Any]:
         """A call whose arguments do not fit comes back with a `problem`, and can only fail."""
         if (kind := KINDS.get(message.kind)) is None:
             raise malformed()
         self._count()
-        line, column, schema = self._site(message.site)
         phase = shorten(message.phase, _TITLE) if message.phase else None  # Every call of a phase repeats its title.
-        call = Call(self.made + 1, kind, "", {}, "", 1, WORKSPACE, phase, line, column)
+        call = Call(self.made + 1, kind, "", {}, "", 1, WORKSPACE, phase, self._program.position(message.site))
         try:
             call.args = sift(message.body, kind.shapes)
         except ValueError as error:
@@ -90,8 +84,8 @@ class Intake:
                 raise ScriptFault(
                     "ScriptError", "A snippet has no agents, questions or artifacts. Run it as a workflow."
                 )
-            if kind.typed and schema is not None:
-                call.args["schema"] = self._program.schemas[schema]
+            if kind.typed and (schema := self._program.schema(message.site)) is not None:
+                call.args.setdefault("schema", schema)
             if kind.role is Role.NONE:
                 self._identify(call)
             else:
@@ -154,24 +148,39 @@ class Intake:
             case _:
                 raise malformed()
 
+    def notice(self, message: Message, thrown_at: Position | None) -> None:
+        """Of something that a script's dialect let pass."""
+        self._count_note(message.body)
+        where = thrown_at or self._program.position(message.site)
+        text = shorten(str(message.body.get("message")), _TITLE) + f" ({where})" * bool(where.line)
+        if text not in self._notices and len(self._notices) <= _MOST_NOTICES:
+            self._notices.add(text)
+            more = f"The script gave over {_MOST_NOTICES} such notices. The rest are left out."
+            self._journal.append(Notice(text if len(self._notices) <= _MOST_NOTICES else more))
+
     def _start_agent(self, body: dict[str, Any]) -> None:
         try:
             given = sift(body, PERSONA)
         except ValueError as error:
             raise ScriptFault("ScriptError", f"agent: {error}") from None
         name, system, tools = given.get("name", ""), given.get("system", ""), given.get("tools", "full")
-        if name in self._names:
+        is_alike, uses = given.pop("alike", False), sorted(set(given.pop("uses", ())))
+        if name in self._names and not is_alike:
             advice = "Give each its own name, such as `reviewer-${i}`, or create one before the loop and ask it again."
             raise ScriptFault(
                 "DuplicateAgentName", f'This run already has an agent named "{shorten(name, 200)}". {advice}'
             )
-        self._require(tools_need(tools))
-        if name:
+        for need in (tools_need(tools), *map(use_need, uses)):
+            self._require(need)
+        if name and not is_alike:
             self._names.add(name)
         index, place = len(self._agents), given.pop("worktree", WORKSPACE)
-        persona = {**given, "index": index, "name": name, "system": system, "tools": tools}
+        persona = {**given, "index": index, "name": name, "system": system, "tools": tools} | (
+            {"uses": uses} if uses else {}
+        )
         # An unnamed agent is known by its run, so it matches nothing in any other.
-        self._agents.append(_Agent(persona, place, digest([name or [self._past.id, index], system, tools, place])))
+        key = digest([name or [self._past.id, index], system, tools, place, *uses])
+        self._agents.append(_Agent(persona, place, key))
 
     def _report(self, message: Message) -> None:
         limits, item, target = self._limits, message.body.get("item"), message.body.get("artifact")
@@ -185,7 +194,7 @@ class Intake:
             over = f"The run's reports come to over {size(limits.reports_total_bytes)} (reports_total_bytes)."
         else:
             if target is not None:
-                self._artifacts.feed(target, self.position(message.site))
+                self._artifacts.feed(target, self._program.position(message.site))
             return self._keep(Report(item, target))
         raise ScriptFault("ReportCapExceeded", f"{over} Report summaries, and publish the rest with `artifact.file`.")
 

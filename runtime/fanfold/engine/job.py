@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from fanfold.contract.calls import Ref
+from fanfold.contract.diagnostics import Position
 from fanfold.contract.entries import Entry
 from fanfold.contract.program import Program
 from fanfold.contract.settings import Settings
+from fanfold.embedding.python_functions import Functions
+from fanfold.engine.pretending import Pretender
 from fanfold.journal import Journal, Ownership
 from fanfold.models.gateway import Gateway
 from fanfold.replay.history import History
@@ -39,6 +42,11 @@ class Job:
     """What the user has just said of `once` commands in doubt. A later resume does not inherit it."""
     gateway: Gateway
     nursery: Nursery
+    functions: Functions
+    pretender: Pretender | None
+    """Of a dry run."""
+    explore: Callable[[Pretender, Position], Awaitable[list[str]]] | None = None
+    """Rehearses a dry run's other branches, given where its script failed, and gives notices."""
     attended: bool
     """Whether a question may wait for its answer, or must stop the run."""
     home: Path

@@ -40,4 +40,4 @@ def failed_late(call: Call[Any], failure: Failure) -> Notice:
 
 
 def _label(call: Call[Any]) -> str:
-    return f"{call.kind.name} {shorten(call.name, 80)}" + f" (line {call.line})" * bool(call.line)
+    return f"{call.kind.name} {shorten(call.name, 80)}" + f" ({call.position})" * bool(call.position.line)

@@ -1,9 +1,9 @@
-"""The ledger of `once` commands: which have been done, which are in doubt, and what the user may say of those."""
+"""The ledger of `once` commands, and of functions with effects: which are done, and which are in doubt."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import anyio
@@ -13,15 +13,13 @@ from fanfold.contract.changes import Version
 from fanfold.contract.entries import Doubt, Notice, Unchecked
 from fanfold.contract.errors import CallFailed, Halt, Refused
 from fanfold.contract.kinds.of_work import SILENT_SUCCESS, exit_code, was_signalled
+from fanfold.contract.kinds.traits import CUT_SHORT
 from fanfold.contract.values import listing, shorten
 from fanfold.journal import Journal
 from fanfold.replay import outdated_passes
 from fanfold.replay.history import History
 from fanfold.replay.overrides import Overrides, selects
 from fanfold.replay.past import UNNEEDED, PastCall, PastRun
-
-_CUT_SHORT = ("Timeout", "WorldReadCapExceeded", "Cancelled")
-"""The failures that end a command part of the way through."""
 
 
 class OnceLedger:
@@ -45,7 +43,7 @@ class OnceLedger:
         made = (ran for run in (*history.runs.values(), past) for ran in run.calls.values() if ran.began)
         self._ran = {name: ran.call for ran in sorted(made, key=lambda ran: ran.time) if (name := ran.call.ties.once)}
         """By name: the latest command that really began."""
-        standing = _standing(history)
+        standing = {name: one for name, one in _standing(history).items() if not _is_redone(one[1], past.header.redo)}
         self.inherited = {name: ref for name, (ref, ran) in standing.items() if ran.succeeded or _in_doubt(ran)}
         """By name: the commands of the chain's other runs that exited 0 or are in doubt."""
         for ran in (*(ran for _, ran in standing.values()), *past.calls.values()):
@@ -68,7 +66,7 @@ class OnceLedger:
             return await execute()
         async with self._locks[name]:
             if name not in self._done and name in self._doubtful and self._is_assumed_done(call, name):
-                self._done[name] = SILENT_SUCCESS
+                self._done[name] = None if call.ties.is_its_own_once else SILENT_SUCCESS
             if name in self._done:
                 if doubt := self.skips_another(call):
                     self._journal.append(Unchecked(True, doubt), call.n)
@@ -78,10 +76,10 @@ class OnceLedger:
             try:
                 result = await execute()
             except CallFailed as error:
-                if error.code in _CUT_SHORT:
+                if error.code in CUT_SHORT:
                     self._doubt(call, name)
                 raise
-            if exit_code(result) == 0:
+            if call.ties.is_its_own_once or exit_code(result) == 0:
                 self._done[name] = result
             elif was_signalled(result):
                 self._doubt(call, name)
@@ -115,7 +113,7 @@ class OnceLedger:
         if found := outdated_passes.first(PastRun(self._journal.read(skip=UNNEEDED)), self._now):
             passed, paths = found
             message = (
-                f'The once command "{name}" ({shorten(call.name, 200)}) was not started: "'
+                f'{_called(call, name)} was not started: "'
                 f'{shorten(passed.verification, 200)}" passed before {listing(paths)} changed while the run was '
                 f"stopped. To check again, and reuse finished work: fanfold amend {self._run_id}"
                 + f" --redo {passed.redo}"
@@ -137,7 +135,17 @@ class OnceLedger:
 
 
 def _cut_short(call: Call[Any], name: str) -> str:
-    return f'The once command "{name}" ({call.name}) was cut short, so nobody knows whether it took effect.'
+    return f"{_called(call, name)} was cut short, so nobody knows whether it took effect."
+
+
+def _called(call: Call[Any], name: str) -> str:
+    what = shorten(call.name, 200)
+    return f"The call of {what}" if call.ties.is_its_own_once else f'The once command "{name}" ({what})'
+
+
+def _is_redone(ran: PastCall, patterns: Sequence[str]) -> bool:
+    """A function's call has no name to change, so the user's word is the only way to repeat it."""
+    return ran.succeeded and ran.call.ties.is_its_own_once and selects(patterns, ran.call)
 
 
 def check_rulings(past: PastRun, rulings: Overrides) -> None:
@@ -153,7 +161,7 @@ def check_rulings(past: PastRun, rulings: Overrides) -> None:
 
 def began_any(past: PastRun) -> bool:
     """If so, without its journal an amend of any other run in the chain would repeat that command."""
-    return any(ran.began and ran.call.ties.once for ran in past.calls.values())
+    return bool(past.acts) or any(ran.began and ran.call.ties.once for ran in past.calls.values())
 
 
 def _standing(history: History) -> dict[str, tuple[Ref, PastCall]]:
@@ -171,4 +179,6 @@ def _in_doubt(ran: PastCall) -> bool:
     """Whether it began and was cut short, so that nobody knows what it did."""
     if ran.outcome is None:
         return ran.began
-    return ran.outcome.error.code in _CUT_SHORT if ran.outcome.error else was_signalled(ran.outcome.value)
+    if ran.outcome.error:
+        return ran.outcome.error.code in CUT_SHORT
+    return not ran.call.ties.is_its_own_once and was_signalled(ran.outcome.value)

@@ -10,6 +10,7 @@ from fanfold.calls.table import Table
 from fanfold.contract.calls import Call
 from fanfold.contract.cast import cast_of
 from fanfold.contract.entries import Rechecked
+from fanfold.embedding.outfit import Outfit
 from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.briefing import Briefing
 from fanfold.engine.budget import Budget
@@ -49,9 +50,9 @@ class Parts:
         once = OnceLedger(journal, past, history, job.rulings, lambda place, path: self.worktrees.peek(place, path))
         overrides, rewound = Overrides(past.header.redo, past.header.keep), past.rewinding is not None
         arbiter = Arbiter(past.id, history, overrides, once.inherited, rewound=rewound)
-        budget = Budget(journal, past, job.settings)
+        self.budget = budget = Budget(journal, past, job.settings)
         protection = Protection(journal, job.kept)
-        self.tracing = Tracing(past.header, wanted=job.mode != "plan")
+        self.tracing = Tracing(past.header, wanted=job.mode != "plan" and not (job.pretender and job.pretender.turns))
         self.halting = Halting()
         self.briefing = Briefing(journal, past, history)
         self.forecaster = Forecaster(journal, budget)
@@ -80,7 +81,8 @@ class Parts:
         self.questions = Questions(journal, past, history, wake)
         home, cast = job.home.resolve(), cast_of(job.program, past.header.args, job.settings)
         external = ExternalAgents(cast.external(job.settings.choose), StateFolder(home).for_agents)
-        self.table = Table(past.id, job.settings, job.gateway, (job.workspace, home), external)
+        self.outfit = Outfit(job.functions, job.settings.mcp_servers, job.workspace, limits)
+        self.table = Table(past.id, job.settings, job.gateway, (job.workspace, home), external, self.outfit)
         router = Router(
             [*self.table.handlers, *self.worktrees.handlers, *self.verifying.handlers, *self.artifacts.handlers],
             Services(
@@ -93,12 +95,13 @@ class Parts:
                 recovery,
                 self.briefing,
                 self.tracing,
+                {key: act for run in history.runs.values() for key, act in run.acts.items()},
             ),
             self.places,
             self.worktrees,
             self.verifying,
             once,
-            dry=job.mode == "dry",
+            job.pretender,
         )
         self.intake = Intake(
             journal,
@@ -121,6 +124,7 @@ class Parts:
             self.lineage,
             job.home,
             job.settings,
+            self.outfit,
         )
         self.reuse = Reuse(
             journal,

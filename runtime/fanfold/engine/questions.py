@@ -28,13 +28,15 @@ class Questions:
         }
         self.waiting: dict[str, anyio.Event] = {}
 
-    async def put(self, call: Call[Any], text: str, schema: dict[str, Any] | None, within_call: str) -> Any:
+    async def put(
+        self, call: Call[Any], text: str, schema: dict[str, Any] | None, within_call: str, hole: str | None
+    ) -> Any:
         key = f"{call.id}/{within_call}"
         if key not in self._ids:
             if call.continues and key in self._inherited:
                 return self._inherited[key]
             self._ids[key] = f"{self._run_id}.q{len(self._ids) + 1}"
-            self._journal.store(Question(self._ids[key], key, text, schema), call.n)
+            self._journal.store(Question(self._ids[key], key, text, schema, hole), call.n)
         if (name := self._ids[key]) not in self._answers:
             answered = self.waiting[name] = anyio.Event()
             self._on_wait()

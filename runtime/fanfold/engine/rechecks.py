@@ -17,12 +17,14 @@ from fanfold.contract.entries import Rechecking, Shift
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.settings import Settings
+from fanfold.embedding.outfit import Outfit
 from fanfold.engine.lineage import Lineage
 from fanfold.engine.places import Places
 from fanfold.engine.worktrees import Worktrees
 from fanfold.evidence import steps
 from fanfold.evidence.file_steps import FileSteps
 from fanfold.evidence.lanes import Lanes
+from fanfold.evidence.lookups import Lookups
 from fanfold.evidence.recheck import Finding, Recheck, Write
 from fanfold.evidence.shell_steps import ShellSteps
 from fanfold.evidence.steps import Step
@@ -45,6 +47,7 @@ class Rechecks:
         lineage: Lineage,
         home: Path,
         settings: Settings,
+        outfit: Outfit,
     ) -> None:
         self._journal = journal
         self._past = past
@@ -54,6 +57,7 @@ class Rechecks:
         self._lineage = lineage
         self._home = home
         self._settings = settings
+        self._lookups = Lookups(outfit if past.header.recheck else None, self._has_acted_since)
         self._rebuilding: defaultdict[str, set[str]] = defaultdict(set)
         self._at_once = anyio.Semaphore(2 * settings.limits.commands_at_once)
 
@@ -77,7 +81,8 @@ class Rechecks:
 
     def _steps(self, call: Call[Any], offer: Offer) -> list[Step] | None:
         if call.kind.reuse is Rule.ASK:
-            found = steps.of_ask(self._lineage.whole(offer.origin), call.ties.read_only, self._settings.limits)
+            facts = self._lineage.whole(offer.origin)
+            found = steps.of_ask(facts, offer.trace.reached, call.ties.read_only, self._settings.limits)
         else:
             span = offer.trace.span
             found = span and [steps.of_command(offer.origin, call, span, offer.value, self._settings.limits)]
@@ -99,7 +104,12 @@ class Rechecks:
         shell = ShellSteps(lanes, case, self._rebuilding[call.place]) if self._past.header.recheck else None
         writes = [Write(*write) for write in self._history.writes(offer.origin)]
         file_steps = FileSteps(vantages, self._settings.limits, bool(case.ignored))
-        return Recheck(call, case, made, writes, vantages, file_steps, shell, root_in, partial(self._by_hand, call))
+        by_hand = partial(self._by_hand, call)
+        return Recheck(call, case, made, writes, vantages, file_steps, shell, self._lookups, root_in, by_hand)
+
+    def _has_acted_since(self, step: Step) -> bool:
+        asked_at = self._history.runs[step.ran.run].calls[step.ran.n].time
+        return any(run.acted_at >= asked_at for run in self._history.runs.values())
 
     def _by_hand(self, call: Call[Any], path: str) -> tuple[Version, Version] | None:
         if not (self._past.rewinding and (found := self._history.before_work(call.place, path))):

@@ -171,8 +171,11 @@ class Recovery:
         if talk.session and not waits:  # An external agent may not have told of its latest command yet.
             lines = (str(use["input"].get("command", "")) for use in talk.unanswered)
             return TOOLS["bash"].effect, {"command": "\n".join(lines)}
-        if talk.unanswered and (use := talk.unanswered[0])["name"] in TOOLS and isinstance(use["input"], dict):
-            return TOOLS[use["name"]].effect, use["input"]
+        if talk.unanswered and isinstance((use := talk.unanswered[0])["input"], dict):
+            if use["name"] in TOOLS:
+                return TOOLS[use["name"]].effect, use["input"]
+            if ask.trace and (reached := ask.trace.reached.get(use["id"])) and reached.acts:
+                return TOOLS["bash"].effect, {"command": str(use["input"])}
         return NO_EFFECT, {}
 
 

@@ -274,7 +274,7 @@ class Reuse:
             return Outcome.failed(error)
         standing = doubt, plan.shift, plan.rechecked, offer.past.repairs
         reused = Reused(offer.origin, doubt is not None, offer.spend.dollars, *standing)
-        return Outcome(recorded.at, recorded.value, recorded.error, reused)
+        return Outcome(recorded.at, recorded.value, recorded.error, reused, offer.spend.output)
 
     async def finish(self) -> None:
         """When the script has returned, and the files are still at hand."""

@@ -11,13 +11,13 @@ from fanfold.calls.port import Awaited, Handler, Instant, Laid
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds import KINDS
-from fanfold.contract.kinds.traits import Pretence
+from fanfold.contract.kinds.traits import Rule
 from fanfold.engine.once import OnceLedger
 from fanfold.engine.places import Places
+from fanfold.engine.pretending import Pretender
 from fanfold.engine.serving import CallServing, Services
 from fanfold.engine.verifying import Verifying
 from fanfold.engine.worktrees import Worktrees
-from fanfold.models.samples import Samples
 from fanfold.workspace.place import Place
 
 
@@ -30,9 +30,9 @@ class Router:
         worktrees: Worktrees,
         verifying: Verifying,
         once: OnceLedger,
-        *,
-        dry: bool,
+        pretender: Pretender | None,
     ) -> None:
+        """Only a dry run has a `pretender`."""
         self._handlers = {handler.kind: handler for handler in handlers}
         if unserved := set(KINDS.values()) - self._handlers.keys():
             raise LookupError(f"no handler serves {unserved}")
@@ -41,7 +41,8 @@ class Router:
         self._worktrees = worktrees
         self._verifying = verifying
         self._once = once
-        self._dry = dry
+        self._pretender = pretender
+        self._dry = pretender is not None
 
     def is_instant(self, call: Call[Any]) -> bool:
         """Whether the call is served without waiting, and changes nothing outside the journal."""
@@ -58,22 +59,24 @@ class Router:
             raise CallFailed("InvalidArgument", call.problem)
         # A dry run has no worktrees, so the workspace stands in for each.
         handler, serving = self._handlers[call.kind], CallServing(self._services, call, self._places[WORKSPACE])
-        if self._dry and call.kind.pretend:
+        if self._pretender and (pretence := call.kind.pretend):
             if isinstance(handler, Awaited) and handler.vet:
                 handler.vet(call, serving)
-            return self._pretend(call, call.kind.pretend)
+            if pretence.counted:
+                self._services.budget.pretend()
+            schema = handler.gives(call) if isinstance(handler, Awaited) and handler.gives else call.args.get("schema")
+            return self._pretender.value(call, pretence, schema)
         assert isinstance(handler, Instant)
         return handler.serve(call, serving)
 
     def after_batch(self) -> None:
         self._places[WORKSPACE].observe_glances()
 
-    def _pretend(self, call: Call[Any], pretence: Pretence) -> Any:
-        if pretence.counted:
-            self._services.budget.pretend()
-        return Samples(call.n, call.args.get("schema")).value() if pretence.sample else pretence.value
-
     async def serve(self, call: Call[Any]) -> Any:
+        if self._pretender and call.kind.reuse is Rule.FUNCTION:
+            if call.id not in (known := self._pretender.looked_up):
+                known[call.id] = await self.serve_in(self._places[WORKSPACE], call)
+            return known[call.id]
         if not call.kind.uses_files:
             return await self.serve_in(self._places[WORKSPACE], call)
         handler = self._handlers[call.kind]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Began, Fact, Notice
+from fanfold.contract.entries import Began, Fact, Notice, Reached
 from fanfold.contract.kinds.traits import Role
 from fanfold.contract.limits import Limits
 from fanfold.contract.usage import Spend
@@ -33,6 +33,8 @@ class Services:
     recovery: Recovery
     briefing: Briefing
     tracing: Tracing
+    acts: Mapping[str, Reached]
+    """Those of the chain's other runs."""
 
 
 @dataclass(slots=True)
@@ -80,8 +82,13 @@ class CallServing:
     def spend(self, model: str, used: Spend) -> None:
         self._run.budget.spend(self._call.n, model, used)
 
-    async def question(self, text: str, schema: dict[str, Any] | None = None, key: str = "") -> Any:
-        return await self._run.questions.put(self._call, text, schema, key)
+    def done_before(self, key: str) -> Reached | None:
+        return self._run.acts.get(key)
+
+    async def question(
+        self, text: str, schema: dict[str, Any] | None = None, key: str = "", hole: str | None = None
+    ) -> Any:
+        return await self._run.questions.put(self._call, text, schema, key, hole)
 
     def waited(self) -> float:
         return self._run.recovery.waited(self._call.n)

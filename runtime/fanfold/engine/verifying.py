@@ -256,7 +256,7 @@ class Verifying:
         written.update(path for earlier in self._history.runs.values() for path in earlier.files[call.place].own)
         if others := call.args["versions"].keys() - written:
             message = f"No call wrote {min(others)!r}, so it cannot be restored. Use `restoreBest`, with no cast."
-            raise ScriptFault("CommandNotApproved", message, call.line, call.column)
+            raise ScriptFault("CommandNotApproved", message, call.position)
         if isinstance(run.place, TrackedPlace):
             await self._protection.restore(call.n, run.place, call.args["versions"])
 

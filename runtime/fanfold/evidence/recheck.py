@@ -15,6 +15,7 @@ from fanfold.contract.values import listing, shorten
 from fanfold.evidence import command_lines, commits, differences
 from fanfold.evidence.differences import Difference, Untold
 from fanfold.evidence.file_steps import FileSteps
+from fanfold.evidence.lookups import Lookups
 from fanfold.evidence.shell_steps import ShellSteps
 from fanfold.evidence.steps import Step
 from fanfold.evidence.vantage import Vantages
@@ -54,11 +55,14 @@ class Recheck:
     files: FileSteps
     shell: ShellSteps | None
     """None if commands are not to be repeated."""
+    lookups: Lookups
     root_in: Callable[[str], str]
     by_hand: Callable[[str], tuple[Version, Version] | None]
     """After a rewind: a path as the chain found it, and as it is with the chain's work taken out."""
     _differences: list[Difference] = field(default_factory=list)
     _untold: list[Untold] = field(default_factory=list)
+    _unsure: list[Untold] = field(default_factory=list)
+    """The lookups, which rest on no file."""
 
     async def run(self, doubt: Doubt | None) -> Finding:
         """`doubt` is what stood against the call before."""
@@ -66,7 +70,12 @@ class Recheck:
             return Finding(not_in_files(missing))
         is_exposed = bool(self.case.ignored)
         for step in self.steps:
-            if not step.invocation:
+            if step.reached:
+                if isinstance(found := await self.lookups.check(step), Untold):
+                    self._unsure.append(found)
+                else:
+                    self._note(found)
+            elif not step.invocation:
                 self._note(await self.files.check(step, self.root_in(step.ran.run)))
             elif lost := await commits.lost(step, self.call.place, self.vantages):
                 if self.case.rewound:
@@ -155,8 +164,12 @@ class Recheck:
         """What stands against the steps before `until`."""
         stop = self.steps.index(until) if until else len(self.steps)
         untold = [one for one in self._untold if self.steps.index(one.step) < stop]
-        if (earlier and earlier.until == "redone") or not untold:
-            return earlier if earlier and earlier.until == "redone" else None
+        if earlier and earlier.until == "redone":
+            return earlier
+        if not untold:
+            unsure = (one for one in self._unsure if self.steps.index(one.step) < stop)
+            whys = (f"{one.step.label} was not confirmed: {shorten(one.why, 200).removesuffix('.')}" for one in unsure)
+            return next((Doubt(doubts.redo(why, self.call.id), "retried") for why in whys), None)
         first, changed = untold[0], sorted(self.case.changes or self.vantages.changes)
         why = f"{self._change(changed)}, and {first.step.label} was not rechecked: {shorten(first.why, 200)}"
         if self.case.ignored or self._differences:  # No later recheck could tell.
@@ -192,6 +205,8 @@ class Recheck:
         return None
 
     async def _has_acted(self, step: Step) -> bool:
+        if step.reached:
+            return step.reached.acts
         log = self.vantages.files[step.ran.run].log[slice(*step.span)]
         of_git = (fact for _, fact in log if isinstance(fact, Wrote) and fact.changes.keys() & GIT_STATE)
         if command_lines.uses_git(step.text) and any(step.ran.n in wrote.calls for wrote in of_git):

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from fanfold.agents import prompts, toolbox, tools
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Fact, Rechecked, Replied, Said, Shift, Span, ToolResult
+from fanfold.contract.entries import Fact, Reached, Rechecked, Replied, Said, Shift, Span, ToolResult
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds.of_work import RunArgs
 from fanfold.contract.limits import Limits
-from fanfold.contract.values import shorten
+from fanfold.contract.values import encode, shorten
 from fanfold.models.protocol import Block
 from fanfold.workspace.commands import Finished
 from fanfold.workspace.rehearsing.rehearsals import TMPDIR
@@ -46,6 +46,8 @@ class Step:
     """If its agent has since been told of another result: how many events come before that."""
     is_external: bool = False
     """Whether it is an external agent's. Then `shown` may lack parts, and its session cannot be cut short."""
+    reached: Reached | None = None
+    """If its tool is a function, or an MCP server's."""
 
     @property
     def text(self) -> str:
@@ -53,6 +55,8 @@ class Step:
         if self.invocation:
             return self.invocation.argv[-1] if self.tool else " ".join(self.invocation.argv)
         given = self.given or {}
+        if self.reached:
+            return encode(given)
         return str(given.get("title") or given.get("path") or given.get("pattern"))
 
     @property
@@ -69,7 +73,9 @@ class Step:
         return f"`{text}`" if self.invocation or self.is_vague else f"`{self.tool} {text}`"
 
 
-def of_ask(facts: Sequence[tuple[Ref, Fact]], read_only: bool, limits: Limits) -> list[Step] | None:
+def of_ask(
+    facts: Sequence[tuple[Ref, Fact]], reached: Mapping[str, Reached], read_only: bool, limits: Limits
+) -> list[Step] | None:
     """None if it ran where no record was kept of when it looked."""
     steps: list[Step] = []
     uses: dict[str, Block] = {}
@@ -87,7 +93,16 @@ def of_ask(facts: Sequence[tuple[Ref, Fact]], read_only: bool, limits: Limits) -
         elif isinstance(fact, ToolResult) and (use := uses.get(fact.id)):
             if is_external and use["name"] == "bash" and str(fact.content).endswith(prompts.STILL_RUNNING):
                 use = {"name": "other", "input": {"title": use["input"]["command"]}}  # It may never end.
-            if is_external and use["name"] in _REPORTED_IN_PART and fact.span:
+            if fact.id in reached:
+                shown = (
+                    fact.content.removesuffix(prompts.SEARCHES_SPENT) if isinstance(fact.content, str) else fact.content
+                )
+                step = Step(
+                    ran, fact.span or (0, 0), shown, use["name"], fact.id, use["input"], None, fact.error, position
+                )
+                step.reached = reached[fact.id]
+                steps += [step] if fact.span or step.reached.acts else []
+            elif is_external and use["name"] in _REPORTED_IN_PART and fact.span:
                 steps.append(Step(ran, fact.span, fact.content, use["name"], fact.id, use["input"], keeps=position))
             elif use["name"] not in _OF_FILES:
                 continue

@@ -21,15 +21,16 @@ class Runtime(Host):
 
     def tools(self) -> list[ToolParam]:
         """The tools for a main agent, in the form that `messages.create` takes."""
-        from fanfold.frontends.tools import TOOLS
+        from fanfold.frontends.tools import described
 
-        return [{"name": tool.name, "description": tool.description, "input_schema": tool.schema()} for tool in TOOLS]
+        listed = described(self._desk.functions, list(self._settings.mcp_servers))
+        return [{"name": tool.name, "description": tool.description, "input_schema": tool.schema()} for tool in listed]
 
     async def call_tool(self, name: str, input: object = None, *, approve: Approver | None = None) -> dict[str, Any]:
         """Returns `ok`, a `response` to give the model, and the tool's own fields. Bad input never raises."""
         from fanfold.frontends import tools
 
-        workflows = SavedWorkflows(self.workspace, self._compiler, self._settings.limits)
+        workflows = SavedWorkflows(self._desk)
         # A program may raise its own run's budget unasked. A model may not, so there is always someone to refuse.
         approver = approve or self._approve or permission.nobody
         for_model = permission.ForModel(approver, self._settings)

@@ -16,11 +16,11 @@ from fanfold.contract.errors import Refused
 from fanfold.contract.limits import Limits
 from fanfold.contract.lineup import EFFORTS
 from fanfold.contract.settings import BUDGETS, PER_RUN, Price, Settings
-from fanfold.host import provider_tables
+from fanfold.host import provider_tables, server_tables
 from fanfold.workspace import environment
 
 # A repository could otherwise widen what agents reach, hide what they cost, or choose where prompts and keys go.
-_USER_ONLY = ("writable", "prices", "providers", "models")
+_USER_ONLY = ("writable", "prices", "providers", "models", "mcp_servers")
 _SWITCHES = ("sync_journal", "namespaces", "instructions")
 _LIMITS = tuple(field.name for field in fields(Limits))
 _KEYS = tuple(field.name for field in fields(Settings))
@@ -65,6 +65,7 @@ def load(workspace: Path, given: Mapping[str, Any] | None = None) -> Settings:
             settings = apply(settings, {"limits": {key: value}} if key in _LIMITS else {key: value}, variable)
     settings = apply(settings, given or {}, "The settings given")
     environment.withhold(provider.api_key_env for provider in settings.providers.values() if provider.api_key_env)
+    environment.withhold(filter(None, (server.bearer_token_env_var for server in settings.mcp_servers.values())))
     return settings
 
 
@@ -86,6 +87,11 @@ def apply(settings: Settings, given: Mapping[str, Any], origin: str) -> Settings
             for name, table in value.items():
                 with _explained(f"{origin}, [providers.{name}]"):
                     changes[key][name] = provider_tables.provider(name, table, settings.providers.get(name))
+        elif key == "mcp_servers" and isinstance(value, Mapping):
+            changes[key] = dict(settings.mcp_servers)
+            for name, table in value.items():
+                with _explained(f"{origin}, [mcp_servers.{name}]"):
+                    changes[key][name] = server_tables.server(name, table)
         elif key == "models" and isinstance(value, Mapping):
             with _explained(f"{origin}, [models]"):
                 changes[key] = provider_tables.aliases(value, settings.models)
@@ -113,6 +119,7 @@ _WANTED = {
     "prices": "a table of models",
     "providers": "a table of providers",
     "models": "a table of aliases",
+    "mcp_servers": "a table of servers",
     "writable": "a list of folders",
     "model": "a model's name",
     "effort": f"one of {', '.join(EFFORTS)}",

@@ -11,7 +11,7 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from fanfold.contract.approval import ApprovalRequest, Approver
+from fanfold.contract.approval import ApprovalRequest, Approver, beyond_commands
 from fanfold.contract.cast import Cast, cast_of
 from fanfold.contract.entries import Started
 from fanfold.contract.errors import Refused
@@ -52,6 +52,9 @@ async def request(
         unpriced=await run_sync(unpriced, cast.routes, settings),
         web_search=program.web_search,
         external=cast.external(settings.choose),
+        functions=tuple(name for name in needs.functions if name not in granted.functions),
+        uses=tuple(name for name in needs.uses if name not in granted.uses),
+        files=dict(program.files),
     )
 
 
@@ -71,7 +74,7 @@ async def _outside(workspace: Path, settings: Settings) -> str | None:
 
 def asks_for_more(wanted: ApprovalRequest) -> bool:
     """Whether it asks for anything but a budget."""
-    return bool(wanted.commands or wanted.writes or wanted.worktrees or wanted.tools != "none" or wanted.external)
+    return bool(wanted.commands) or beyond_commands(wanted)
 
 
 @dataclass(frozen=True)
@@ -135,9 +138,3 @@ def _raised(wanted: ApprovalRequest, earlier: Mapping[str, Any]) -> set[str]:
 def _lifted(wanted: ApprovalRequest, earlier: Mapping[str, Any]) -> bool:
     """Whether it brings in a model that no dollar budget covers."""
     return bool(set(wanted.unpriced) - {earlier["model"], *earlier.get("models", wanted.models)})
-
-
-def joined(granted: Needs, needs: Needs) -> Needs:
-    tools = max(granted.tools, needs.tools, key=TOOL_LEVELS.index)
-    commands = sorted({*granted.commands, *needs.commands})
-    return Needs(commands, granted.writes or needs.writes, granted.worktrees or needs.worktrees, tools)

@@ -9,13 +9,14 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from fanfold.compiler import Compiler, decode
+from fanfold.compiler import decode
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.program import Checked
 from fanfold.contract.settings import Settings
-from fanfold.host import config, control, scripts
+from fanfold.contract.values import listing
+from fanfold.host import config, control, provisions
 from fanfold.host.reader import Reader
-from fanfold.host.scripts import Script
+from fanfold.host.scripts import Desk, Loaded, Script
 from fanfold.host.starts import RunSettings, Start
 from fanfold.journal import StoredRun
 from fanfold.sandbox import installed_prelude
@@ -25,26 +26,36 @@ from fanfold.sandbox import installed_prelude
 class Preparer:
     """In each method, `more` are further fields of the Start."""
 
-    workspace: Path
-    settings: Settings
-    compiler: Compiler
+    desk: Desk
 
-    async def check(self, script: Script, snippet: bool = False) -> tuple[Checked, scripts.Loaded]:
-        def work() -> tuple[Checked, scripts.Loaded]:
-            loaded = scripts.load(script, self.workspace, self.settings.limits.script_bytes)
-            return self.compiler.check(loaded.content, snippet=snippet), loaded
+    async def check(
+        self, script: Script | Loaded, snippet: bool = False, folder: Path | None = None
+    ) -> tuple[Checked, Loaded]:
+        """`folder` is where its imports start from, if it is given as text."""
+
+        def work() -> tuple[Checked, Loaded]:
+            if isinstance(script, str | bytes):
+                return self.desk.check(loaded := Loaded(script, folder=folder), snippet=snippet), loaded
+            return self.desk.check(loaded := self.desk.load(script), snippet=snippet), loaded
 
         return await run_sync(work, abandon_on_cancel=True)
 
     async def new(
-        self, script: Script, name: str | None, settings: Settings, snippet: bool = False, **more: Any
+        self,
+        script: Script | Loaded,
+        name: str | None,
+        settings: Settings,
+        snippet: bool = False,
+        folder: Path | None = None,
+        **more: Any,
     ) -> Start:
-        checked, loaded = await self.check(script, snippet)
+        checked, loaded = await self.check(script, snippet, folder)
         if checked.program is None:
             raise checked.refusal()
+        provisions.require(checked.program, self.desk.functions, settings, is_real=not more.get("dry_run"))
         earlier = more.get("earlier")
         name = name or loaded.name or (earlier and earlier.name) or "workflow"
-        workspace = control.workspace_of(earlier) if earlier else self.workspace
+        workspace = control.workspace_of(earlier) if earlier else self.desk.workspace
         return Start(
             workspace,
             name,
@@ -58,16 +69,17 @@ class Preparer:
         )
 
     async def amending(
-        self, stored: StoredRun, script: Script | None, name: str | None, given: RunSettings, **more: Any
+        self, stored: StoredRun, script: Script | Loaded | None, name: str | None, given: RunSettings, **more: Any
     ) -> Start:
         with Reader(stored) as reader:
             header, compiled, prelude = reader.header(), reader.script(), reader.prelude()
         settings = self.settings_for(given, header.settings)
+        source, program, workspace = compiled.source, compiled.program, control.workspace_of(header)
         if script is not None:
-            return await self.new(script, name, settings, earlier=header, **more)
+            folder = workspace / program.folder if program.files else None
+            return await self.new(script, name, settings, folder=folder, earlier=header, **more)
+        provisions.require(program, self.desk.functions, settings, is_real=not more.get("dry_run"))
         path = Path(header.script_path) if header.script_path else None
-        source, program = compiled.source, compiled.program
-        workspace = control.workspace_of(header)
         start = Start(
             workspace,
             name or header.name,
@@ -84,12 +96,15 @@ class Preparer:
             start.notices.append(
                 f"This uses the stored script, although {path} has been edited. Give that file to use it."
             )
+        elif edited := [name for name, text in program.files.items() if _was_edited(workspace / name, text)]:
+            advice = "Give the script again to use what is there now."
+            start.notices.append(f"This uses what was stored of {listing(edited)}, which has been edited. {advice}")
         return start
 
     def settings_for(self, given: RunSettings, inherited: Mapping[str, Any] | None = None) -> Settings:
         if unknown := given.keys() - RunSettings.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        return config.apply(replace(self.settings, **(inherited or {})), given, "The run's settings")
+        return config.apply(replace(self.desk.settings, **(inherited or {})), given, "The run's settings")
 
 
 def _was_edited(path: Path, source: str) -> bool:

@@ -42,9 +42,9 @@ def provider(name: object, given: Any, earlier: Provider | None) -> Provider:
 def _value(key: str, value: Any) -> Any:
     """A wrong value is not quoted, since it may be a key."""
     is_list = isinstance(value, list | tuple) and all(isinstance(one, str | os.PathLike) and one for one in value)
-    if key == "base_url" and not (isinstance(value, str) and _is_address(value)):
+    if key == "base_url" and not (isinstance(value, str) and is_address(value)):
         raise ValueError("`base_url` must be an address such as http://127.0.0.1:8080/v1.")
-    if key == "api_key_env" and not (isinstance(value, str) and _VARIABLE.fullmatch(value)):
+    if key == "api_key_env" and not is_variable(value):
         raise ValueError("`api_key_env` must be the name of an environment variable, and not the key itself.")
     if key == "concurrency" and not (type(value) is int and value > 0):
         raise ValueError("`concurrency` must be a whole number above 0.")
@@ -53,9 +53,7 @@ def _value(key: str, value: Any) -> Any:
             raise ValueError(
                 '`command` must be a list of the program and its arguments, such as ["my-agent", "--acp"].'
             )
-        if os.sep in (program := os.path.expanduser(value[0])) and not os.path.isabs(program):
-            raise ValueError("`command` must start with a program on PATH, or a full path.")
-        return (program, *map(os.fspath, value[1:]))
+        return (program_of(value[0]), *map(os.fspath, value[1:]))
     if key == "writable":
         if not is_list:
             raise ValueError("`writable` must be a list of folders.")
@@ -63,7 +61,18 @@ def _value(key: str, value: Any) -> Any:
     return value
 
 
-def _is_address(text: str) -> bool:
+def program_of(given: str | os.PathLike[str]) -> str:
+    """A relative path would let the workspace choose the program."""
+    if os.sep in (program := os.path.expanduser(given)) and not os.path.isabs(program):
+        raise ValueError("`command` must start with a program on PATH, or a full path.")
+    return program
+
+
+def is_variable(name: object) -> bool:
+    return isinstance(name, str) and _VARIABLE.fullmatch(name) is not None
+
+
+def is_address(text: str) -> bool:
     try:
         parts = urlsplit(text)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and text.split() == [text]

@@ -32,6 +32,7 @@ from fanfold.replay.past import UNNEEDED, PastRun
 from fanfold.views import transcripts
 from fanfold.views.call_view import CallView
 from fanfold.views.dashboards import ArtifactView
+from fanfold.views.excerpts import illustrated
 from fanfold.views.run_view import BULK, OUTLINE, RunView
 from fanfold.views.summarising import describe_call, outline, refusal
 
@@ -100,6 +101,13 @@ class Reader:
 
     def script(self) -> Compiled:
         return self.journal.first(Compiled)
+
+    def warnings(self) -> list[dict[str, Any]]:
+        """The checker's, as a summary has them."""
+        if not (diagnostics := self.header().diagnostics):
+            return []
+        compiled = self.script()
+        return illustrated(diagnostics, compiled.source, compiled.program.files)
 
     def prelude(self) -> str:
         return self.journal.first(Prelude).code

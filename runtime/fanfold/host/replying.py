@@ -8,6 +8,7 @@ from typing import Any
 from fanfold.agents.answers import judge
 from fanfold.contract.entries import Answer
 from fanfold.contract.errors import Refused
+from fanfold.contract.program import CODE_ONLY
 from fanfold.contract.values import encode, parse_json, shorten
 from fanfold.host.reader import Reader
 from fanfold.views.run_view import RunView
@@ -17,6 +18,9 @@ def answer(reader: Reader, question_id: str, given: Any) -> None:
     """For a typed question, text is parsed as JSON. Raises Refused, unless this is the answer that the run gets."""
     view = reader.refresh()
     if question := next((q for q in view.questions if _is_named(q.id, question_id)), None):
+        if question.schema == CODE_ONLY:
+            advice = "Fill it with FillWorkflowHole, or give it a body in the script and amend."
+            raise Refused("InvalidArgument", f"No JSON value is of the type of the hole {question.hole!r}. {advice}")
         reader.journal.store(Answer(question.id, value := _typed(question.schema, given)))
         if encode(reader.refresh().answers[question.id]) == encode(value):  # Another process may have come first.
             return

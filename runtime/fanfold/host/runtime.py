@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
@@ -18,14 +18,16 @@ from fanfold.compiler import Compiler
 from fanfold.contract.approval import ApprovalRequest, Approver
 from fanfold.contract.cast import Cast, cast_of
 from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
+from fanfold.embedding.python_functions import by_name
 from fanfold.engine.driver import Driver
-from fanfold.host import chains, config, control, permission, rewinds
+from fanfold.host import chains, config, control, permission, provisions, rewinds
 from fanfold.host.archive import Archive
 from fanfold.host.checks import Checks
+from fanfold.host.given_arguments import Arguments
 from fanfold.host.handle import Run, as_model
 from fanfold.host.preparing import Preparer
 from fanfold.host.reader import Reader, read_past
-from fanfold.host.scripts import Arguments, Script
+from fanfold.host.scripts import Desk, Script
 from fanfold.host.starts import RunSettings, Start, per_run
 from fanfold.host.supervisor import Course, Supervisor
 from fanfold.models.gateway import Gateway
@@ -55,11 +57,13 @@ class Host:
         settings: Mapping[str, Any] | None = None,
         home: str | os.PathLike[str] | None = None,
         wait_for_answers: bool = True,
+        functions: Iterable[Callable[..., Any]] = (),
     ) -> None:
         """
         `approve` is asked before anything that runs commands or changes files; without it, such scripts are refused.
         `client` is an async client of the anthropic SDK. `settings` is shaped like config.toml, and overrides it.
         `home` is the state folder. Without `wait_for_answers`, a run that only a question holds up stops.
+        `functions` are what scripts call as `host.NAME({...})`, and what agents may be given.
         """
         if approve is not None and not callable(approve):
             raise TypeError("`approve` must be a function of an ApprovalRequest, such as fanfold.allow_all.")
@@ -77,7 +81,8 @@ class Host:
         self._client = client
         self._attended = wait_for_answers
         self._compiler = Compiler(self._settings.limits)
-        self._preparer = Preparer(self._workspace, self._settings, self._compiler)
+        self._desk = Desk(self._workspace, self._settings, by_name(functions), self._compiler)
+        self._preparer = Preparer(self._desk)
         self._entered: Supervisor | None = None
 
     @property
@@ -89,7 +94,7 @@ class Host:
             raise RuntimeError("This Runtime is already open. Share it, or make another.")
         tasks = await anyio.create_task_group().__aenter__()
         gateway = Gateway(self._settings, self._client)
-        self._entered = Supervisor(self._archive.state, gateway, self._attended, tasks)
+        self._entered = Supervisor(self._archive.state, gateway, self._desk.functions, self._attended, tasks)
         with suppress(OSError, FanfoldError):  # It gets ready while the first script is checked. A run reports a fault.
             self._entered.nursery.warm()
         return self
@@ -241,6 +246,7 @@ class Host:
                 compiled, prelude, header = reader.script(), reader.prelude(), past.header
             merged = self._preparer.settings_for(settings, header.settings)
             workspace = control.workspace_of(header)
+            provisions.require(compiled.program, self._desk.functions, merged, is_real=not header.dry_run)
             if not header.dry_run:
                 wanted = await permission.request(
                     header.name, compiled.source, compiled.program, workspace, merged, header.approved

@@ -1,40 +1,38 @@
-"""Saved workflows: `NAME.dwf.ts` files in the workspace or in the user's config folder."""
+"""Saved workflows: `NAME.dwf.ts` files, and Claude Code's `NAME.js`, of the workspace or of the user."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from fanfold.compiler import Compiler, decode, read_header, with_header
+from fanfold.compiler import decode, is_claude_code, read_header, with_header
+from fanfold.compiler.source import cut
+from fanfold.compiler.surroundings import SAVED, Scope
 from fanfold.contract.errors import CallFailed, Refused
-from fanfold.contract.limits import Limits
 from fanfold.contract.program import Argument, Checked, Header
 from fanfold.contract.values import shorten, utf8
-from fanfold.host import config, scripts
+from fanfold.host import config
+from fanfold.host.scripts import Desk, Script
 from fanfold.workspace import files
 
-Scope = Literal["project", "global"]
-_SUFFIX = ".dwf.ts"
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
 @dataclass(frozen=True)
 class SavedWorkflows:
-    workspace: Path
-    compiler: Compiler
-    limits: Limits
+    desk: Desk
 
     def catalogue(self) -> dict[str, list[dict[str, Any]]]:
         """`workflows` by name, the nearest of each; and the `invalid` files, with the reason."""
         workflows: dict[str, dict[str, Any]] = {}
         invalid = []
-        for scope, path in self._files():
-            about = {"name": path.name.removesuffix(_SUFFIX), "scope": scope, "path": str(path)}
+        for scope, path, names in self.desk.surroundings.workflows():
+            about = {"name": names[0], "scope": scope, "path": str(path)}
             try:
                 header = self._header(path)
             except Refused as refused:
@@ -54,7 +52,7 @@ class SavedWorkflows:
 
     def find(self, name: str) -> tuple[Path, str] | None:
         """The nearest sound workflow with this name, and a warning if a broken one is nearer."""
-        paths = [path for _, path in self._files() if path.name == name + _SUFFIX]
+        paths = self.desk.surroundings.named(name)
         for path in paths if len(paths) > 1 else ():
             with suppress(Refused):
                 self._header(path)
@@ -64,7 +62,7 @@ class SavedWorkflows:
     def save(
         self,
         name: str,
-        script: scripts.Script,
+        script: Script,
         scope: Scope,
         description: str | None,
         when_to_use: str | None,
@@ -74,43 +72,48 @@ class SavedWorkflows:
         if not _NAME.fullmatch(name):
             advice = "Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit."
             raise Refused("InvalidArgument", f"{shorten(name, 100)!r} cannot name a workflow. {advice}")
-        source = original = decode(scripts.load(script, self.workspace, self.limits.script_bytes).content)
+        loaded, workspace = self.desk.load(script), self.desk.workspace
+        source = original = decode(loaded.content)
         header, problems = read_header(source)
         given: dict[str, Any] = {"description": description, "when_to_use": when_to_use, "args": args}
         wanted = replace(header, **{key: value for key, value in given.items() if value is not None})
-        if wanted != header and not any(problem.severity == "error" for problem in problems):
+        suffix = ".js" if is_claude_code(source) else SAVED  # That one is described by its own `meta`.
+        if wanted != header and suffix == SAVED and not any(problem.severity == "error" for problem in problems):
             source = with_header(source, wanted)
-        if (checked := self.compiler.check(source)).program is None:
+        if (checked := self.desk.check(replace(loaded, content=source))).program is None:
             added = source.count("\n") - original.count("\n")
-            moved = [replace(problem, line=max(1, problem.line - added)) for problem in checked.diagnostics]
-            raise Checked(original, moved, None).refusal()
+            moved = [one if one.file else replace(one, line=max(1, one.line - added)) for one in checked.diagnostics]
+            raise Checked(original, moved, None, checked.files).refusal()
         if scope == "project":
-            root, relative = self.workspace, f".fanfold/workflows/{name}{_SUFFIX}"
+            root, relative = workspace, f".fanfold/workflows/{name}{suffix}"
         else:
             (root := config.config_folder() / "workflows").mkdir(parents=True, exist_ok=True)
-            root, relative = root.resolve(), name + _SUFFIX
+            root, relative = root.resolve(), name + suffix
         replaced = (root / relative).exists()
+        if checked.files and suffix == SAVED:
+            source = self._moved(source, loaded.path.parent if loaded.path else workspace, (root / relative).parent)
         try:
-            files.write_bytes(root, relative, utf8(source.removesuffix("\n") + "\n"), self.limits.file_bytes)
+            files.write_bytes(
+                root, relative, utf8(source.removesuffix("\n") + "\n"), self.desk.settings.limits.file_bytes
+            )
         except CallFailed as error:
             raise Refused(error.code, error.message) from error
         return root / relative, replaced
 
+    def _moved(self, source: str, was: Path, folder: Path) -> str:
+        """With its imports leading from `folder` to the same files."""
+        lines = source.split("\n")
+        for one in reversed(self.desk.compiler.outline(source).imports):
+            way = os.path.relpath(was / one.specifier, folder)
+            written = json.dumps(way if way.startswith("../") else f"./{way}", ensure_ascii=False)
+            before, rest = cut(lines[one.line - 1], one.column)
+            lines[one.line - 1] = before + written + rest[rest.index(rest[0], 1) + 1 :]
+        return "\n".join(lines)
+
     def _header(self, path: Path) -> Header:
         if not path.is_file():
             raise Refused("NotFound", "It is not a file, or is a link that leads nowhere.")
-        checked = self.compiler.check(scripts.load(path, self.workspace, self.limits.script_bytes).content)
+        checked = self.desk.check(self.desk.load(path))
         if checked.program is None:
             raise checked.refusal()
         return checked.program.header
-
-    def _files(self) -> Iterator[tuple[Scope, Path]]:
-        user = config.config_folder()
-        folders: dict[Path, Scope] = {self.workspace / name / "workflows": "project" for name in (".fanfold", ".zcode")}
-        for folder in (user, user / ".zcode", Path.home() / ".zcode"):
-            folders.setdefault(folder / "workflows", "global")
-        for folder, scope in folders.items():
-            with suppress(OSError):
-                for name in sorted(os.listdir(folder)):
-                    if name.endswith(_SUFFIX) and not name.startswith("."):
-                        yield scope, folder / name

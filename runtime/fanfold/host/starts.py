@@ -15,7 +15,7 @@ from fanfold.contract.entries import Compiled, Fact, Notice, Prelude, Rewinding,
 from fanfold.contract.lineup import Effort
 from fanfold.contract.program import Needs, Program
 from fanfold.contract.settings import PER_RUN, Settings
-from fanfold.host import permission, scripts
+from fanfold.host.given_arguments import Arguments, bind, given_arguments
 from fanfold.replay.overrides import Overrides
 
 
@@ -46,7 +46,7 @@ class Start:
     script_path: Path | None
     settings: Settings
     prelude: str
-    args: scripts.Arguments | None = None
+    args: Arguments | None = None
     earlier: Started | None = None
     overrides: Overrides = field(default_factory=Overrides)
     rewinding: Rewinding | None = None
@@ -57,9 +57,9 @@ class Start:
 
     def __post_init__(self) -> None:
         inherited = self.earlier.given if self.earlier else {}
-        self._given = scripts.given_arguments(self.args, inherited)
+        self._given = given_arguments(self.program, self.args, inherited)
         untouched = {name for name, value in self._given.items() if value is inherited.get(name)}
-        self._bound, dropped = scripts.bind(self.program.header, self._given, untouched)
+        self._bound, dropped = bind(self.program, self._given, untouched)
         if dropped:
             self.notices.append(
                 f"The script's header no longer declares these inherited arguments: {', '.join(dropped)}."
@@ -106,10 +106,11 @@ class Start:
             keep=list(self.overrides.keep),
             diagnostics=list(self.diagnostics),
             commands=self.program.needs.commands,
-            approved=permission.joined(self.granted, Needs() if self.dry_run else self.program.needs),
+            approved=self.granted.joined(Needs() if self.dry_run else self.program.needs),
             recheck=bool(self.recheck),
             routes=self.cast.routes,
             plain_summaries=earlier.plain_summaries if earlier else True,
+            token_target=self.settings.max_tokens,
         )
         script = Compiled(self.source, self.program), Prelude(self.prelude)
         return [header, *script, *filter(None, [self.rewinding]), *map(Notice, self.notices)]

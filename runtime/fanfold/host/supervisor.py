@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,16 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
+from fanfold.contract.diagnostics import Position
 from fanfold.contract.entries import Notice, Resumed
 from fanfold.contract.errors import Halt
 from fanfold.contract.program import Program
 from fanfold.contract.settings import Settings
+from fanfold.embedding.python_functions import Functions
 from fanfold.engine.driver import Driver
 from fanfold.engine.job import Job, Mode
+from fanfold.engine.pretending import Pretender
+from fanfold.host import chains, exploring
 from fanfold.host.chains import Chain
 from fanfold.host.handle import Live, Run
 from fanfold.host.readiness import Readiness
@@ -42,16 +46,20 @@ class Course:
     chain: Chain
     rulings: Overrides
     resumed: bool = False
+    start: Start | None = None
+    pretender: Pretender | None = None
+    """For a further rehearsal of a dry run."""
 
     @classmethod
-    def of(cls, start: Start, chain: Chain) -> Course:
-        return cls(start.program, start.prelude, start.settings, chain, start.overrides)
+    def of(cls, start: Start, chain: Chain, pretender: Pretender | None = None) -> Course:
+        return cls(start.program, start.prelude, start.settings, chain, start.overrides, False, start, pretender)
 
 
 @dataclass
 class Supervisor:
     state: StateFolder
     gateway: Gateway
+    functions: Functions
     attended: bool
     tasks: TaskGroup
     live: dict[str, Live] = field(default_factory=dict)
@@ -113,14 +121,16 @@ class Supervisor:
         chain: Chain,
         snapshots: Path | None = None,
         cut: Callable[[Driver], Any] | None = None,
+        pretender: Pretender | None = None,
     ) -> dict[str, Any]:
-        """Drives a plan, a snippet or a check to its end. `cut` is a coroutine function that may end it early."""
+        """Drives a plan, a snippet, a check or a rehearsal. `cut` is a coroutine function that may end it early."""
         with Journal(None) as journal:
             for fact in start.first_events():
                 journal.append(fact)
             journal.commit()
             past, worktrees = PastRun(journal.read(skip=UNNEEDED)), self.state.home / "worktrees" / start.id
-            driver = Driver(self._job(mode, journal, past, Course.of(start, chain), snapshots, worktrees, None))
+            course = Course.of(start, chain, pretender)
+            driver = Driver(self._job(mode, journal, past, course, snapshots, worktrees, None))
             async with anyio.create_task_group() as timer:
                 if cut:
                     timer.start_soon(cut, driver)
@@ -128,6 +138,14 @@ class Supervisor:
                 timer.cancel_scope.cancel()
             view = RunView(journal.read(skip=BULK))
         return summarise(view) | {"runId": None}
+
+    async def _explore(self, start: Start, first: Pretender, failed_at: Position) -> list[str]:
+        afresh = replace(start, rewinding=None, notices=[], overrides=Overrides())
+
+        async def rehearse(pretender: Pretender) -> dict[str, Any]:
+            return await self.run_unstored("dry", afresh, chains.load(None), pretender=pretender)
+
+        return await exploring.explore(start.program, rehearse, first, failed_at)
 
     def _job(
         self,
@@ -153,6 +171,9 @@ class Supervisor:
             rulings=course.rulings,
             gateway=self.gateway,
             nursery=self.nursery,
+            functions=self.functions,
+            pretender=(course.pretender or Pretender()) if mode == "dry" else None,
+            explore=partial(self._explore, course.start) if course.start and not course.pretender else None,
             attended=self.attended and ownership is not None,  # Nobody can answer a run that is not stored.
             home=self.state.home,
             snapshots=snapshots,

@@ -247,16 +247,18 @@ class Arbiter:
         return verdict, offer
 
     def _judge_once(self, ran: Ref, match: Offer | None) -> tuple[Verdict, Offer | None]:
-        if not self._history.runs[ran.run].calls[ran.n].succeeded:
-            return Verdict("live", "it is a once command that was cut short, which needs --redo or --assume-done"), None
+        first = self._history.runs[ran.run].calls[ran.n]
+        noun = "function call" if first.call.ties.is_its_own_once else "once command"
+        if not first.succeeded:
+            return Verdict("live", f"it is a {noun} that was cut short, which needs --redo or --assume-done"), None
         offer = match if match and match.past.succeeded else self._offer_at(ran)
         assert offer
         doubt, drift = None if self._rewound else offer.past.doubt, self.drifts.of(offer, offer.past.call.place)
-        advice = "To have it run again, give it a new `once` name."
+        how = f"amend with --redo {first.call.id}" if first.call.ties.is_its_own_once else "give it a new `once` name"
         if missing := own_work.of(offer, drift, self._history).missing:
             doubt = Doubt(f"{not_in_files(min(missing))}.")
         elif drift.changes and not doubt:
-            doubt = Doubt(f"{drift.said(min(drift.changes))} since this once command ran. {advice}")
+            doubt = Doubt(f"{drift.said(min(drift.changes))} since this {noun} ran. To have it run again, {how}.")
         return Verdict("reuse", doubt=doubt), offer
 
 

@@ -56,7 +56,19 @@ class Case:
 
 def judge(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
     call = offer.past.call
-    rule, ties = call.kind.reuse, call.ties
+    if call.kind.reuse is Rule.FUNCTION:
+        if call.ties.custom and not _is_last(call.ties.custom, offer):  # Its loop's last check speaks for today.
+            return Verdict("reuse")
+        return Verdict("live", "a function that only reads, or that a check calls, is always called again")
+    verdict = _judge_by_files(offer, drift, work)
+    has_looked_up = any(not use.acts for use in offer.trace.reached.values())
+    if verdict.action == "reuse" and has_looked_up and ANY_FILE not in drift.changes:
+        return _recheck(offer, drift, work, verdict)
+    return verdict
+
+
+def _judge_by_files(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
+    rule, ties = offer.past.call.kind.reuse, offer.past.call.ties
     if ties.checks:
         if _is_last(ties.checks, offer):
             return Verdict("live", "the last check of a verification always runs")

@@ -51,6 +51,8 @@ class Trace:
     base: str | None = None
     """What the git revision that it names stood for."""
     span: entries.Span | None = None
+    reached: dict[str, entries.Reached] = field(default_factory=dict)
+    """By tool call: its agent's uses of functions and MCP servers."""
 
     def add_changes(self, changes: Changes) -> None:
         for path, (before, after) in changes.items():
@@ -68,6 +70,7 @@ class Trace:
             self.used_file_tools or later.used_file_tools,
             self.put_back | later.put_back,
             self.guards | later.guards,
+            reached=self.reached | later.reached,
         )
         joined.add_changes(later.wrote)
         return joined
@@ -105,10 +108,12 @@ class PastCall:
 
     @property
     def succeeded(self) -> bool:
-        """Whether it is a command that exited 0."""
-        if self.call.kind.reuse is not Rule.COMMAND or self.outcome is None or self.outcome.error:
+        """Whether it is a command that exited 0, or a function with effects that returned."""
+        if self.outcome is None or self.outcome.error:
             return False
-        return exit_code(self.outcome.value) == 0
+        if self.call.kind.reuse is Rule.COMMAND:
+            return exit_code(self.outcome.value) == 0
+        return self.call.ties.is_its_own_once
 
 
 @dataclass
@@ -163,6 +168,10 @@ class PastRun:
         self.rewinding: entries.Rewinding | None = None
         self.ignored: entries.Ignored | None = None
         self.briefings: list[entries.Briefed] = []
+        self.acts: dict[str, entries.Reached] = {}
+        """By key: its agents' uses of tools that have effects, unless those failed."""
+        self.acted_at = 0.0
+        """When it last called a function or a server's tool that has effects."""
         for entry in rest:
             self.apply(entry)
         for call in (past.call for past in self.calls.values()):
@@ -249,6 +258,7 @@ class PastRun:
                 past.takeover = fact if fact.continues else None
             case entries.Began():
                 past.began = True
+                self.acted_at = entry.time if past.call.kind.reuse is Rule.FUNCTION else self.acted_at
                 past.prompted |= past.call.continues is not None
             case entries.Repaired():
                 past.repairs = fact.count
@@ -266,6 +276,13 @@ class PastRun:
                 trace.put_back.update(fact.put_back)
                 trace.guards.update(fact.guards)
                 trace.base, trace.span = fact.base or trace.base, fact.span or trace.span
+            case entries.Reached():
+                trace = past.trace = past.trace or Trace()
+                trace.reached[fact.id] = fact
+                if fact.failed:
+                    self.acts.pop(fact.key, None)
+                elif fact.acts:
+                    self.acts[fact.key], self.acted_at = fact, entry.time
             case entries.Unchecked():
                 past.doubt = _doubt(past, True, fact.doubt)
             case entries.Document():

@@ -173,4 +173,5 @@ def _tracer() -> trace.Tracer | None:
 
 
 def _about(call: Call[Any]) -> Json:
-    return {"fanfold.call.id": call.id, "fanfold.worktree.name": call.place or None, "code.line.number": call.line}
+    where = {"code.line.number": call.position.line, "code.file.path": call.position.file or None}
+    return {"fanfold.call.id": call.id, "fanfold.worktree.name": call.place or None, **where}

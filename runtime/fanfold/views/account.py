@@ -7,11 +7,16 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from fanfold.contract.approval import NO_SEARCH, pinned
+from fanfold.contract.diagnostics import Position
 from fanfold.contract.usage import FORECAST, money
 from fanfold.contract.values import plural, printable, shorten
 from fanfold.views import standing
 
 Json: TypeAlias = dict[str, Any]
+
+
+_FREE = ("artifact.", "verify.", "function.read")
+"""Kinds of call that every amend makes again."""
 
 
 def duration(seconds: float) -> str:
@@ -49,7 +54,7 @@ def headline(summary: Json) -> str:
 
 
 def _failure(error: Json) -> str:
-    where = f" at line {error['line']}" if error["line"] else ""
+    where = f" at {Position(error['line'], None, error['file'])}" if error["line"] else ""
     return printable(f"{error['code']}{where}: {shorten(error['message'], 4000)}\n{error['excerpt']}").rstrip()
 
 
@@ -67,14 +72,16 @@ def sections(summary: Json, most: int | None, rest: str) -> list[str]:
     unfinished = [
         _call(c)
         for c in calls
-        if c["state"] == "cancelled" and not c["error"] and not (c["kind"] == "askUser" and summary["questions"])
+        if c["state"] == "cancelled"
+        and not c["error"]
+        and not (c["kind"] in ("askUser", "hole") and summary["questions"])
     ]
     repaired = [f"{_call(c)}: {plural(c['repairs'], 'repair')}" for c in calls if c["repairs"] and not c["error"]]
     unchecked = [f"{_call(c)}: {c['doubt']}" for c in calls if c["unchecked"]]
     live = [
         f"{_call(c)}: {c['reason']}"
         for c in calls
-        if c["reason"] and c["state"] != "cancelled" and not c["kind"].startswith(("artifact.", "verify."))
+        if c["reason"] and c["state"] != "cancelled" and not c["kind"].startswith(_FREE)
     ]
     verifications = sorted(summary["verifications"], key=lambda verification: verification["passed"])
     forecast = summary["forecast"]

@@ -29,6 +29,7 @@ class CallView:
     made: float
     phase: str | None
     line: int | None
+    file: str
     place: str
     reason: str | None
     began: float | None = None

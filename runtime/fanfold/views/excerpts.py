@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -35,17 +35,18 @@ def excerpt(source: str, line: int | None, column: int | None) -> str:
     return f"{line:>5} | {before}{after}\n{'':>5} | {' ' * width(before)}^"
 
 
-def illustrated(problems: Sequence[Diagnostic], source: str) -> list[dict[str, Any]]:
+def illustrated(problems: Sequence[Diagnostic], source: str, files: Mapping[str, str]) -> list[dict[str, Any]]:
     """Diagnostics, errors first, with an `excerpt` for as many as anyone will read."""
     ordered = sorted(problems, key=lambda problem: problem.severity != "error")
     return [
-        {**asdict(p), "excerpt": excerpt(source, p.line, p.column) if i < _SHOWN else ""} for i, p in enumerate(ordered)
+        {**asdict(p), "excerpt": excerpt(files.get(p.file, source), p.line, p.column) if i < _SHOWN else ""}
+        for i, p in enumerate(ordered)
     ]
 
 
 def as_text(problems: Sequence[dict[str, Any]], name: str) -> str:
     blocks = [
-        f"{name}:{p['line']}:{p['column']}: {p['severity']} {p['code']}: "
+        f"{p['file'] or name}:{p['line']}:{p['column']}: {p['severity']} {p['code']}: "
         + f"{shorten(p['message'], 1200)}\n{p['excerpt']}".rstrip()
         for p in problems[:_SHOWN]
     ]

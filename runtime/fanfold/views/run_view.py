@@ -21,7 +21,7 @@ from fanfold.views.dashboards import ArtifactView
 
 UNSHOWN = (
     *(entries.Prelude, entries.Opened, entries.Said, entries.Saw, entries.Seen, entries.Wrote, entries.Snapshot),
-    *(entries.Checkout, entries.Ignored, entries.Rewinding, entries.Briefed),
+    *(entries.Checkout, entries.Ignored, entries.Rewinding, entries.Briefed, entries.Reached),
 )
 """Events that no view looks at."""
 
@@ -59,6 +59,7 @@ class RunView:
         self.handed_on = False
         """Whether an amend has taken over the questions that it stopped with, which is set likewise."""
         self.source = ""
+        self.files: dict[str, str] = {}
         self.start: entries.Started | None = None
         self.started_at: float | None = None
         self.ended_at: float | None = None
@@ -140,8 +141,10 @@ class RunView:
 
     def asker(self, question: entries.Question) -> str | None:
         """The agent whose waiting question it is. None for the script's own."""
-        call, _ = self._questions[question.id]
-        return call.name if call.kind == ASK.name else None
+        return call.name if (call := self.call_of(question)).kind == ASK.name else None
+
+    def call_of(self, question: entries.Question) -> CallView:
+        return self._questions[question.id][0]
 
     @property
     def forecast(self) -> entries.Forecast | None:
@@ -192,7 +195,7 @@ class RunView:
             case entries.Forecast():
                 self._forecast = fact
             case entries.Compiled():
-                self.source = fact.source
+                self.source, self.files = fact.source, fact.program.files
                 self._take_choices(fact.program)
             case entries.Ended():
                 self._ending, self.ended_at = fact, entry.time
@@ -246,6 +249,7 @@ class RunView:
             entry.time,
             made.phase,
             made.line,
+            made.file,
             made.place,
             made.reason,
         )

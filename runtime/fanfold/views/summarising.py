@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -42,7 +42,7 @@ def outline(view: RunView) -> dict[str, Any]:
         "status": ending.status,
         "stopReason": ending.stop_reason,
         "message": ending.message,
-        "error": ending.error and _error(msgspec.to_builtins(ending.error), view.source),
+        "error": ending.error and _error(msgspec.to_builtins(ending.error), view.source, view.files),
         "startedAt": view.started_at,
         "endedAt": view.ended_at,
         "stoppedAt": view.stopped_at,
@@ -62,7 +62,7 @@ def summarise(view: RunView) -> dict[str, Any]:
         **outline(view),
         "result": view.ending.result,
         "args": header.args if header else {},
-        "diagnostics": illustrated(header.diagnostics, view.source) if header else [],
+        "diagnostics": illustrated(header.diagnostics, view.source, view.files) if header else [],
         "commands": header.commands if header else [],
         "logs": [message for _, message in view.logs],
         "notices": view.notices,
@@ -77,7 +77,7 @@ def summarise(view: RunView) -> dict[str, Any]:
             for v in view.verifications.values()
         ],
         "questions": [
-            {"id": q.id, "question": q.question, "answerSchema": q.schema, "agent": view.asker(q)}
+            {"id": q.id, "question": q.question, "answerSchema": q.schema, "agent": view.asker(q), "hole": q.hole}
             for q in view.questions
         ],
         "worktrees": [{"name": name, "path": path} for name, path in view.worktrees.items()],
@@ -109,6 +109,7 @@ def describe_call(view: RunView, call: CallView) -> dict[str, Any]:
         "doubt": call.doubt,
         "phase": call.phase,
         "line": call.line,
+        "file": call.file,
         "error": call.error,
         "usage": UNUSED if call.spend is NOTHING else usage(call.spend),
         "repairs": call.repairs,
@@ -122,21 +123,27 @@ def _artifact(artifact: ArtifactView) -> dict[str, Any]:
     return {**fields, "version": len(artifact.versions)}
 
 
-def _error(error: dict[str, Any], source: str) -> dict[str, Any]:
-    line, column = error.get("line"), error.get("column")
-    return {**error, "line": line, "column": column, "excerpt": excerpt(source, line, column)}
+def _error(error: dict[str, Any], source: str, files: Mapping[str, str]) -> dict[str, Any]:
+    line, column, file = error.get("line"), error.get("column"), error.get("file", "")
+    shown = excerpt(files.get(file, source), line, column)
+    return {**error, "line": line, "column": column, "excerpt": shown, "file": file}
 
 
-def _without_run(status: str, diagnostics: Sequence[Diagnostic], source: str) -> dict[str, Any]:
-    problems = illustrated(diagnostics, source)
+def _without_run(
+    status: str, diagnostics: Sequence[Diagnostic], source: str, files: Mapping[str, str]
+) -> dict[str, Any]:
+    problems = illustrated(diagnostics, source, files)
     return summarise(RunView()) | {"status": status, "stopReason": None, "message": None, "diagnostics": problems}
 
 
 def refusal(error: FanfoldError) -> dict[str, Any]:
-    diagnostics, source = (error.diagnostics, error.script) if isinstance(error, Refused) else ([], "")
-    where = next(({"line": p.line, "column": p.column} for p in diagnostics if p.severity == "error"), {})
-    return _without_run("refused", diagnostics, source) | {
-        "error": _error({"code": error.code, "message": error.message, **where}, source)
+    refused = error if isinstance(error, Refused) else Refused(error.code, error.message)
+    diagnostics, texts = refused.diagnostics, (refused.script, refused.files)
+    where = next(
+        ({"line": p.line, "column": p.column, "file": p.file} for p in diagnostics if p.severity == "error"), {}
+    )
+    return _without_run("refused", diagnostics, *texts) | {
+        "error": _error({"code": error.code, "message": error.message, **where}, *texts)
     }
 
 
@@ -144,7 +151,7 @@ def of_check(checked: Checked) -> dict[str, Any]:
     if checked.program is None:
         return refusal(checked.refusal())
     phases = [{"name": name, "rounds": 0, "calls": 0} for name in checked.program.phases]
-    return _without_run("ok", checked.diagnostics, checked.source) | {
+    return _without_run("ok", checked.diagnostics, checked.source, checked.files) | {
         "models": checked.program.models,
         "webSearch": checked.program.web_search,
         "commands": checked.program.needs.commands,

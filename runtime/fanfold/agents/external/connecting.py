@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from fanfold.agents.external.adapters import Adapter
 from fanfold.agents.external.fields import at, list_at, text_at
 from fanfold.agents.external.link import Broken, Declined, Link, beside
 from fanfold.agents.external.task_server import serving
+from fanfold.agents.tools import Tool
 from fanfold.contract.entries import Json
 from fanfold.contract.errors import FanfoldError, Halt
 from fanfold.contract.lineup import Effort, at_most
@@ -130,7 +131,12 @@ def check_installed(adapter: Adapter) -> None:
 
 @asynccontextmanager
 async def connected(
-    tasks: TaskGroup, adapter: Adapter, enclosure: Enclosure, cwd: Path, writable: Sequence[Path] | None
+    tasks: TaskGroup,
+    adapter: Adapter,
+    enclosure: Enclosure,
+    cwd: Path,
+    writable: Sequence[Path] | None,
+    borrowed: Iterable[Tool] = (),
 ) -> AsyncIterator[Connection]:
     """`writable` is what it works on. On the way out all that it started ends."""
     check_installed(adapter)
@@ -155,5 +161,5 @@ async def connected(
             advice = "Install a release of it that speaks that."
             raise Halt("provider", f"{via} speaks version {version} of ACP, and fanfold version {_VERSION}. {advice}")
         over_http = at(greeting, "agentCapabilities", "mcpCapabilities", "http") is True
-        server = await held.enter_async_context(serving(tasks, link.put, over_http=over_http))
+        server = await held.enter_async_context(serving(tasks, link.put, borrowed, over_http=over_http))
         yield Connection(link, adapter, greeting, cwd, server)

@@ -71,7 +71,7 @@ class ExternalAsk(Ask):
                 await self._leave()
 
     async def _use(self, use: Block) -> ToolResult:
-        if use["name"] not in TOOLS:
+        if use["name"] not in (*TOOLS, *self.borrowed):
             return self._fail(use, prompts.NOT_RUN)
         if use["name"] == "escalate":  # The answer may take hours.
             await self._leave()
@@ -157,7 +157,8 @@ class ExternalAsk(Ask):
                     await box.place.before_looking()
                 else:  # It tells of a command only once that has started.
                     await held.enter_async_context(box.place.running(process))
-            connection = await held.enter_async_context(connected(self._tasks, adapter, enclosure, cwd, writable))
+            connecting = connected(self._tasks, adapter, enclosure, cwd, writable, self.borrowed.values())
+            connection = await held.enter_async_context(connecting)
             connection.link.overhear = activity.hear
             is_new = await self._open_session(connection)
             await connection.set_up(self.effort)

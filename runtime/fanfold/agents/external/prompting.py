@@ -46,7 +46,7 @@ class Prompt:
     meter: Meter
     limits: Limits
     judge: Callable[[Block], Awaitable[ToolResult]]
-    """Runs and records a use of `submit_result`."""
+    """Runs and records a use of `submit_result`, or of a tool that its persona `uses`."""
     check_progress: Callable[[], None]
     """Raises CallFailed, or adds to what is unsent."""
     is_over: bool = False
@@ -164,6 +164,10 @@ class Prompt:
             except CallFailed as error:
                 return served.give(error.message, is_error=True)
         self.transcript.turn(use)
+        if served.name not in ("escalate", "submit_result"):
+            content = (result := await self.judge(use)).content
+            served.give(content if isinstance(content, str) else content[0]["text"], is_error=result.error)
+            return self._before_next_request()
         if served.name == "escalate":  # A tool that blocks would time out, so it is left with no result.
             served.give(prompts.PASSED_ON, is_error=False)
         elif (result := await self.judge(use)).error:

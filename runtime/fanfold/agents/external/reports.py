@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from fanfold.agents.external.fields import at, list_at, object_at, text_at
-from fanfold.agents.external.task_server import SERVED, SERVER
+from fanfold.agents.external.task_server import SERVER
 from fanfold.agents.prompts import STILL_RUNNING
 from fanfold.contract.entries import Json
 from fanfold.contract.values import shorten
 
-_TOOL = f"(?:{'|'.join(SERVED)})"
+_TOOL = r"[\w-]+"
 _OURS = re.compile(rf"(?:Tool: |mcp\W*_*)?{SERVER}(?:\W+|_+){_TOOL}|{_TOOL} \({SERVER}\b[^)]*\)|submit_result")
 _EXIT = re.compile(r"\AExit code (-?\d+)\n?")
 _SHELLS = ("sh", "bash", "zsh", "dash")

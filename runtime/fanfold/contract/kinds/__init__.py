@@ -3,12 +3,12 @@
 from functools import cache
 from typing import Any
 
-from fanfold.contract.kinds import of_artifacts, of_files, of_git, of_verify, of_work, of_worktrees
+from fanfold.contract.kinds import of_artifacts, of_files, of_functions, of_git, of_verify, of_work, of_worktrees
 from fanfold.contract.kinds.traits import NO_EFFECT, Kind, Role, Rule, all_arguments, blind, nothing, untied
 
 KINDS: dict[str, Kind[Any]] = {
     kind.name: kind
-    for family in (of_files, of_git, of_work, of_worktrees, of_verify, of_artifacts)
+    for family in (of_files, of_functions, of_git, of_work, of_worktrees, of_verify, of_artifacts)
     for kind in family.ALL
 }
 

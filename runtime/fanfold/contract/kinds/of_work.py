@@ -1,4 +1,4 @@
-"""The calls that take time: asks, questions, commands and sleeps."""
+"""The calls that take time: asks, questions, holes, commands and sleeps."""
 
 import shlex
 from typing import Any, Literal, NotRequired, TypedDict
@@ -23,6 +23,7 @@ from fanfold.contract.kinds.traits import (
 from fanfold.contract.lineup import EFFORTS, Effort
 from fanfold.contract.program import TOOL_LEVELS, Tools
 from fanfold.contract.shapes import (
+    BOOLEAN,
     NUMBER,
     OBJECT,
     PLACE,
@@ -45,6 +46,7 @@ class Persona(TypedDict):
     model: NotRequired[str]
     effort: NotRequired[Effort]
     webSearch: NotRequired[float]
+    uses: NotRequired[list[str]]
 
 
 class AskArgs(TypedDict):
@@ -61,6 +63,12 @@ class AskArgs(TypedDict):
 
 class QuestionArgs(TypedDict):
     question: str
+    schema: NotRequired[dict[str, Any]]
+
+
+class HoleArgs(TypedDict):
+    name: str
+    prompt: NotRequired[str]
     schema: NotRequired[dict[str, Any]]
 
 
@@ -91,8 +99,10 @@ PERSONA = {
     "model": optional(WORDS),
     "effort": optional(Shape(f"one of {', '.join(EFFORTS)}", lambda value: value in EFFORTS)),
     "webSearch": optional(Shape("a number from 0", lambda value: is_number(value) and value >= 0)),
+    "uses": optional(TEXTS),
+    "alike": optional(BOOLEAN),
 }
-_ATTEMPT = Shape(
+ATTEMPT = Shape(
     "a check", lambda v: isinstance(v, dict) and isinstance(v.get("name"), str) and type(v.get("attempt")) is int
 )
 _ENVIRONMENT = Shape("an object of strings", lambda value: isinstance(value, dict) and TEXTS.fits(list(value.values())))
@@ -111,6 +121,11 @@ def was_signalled(value: Any) -> bool:
 def tools_need(tools: Tools) -> Need:
     what, advice = f'An agent with "{tools}" tools', "Give its persona with no cast."
     return Need(what, advice, lambda may: TOOL_LEVELS.index(tools) <= TOOL_LEVELS.index(may.tools))
+
+
+def use_need(name: str) -> Need:
+    what, advice = f"An agent that uses {shorten(name, 200)!r}", "Write that name out in the script, with no cast."
+    return Need(what, advice, lambda may: name in may.uses)
 
 
 def _is_output(value: Any) -> bool:
@@ -155,7 +170,7 @@ ASK: Kind[AskArgs] = Kind(
         "text": WORDS,
         "timeoutMs": optional(POSITIVE),
         "schema": optional(OBJECT),
-        "check": optional(_ATTEMPT),
+        "check": optional(ATTEMPT),
         "watch": optional(TEXTS),
         "protect": optional(TEXTS),
         "only": optional(TEXTS),
@@ -192,6 +207,23 @@ ASK_USER: Kind[QuestionArgs] = Kind(
     uses_files=True,
 )
 
+HOLE: Kind[HoleArgs] = Kind(
+    name="hole",
+    shapes={"name": WORDS, "prompt": optional(TEXT)},
+    label=lambda args: args["name"],
+    matches_on=all_arguments,
+    needs=nothing,
+    effect=NO_EFFECT,
+    pretend=Pretence(sample=True, counted=True),
+    reuse=Rule.QUESTION,
+    sees=lambda args: Sight(texts=[args.get("prompt", "")]),
+    ties=untied,
+    role=Role.NONE,
+    typed=True,
+    in_snippet=False,
+    uses_files=True,
+)
+
 RUN: Kind[RunArgs] = Kind(
     name="run",
     shapes={
@@ -204,14 +236,14 @@ RUN: Kind[RunArgs] = Kind(
         "stdin": optional(TEXT),
         "once": optional(WORDS),
         "worktree": PLACE,
-        "check": optional(_ATTEMPT),
-        "custom": optional(_ATTEMPT),
+        "check": optional(ATTEMPT),
+        "custom": optional(ATTEMPT),
     },
     label=lambda args: shlex.join([args["cmd"], *args["args"]]),
     matches_on=_command_match,
     needs=_command_need,
     effect=Effect(Reach.PROCESS, lambda args: "\n".join(args["args"])),
-    pretend=Pretence(SILENT_SUCCESS, counted=True),
+    pretend=Pretence(SILENT_SUCCESS, counted=True, otherwise={"exitCode": 1, "stdout": "", "stderr": "failed"}),
     reuse=Rule.COMMAND,
     sees=lambda args: Sight(texts=[args["cmd"], *args["args"]], cwd=args.get("cwd", "")),
     ties=_command_ties,
@@ -238,4 +270,4 @@ SLEEP: Kind[SleepArgs] = Kind(
     uses_files=False,
 )
 
-ALL = (ASK, ASK_USER, RUN, SLEEP)
+ALL = (ASK, ASK_USER, HOLE, RUN, SLEEP)

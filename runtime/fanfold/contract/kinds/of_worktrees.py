@@ -83,7 +83,10 @@ MERGE: Kind[NameArgs] = Kind(
     matches_on=all_arguments,
     needs=_need,
     effect=Effect(Reach.ANY_PATH),
-    pretend=Pretence({"merged": True, "changed": [], "conflicts": []}),
+    pretend=Pretence(
+        {"merged": True, "changed": [], "conflicts": []},
+        otherwise={"merged": False, "changed": [], "conflicts": ["made-up"]},
+    ),
     reuse=Rule.MERGE,
     sees=blind,
     ties=_ties,

@@ -52,6 +52,12 @@ class Pretence(NamedTuple):
     """Whether to make up a value that fits the call's schema instead."""
     counted: bool = False
     """Whether it counts against `dry_run_calls`."""
+    otherwise: Any = None
+    """What it gives when its failure is rehearsed."""
+
+
+CUT_SHORT = ("Timeout", "WorldReadCapExceeded", "Cancelled", "ValidationFailed")
+"""The failures after which a call may have taken effect."""
 
 
 class Rule(Enum):
@@ -70,6 +76,8 @@ class Rule(Enum):
     TIMER = auto()
     FORK = auto()
     MERGE = auto()
+    FUNCTION = auto()
+    """No snapshot shows what it goes by. So it is made again, unless it has effects."""
 
 
 Search: TypeAlias = tuple[str | None, bool]
@@ -121,6 +129,8 @@ class Ties(NamedTuple):
     watch: Sequence[str] = ()
     protect: Sequence[str] = ()
     only: Sequence[str] | None = None
+    is_its_own_once: bool = False
+    """Whether `once` is made of its arguments, as against a name that the script gave."""
 
 
 class Role(Enum):

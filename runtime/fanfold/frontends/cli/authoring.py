@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
-from contextlib import closing
 
 import anyio
 
-from fanfold import assets
-from fanfold.compiler import Compiler
 from fanfold.contract.program import Argument, Needs
 from fanfold.contract.values import shorten
+from fanfold.frontends import guide
 from fanfold.frontends.cli import inputs, output
-from fanfold.host import config, permission, scripts
+from fanfold.host import permission
 from fanfold.views import excerpts
 from fanfold.views.dashboards import aligned
 from fanfold.views.summarising import of_check
 
 
 def check(options: Namespace) -> int:
-    workspace = config.workspace_folder(options.workspace)
-    settings, name = config.load(workspace), inputs.label(options)
-    loaded = scripts.load(inputs.script(options), workspace, settings.limits.script_bytes)
-    with closing(Compiler(settings.limits)) as compiler:
-        checked = compiler.check(loaded.content)
+    with inputs.desk(options) as desk:
+        checked, name = desk.check(desk.load(inputs.script(options))), inputs.label(options)
     if checked.program is None:
         return output.refuse(checked.refusal(), as_json=options.json, name=name)
     summary = of_check(checked)
@@ -32,7 +27,9 @@ def check(options: Namespace) -> int:
     if options.json:
         output.emit(summary)
         return 0
-    wanted = anyio.run(permission.request, name, checked.source, checked.program, workspace, settings, Needs())
+    wanted = anyio.run(
+        permission.request, name, checked.source, checked.program, desk.workspace, desk.settings, Needs()
+    )
     verdict = "A run of it needs approval." if permission.asks_for_more(wanted) else "A run of it needs no approval."
     output.say("\n".join([f"{name} passes its check. {verdict}", *str(wanted).split("\n")[1:]]))
     if arguments := checked.program.header.args:
@@ -48,7 +45,8 @@ def _need(argument: Argument) -> str:
 
 
 def types(options: Namespace) -> int:
-    text = assets.path("workflow.d.ts").read_text(encoding="utf-8")
+    with inputs.desk(options) as desk:
+        text = guide.declarations(desk)
     if options.json:
         output.emit({"types": text})
     else:

@@ -15,6 +15,7 @@ RUN is a run's id, a unique prefix of it, or `last`.
 Progress goes to stderr and the result to stdout.
 Exit status: 0 completed, 1 errored, 2 refused before starting, 3 stopped."""
 _SCRIPT = "a file, the name of a saved workflow, or - for standard input"
+_WITH_SCRIPTS = ("check", "eval", "run", "resume", "amend", "save", "saved", "types", "guide", "init", "mcp")
 
 
 class _Parser(ArgumentParser):
@@ -40,7 +41,7 @@ def parse(words: list[str]) -> Namespace:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
         )
         sub.set_defaults(handler=handler)
-        for add in (*groups, _everywhere):
+        for add in (*groups, *[_functions] * (name in _WITH_SCRIPTS), _everywhere):
             add(sub)
         return sub
 
@@ -152,6 +153,8 @@ def _other_verbs(verb: Callable[..., ArgumentParser]) -> None:
     verb("verify", "check_task:verify", "hold your own work, or your agent's, to an approved check", _verify, _approval)
     verb("saved", "saved_verbs:saved", "list the saved workflows")
     verb("types", "authoring:types", "print the script API, as a TypeScript declaration file")
+    sub = verb("init", "editor_setup:init", "set a folder of scripts up for an editor")
+    sub.add_argument("folder", nargs="?", default=".", metavar="FOLDER", help="default: the workspace")
 
     sub = verb("doctor", "doctor_verb:examine", "say which providers and confinement this machine has")
     sub.add_argument(
@@ -196,6 +199,10 @@ def _everywhere(parser: ArgumentParser) -> None:
         "-C", dest="workspace", default=".", metavar="DIR", help="the workspace (default: the current folder)"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _functions(parser: ArgumentParser) -> None:
+    parser.add_argument("--functions", metavar="FILE", help="a Python file whose functions scripts and agents may call")
 
 
 def _run(parser: ArgumentParser) -> None:

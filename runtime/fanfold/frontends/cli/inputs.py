@@ -9,14 +9,16 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from fanfold.compiler import Compiler, decode
+from fanfold.compiler.surroundings import read_bytes
 from fanfold.contract.errors import Refused
-from fanfold.frontends.cli import output
-from fanfold.host import config, scripts
+from fanfold.contract.values import parse_json
+from fanfold.frontends.cli import orders, output
+from fanfold.host import config
+from fanfold.host.given_arguments import Arguments, TypedIn, as_object
 from fanfold.host.saved import SavedWorkflows
-from fanfold.host.scripts import Script, TypedIn, as_object
+from fanfold.host.scripts import Desk, Script
 
 
 def script(options: Namespace) -> Script:
@@ -25,12 +27,12 @@ def script(options: Namespace) -> Script:
         return piped(options)
     if path := file_named(options.script, options):
         return path
-    with saved_workflows(options) as saved:
-        found = saved.find(options.script)
+    with desk(options) as at_hand:
+        found = SavedWorkflows(at_hand).find(options.script)
     if found:
         output.note(found[1])
         return found[0]
-    if "/" in options.script or options.script.endswith(".ts"):
+    if "/" in options.script or options.script.endswith((".ts", ".js")):
         return Path(options.script).absolute()
     advice = "Check the path, or list the names with `fanfold saved`."
     raise Refused("NotFound", f"{options.script!r} is neither a file nor a saved workflow. {advice}")
@@ -43,15 +45,15 @@ def file_named(name: str, options: Namespace) -> Path | None:
 
 def piped(options: Namespace) -> bytes:
     cap = config.load(config.workspace_folder(options.workspace)).limits.script_bytes
-    return scripts.read(sys.stdin.buffer, cap)
+    return read_bytes(sys.stdin.buffer, cap)
 
 
 @contextmanager
-def saved_workflows(options: Namespace) -> Iterator[SavedWorkflows]:
+def desk(options: Namespace) -> Iterator[Desk]:
     workspace = config.workspace_folder(options.workspace)
-    limits = config.load(workspace).limits
-    with closing(Compiler(limits)) as compiler:
-        yield SavedWorkflows(workspace, compiler, limits)
+    settings = config.load(workspace)
+    with closing(Compiler(settings.limits)) as compiler:
+        yield Desk(workspace, settings, orders.functions(options), compiler)
 
 
 def label(options: Namespace) -> str:
@@ -60,8 +62,11 @@ def label(options: Namespace) -> str:
     return "script" if given in (None, "-") else str(given)
 
 
-def arguments(options: Namespace) -> dict[str, Any]:
-    values = _from_file(options.args[1:]) if (options.args or "").startswith("@") else as_object(options.args)
+def arguments(options: Namespace) -> Arguments | None:
+    whole: str | None = _from_file(options.args[1:]) if (options.args or "").startswith("@") else options.args
+    if not options.arg:
+        return whole
+    values = as_object(whole)
     for pair in options.arg:
         name, equals, value = pair.partition("=")
         if not name or not equals:
@@ -70,15 +75,18 @@ def arguments(options: Namespace) -> dict[str, Any]:
     return values
 
 
-def _from_file(name: str) -> dict[str, Any]:
+def _from_file(name: str) -> str:
     try:
         text = decode(Path(name).expanduser().read_bytes(), "It").strip()
         if text:
             fenced = re.fullmatch(r"```\w*\s*\n(.*)\n```", text, re.DOTALL)
-            return as_object(fenced[1] if fenced else text)
+            parse_json(text := fenced[1] if fenced else text)
+            return text
         problem = "It is empty. Put a JSON object in it."
     except OSError as error:
         problem = f"{error.strerror}. Check the path."
+    except ValueError as error:
+        problem = f'It must be a JSON object, such as {{"base": "main"}}: {error}.'
     except Refused as error:
         problem = error.message
     raise Refused("InvalidArgument", f"The arguments file {name} cannot be used. {problem}")

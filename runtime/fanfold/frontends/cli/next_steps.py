@@ -21,6 +21,8 @@ def answer(run: str, question: str) -> str:
 
 def after(summary: dict[str, Any], stored: StoredRun) -> list[str]:
     lines = [step(answer(stored.id, question["id"])) for question in summary["questions"][:3]]
+    if any(question["hole"] is not None for question in summary["questions"]):
+        lines.insert(0, "A hole takes a value as its answer. For code, give it a body in the script, and amend.")
     if summary["status"] == "stopped" and summary["stopReason"] != "superseded":
         return [*lines, *_going_on(summary, stored)]
     if summary["status"] == "errored":
@@ -40,8 +42,8 @@ def _fixing(summary: dict[str, Any], stored: StoredRun) -> list[str]:
     flags += ["--rewind"] * rehearsed.get("rewind", False)
     script = path if path and os.path.isfile(path) else "-"
     how = "Fix the script, and give it on standard input." if script == "-" else "Fix the script first."
-    reuse = " Finished work is reused." * (not summary["dryRun"])
-    return [how + reuse, step(command("amend", stored.id, script, *flags, run=summary))]
+    then = " If only a made-up value is to blame, drop --dry-run." if summary["dryRun"] else " Finished work is reused."
+    return [how + then, step(command("amend", stored.id, script, *flags, run=summary))]
 
 
 def _going_on(summary: dict[str, Any], stored: StoredRun) -> list[str]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from fanfold.contract.approval import Approver
+from fanfold.embedding import loading
+from fanfold.embedding.python_functions import Functions
 
 if TYPE_CHECKING:
     from fanfold.contract.summary import Summary
     from fanfold.frontends.library import Runtime
+    from fanfold.host.given_arguments import Arguments
     from fanfold.host.handle import Run
     from fanfold.host.scripts import Script
     from fanfold.host.starts import RunSettings
@@ -23,13 +26,19 @@ class Order:
     verb: Literal["run", "resume", "amend", "plan", "eval"]
     options: Namespace
     script: Script | None = None
-    args: dict[str, Any] = field(default_factory=dict)
+    args: Arguments | None = None
 
     def runtime(self, approve: Approver, *, wait_for_answers: bool) -> Runtime:
         from fanfold.frontends.library import Runtime  # Here, since `fanfold mcp` needs `settings` before the engine.
 
         given = {"writable": getattr(self.options, "writable", None)}
-        return Runtime(self.options.workspace, approve=approve, settings=given, wait_for_answers=wait_for_answers)
+        return Runtime(
+            self.options.workspace,
+            approve=approve,
+            settings=given,
+            wait_for_answers=wait_for_answers,
+            functions=functions(self.options).values(),
+        )
 
     async def start(self, runtime: Runtime) -> Run | Summary:
         options, script, args = self.options, self.script, self.args
@@ -46,6 +55,10 @@ class Order:
         return await runtime.amend(
             options.run, script, assume_done=options.assume_done, dry_run=options.dry_run, **shared
         )
+
+
+def functions(options: Namespace) -> Functions:
+    return loading.load(options.functions) if options.functions else {}
 
 
 def settings(options: Namespace) -> RunSettings:

@@ -72,7 +72,9 @@ def line(event: events.Event) -> str:
             return "   " + shorten(event.message, 4000).replace("\n", "\n   ")
         case events.CallStarted():
             text = f"{label(event.kind, event.name)} started" + (f" ({event.reason})" if event.reason else "")
-        case events.CallFinished() if not event.reused and (event.kind in ("ask", "run") or event.state != "done"):
+        case events.CallFinished() if not event.reused and (
+            event.kind in ("ask", "run", "function") or event.state != "done"
+        ):
             text = f"{label(event.kind, event.name)} {event.state}" + (
                 f": {shorten(event.detail, 300)}" if event.detail else ""
             )

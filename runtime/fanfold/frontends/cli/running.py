@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import signal
+import sys
 import time
 from argparse import Namespace
+from contextlib import nullcontext, redirect_stdout
 from typing import Any
 
 from fanfold.contract.errors import Refused
@@ -62,7 +64,8 @@ def _drive(order: Order) -> int:
         return plain_summary(started)
 
     try:
-        summary = progress.run_loop(main)
+        with redirect_stdout(sys.stderr) if options.functions else nullcontext():  # They may print.
+            summary = progress.run_loop(main)
     except Refused as refused:
         return output.refuse(refused, as_json=options.json, name=inputs.label(options))
     steps = next_steps.after(summary, Archive(options.workspace).find(summary["runId"])) if summary["runId"] else []
@@ -80,7 +83,5 @@ async def _attend(started: Run, options: Namespace, since: float) -> None:
     stored = Archive(options.workspace).find(started.id)
     with Reader(stored) as reader:
         header = reader.header()
-        if header.diagnostics:
-            warnings = excerpts.illustrated(header.diagnostics, reader.script().source)
-            output.note(excerpts.as_text(warnings, inputs.label(options)))
+        output.note(excerpts.as_text(reader.warnings(), inputs.label(options)))
     await progress.attend(started, stored, header, obey, since=since, keys="Ctrl-C stops the run")

@@ -11,9 +11,9 @@ from fanfold.contract.errors import Refused
 from fanfold.contract.program import Needs
 from fanfold.frontends import guide as guidebook
 from fanfold.frontends.cli import inputs, next_steps, output, spelling, terminal
-from fanfold.host import config, permission
+from fanfold.host import permission
 from fanfold.host.saved import SavedWorkflows
-from fanfold.host.scripts import Loaded
+from fanfold.host.scripts import Desk, Loaded
 from fanfold.views import catalogue
 
 
@@ -22,7 +22,8 @@ def save(options: Namespace) -> int:
     name = options.name or (Loaded("", script).name if isinstance(script, Path) else None)
     if not name:
         raise Refused("InvalidArgument", "A script from standard input has no name. Give one: fanfold save - NAME.")
-    with inputs.saved_workflows(options) as workflows:
+    with inputs.desk(options) as desk:
+        workflows = SavedWorkflows(desk)
         path, replaced = workflows.save(name, script, options.scope, options.description, options.when_to_use)
         nearest = workflows.find(name)
         meant = inputs.file_named(name, options) or (nearest and nearest[0])
@@ -31,14 +32,14 @@ def save(options: Namespace) -> int:
         if options.json:
             output.emit({"name": name, "path": str(path), "replaced": replaced})
         else:
-            steps = _running(str(path) if shadowed else name, path, workflows)
+            steps = _running(str(path) if shadowed else name, path, desk)
             output.say("\n".join([f"{'Replaced' if replaced else 'Saved'} {path}", *steps]))
     return 0
 
 
-def _running(name: str, path: Path, workflows: SavedWorkflows) -> list[str]:
+def _running(name: str, path: Path, desk: Desk) -> list[str]:
     """With no terminal to ask at, the command must carry the approval, so what it approves is shown first."""
-    checked, workspace = workflows.compiler.check(path.read_bytes()), workflows.workspace
+    checked = desk.check(desk.load(path))
     if (program := checked.program) is None:
         raise checked.refusal()
     declared = program.header.args or {}
@@ -46,8 +47,7 @@ def _running(name: str, path: Path, workflows: SavedWorkflows) -> list[str]:
     words = [word for key, given in required.items() for word in ("--arg", f"{key}={given.type.upper()}")]
     lines = []
     if not terminal.is_present():
-        settings = config.load(workspace)
-        wanted = anyio.run(permission.request, name, checked.source, program, workspace, settings, Needs())
+        wanted = anyio.run(permission.request, name, checked.source, program, desk.workspace, desk.settings, Needs())
         if permission.asks_for_more(wanted):
             lines = ["The command below approves this:", *str(wanted).split("\n")[1:]]
             words += terminal.least_approval(wanted)
@@ -55,8 +55,8 @@ def _running(name: str, path: Path, workflows: SavedWorkflows) -> list[str]:
 
 
 def saved(options: Namespace) -> int:
-    with inputs.saved_workflows(options) as workflows:
-        found = workflows.catalogue()
+    with inputs.desk(options) as desk:
+        found = SavedWorkflows(desk).catalogue()
     if options.json:
         output.emit(found)
     else:
@@ -66,7 +66,8 @@ def saved(options: Namespace) -> int:
 
 
 def guide(options: Namespace) -> int:
-    text = guidebook.read(options.topic)
+    with inputs.desk(options) as desk:
+        text = guidebook.read(options.topic, desk)
     if options.json:
         output.emit({"guide": text})
     else:

@@ -18,6 +18,7 @@ from fanfold.frontends.cli.grammar import parse
 
 _IN_A_RUNS_WORKSPACE = ("resume", "amend")
 _IN_A_WORKSPACE = (*_IN_A_RUNS_WORKSPACE, "run", "runs", "save", "saved", "gc")  # The rest find a run by its id.
+_WITH_FUNCTIONS = (*_IN_A_RUNS_WORKSPACE, "run", "check", "save", "saved", "init")
 _MENTION = re.compile(r"(?:(?<=`)|(?<=: ))fanfold ([a-z]+)(?=[ `])")
 
 
@@ -37,6 +38,8 @@ def _flags(verb: str, run: Mapping[str, Any] | None) -> list[str]:
     if verb in _IN_A_RUNS_WORKSPACE:
         flags += ["--dry-run"] * bool(verb == "amend" and run and run["dryRun"])
         flags += [f"--writable={folder}" for folder in getattr(given, "writable", ())]
+    if verb in _WITH_FUNCTIONS and (functions := getattr(given, "functions", None)):
+        flags.append(f"--functions={functions}")
     if verb in _IN_A_WORKSPACE:
         workspace = os.path.expanduser(run["workspace"] if run and verb in _IN_A_RUNS_WORKSPACE else given.workspace)
         flags += [] if _is_same(workspace, ".") else ["-C", os.path.abspath(workspace)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,8 @@ from fanfold.contract.errors import FanfoldError
 from fanfold.frontends.mcp import results
 from fanfold.frontends.mcp.consent import Consent, client_name
 from fanfold.frontends.mcp.late_runtime import LateRuntime
-from fanfold.frontends.tools import TOOLS, replies
+from fanfold.frontends.tools import replies
+from fanfold.frontends.tools.definition import Tool
 
 if TYPE_CHECKING:
     from fanfold.frontends.library import Runtime
@@ -31,7 +32,9 @@ _INSTRUCTIONS = (
 )
 
 
-def _build(late: LateRuntime, allowed: Callable[[ApprovalRequest], bool], structured: bool | None) -> Server[Any]:
+def _build(
+    late: LateRuntime, tools: Sequence[Tool], allowed: Callable[[ApprovalRequest], bool], structured: bool | None
+) -> Server[Any]:
     asked: dict[str, ApprovalRequest] = {}
     listed = [
         types.Tool(
@@ -40,7 +43,7 @@ def _build(late: LateRuntime, allowed: Callable[[ApprovalRequest], bool], struct
             input_schema=tool.schema(),
             annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
         )
-        for tool in TOOLS
+        for tool in tools
     ]
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -68,7 +71,10 @@ def _build(late: LateRuntime, allowed: Callable[[ApprovalRequest], bool], struct
 
 
 async def serve(
-    make: Callable[[], Runtime], allowed: Callable[[ApprovalRequest], bool], structured: bool | None
+    make: Callable[[], Runtime],
+    tools: Sequence[Tool],
+    allowed: Callable[[ApprovalRequest], bool],
+    structured: bool | None,
 ) -> None:
     """Runs belong to the server, not to the call that started them, and stop resumably when it ends.
 
@@ -86,7 +92,7 @@ async def serve(
             # The calls end before the Runtime does, so that none starts a run late or leaves a snippet's command.
             async with LateRuntime.of(make) as late, anyio.create_task_group() as tasks:
                 tasks.start_soon(end_on_signal, signals, tasks.cancel_scope)
-                server = _build(late, allowed, structured)
+                server = _build(late, tools, allowed, structured)
                 await server.run(incoming, outgoing, server.create_initialization_options())
                 tasks.cancel_scope.cancel()
             if signalled.is_set():

@@ -42,6 +42,8 @@ def _in_one_line(request: ApprovalRequest) -> str:
         spends and f"Budget {money(request.max_cost_usd)}{raised}",
         request.unpriced and f"No dollar budget applies to {shorten(pinned(request.unpriced), 40)}",
         commands and f"Runs, unconfined: {plural(len(request.commands), 'command') if many else commands}",
+        request.functions and f"Calls: {', '.join(request.functions)}",
+        request.uses and f"Agents use: {', '.join(request.uses)}",
         request.writes and "Writes and removes files",
         request.worktrees and "Merges worktrees",
         request.web_search and "Searches the web",
@@ -50,6 +52,7 @@ def _in_one_line(request: ApprovalRequest) -> str:
         spends and f"On {pinned(list(dict.fromkeys([request.model, *request.models])))}",
         request.web_search is False and "No web search",
         *(caveat.removesuffix(".") for caveat in request.caveats),
+        request.files and f"Includes {shorten(', '.join(request.files), 200)}",
         request.already_approved and "This adds to an earlier approval",
         f"For: {request.name}, in {request.workspace}",
     ]

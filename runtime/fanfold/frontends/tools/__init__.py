@@ -6,16 +6,21 @@ The server lists them before it has imported the engine, so no module here impor
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from fanfold.contract.errors import FanfoldError, Refused
-from fanfold.contract.values import shorten, well_formed
+from fanfold.contract.values import listing, shorten, well_formed
+from fanfold.embedding.declarations import declare
+from fanfold.embedding.gadgets import MCP
+from fanfold.embedding.python_functions import Functions
 from fanfold.frontends.tools import checking, following, replies, saved_tools, starting
 from fanfold.frontends.tools.definition import Context, Reply, Tool
 
-__all__ = ["TOOLS", "Context", "call"]
+__all__ = ["TOOLS", "Context", "call", "described"]
 
 TOOLS: tuple[Tool, ...] = (
     starting.CREATE,
@@ -26,13 +31,29 @@ TOOLS: tuple[Tool, ...] = (
     following.STOP,
     following.LIST,
     following.RESOLVE,
+    starting.FILL,
     following.ARTIFACT,
     saved_tools.SAVE,
     saved_tools.CATALOGUE,
     saved_tools.GUIDE,
     checking.CHECK,
 )
-_STARTERS = (starting.CREATE, starting.AMEND, starting.RESUME)
+_STARTERS = (starting.CREATE, starting.AMEND, starting.RESUME, starting.FILL)
+_DECLARED = 8000
+
+
+def described(functions: Functions, servers: Sequence[str]) -> list[Tool]:
+    """The tools, with what this installation adds. That is named first, since some clients cut a long description."""
+    calls = f"Scripts can call {listing([f'host.{name}' for name in functions], 30)}." * bool(functions)
+    usable = listing([*functions, *(MCP + name for name in servers)], 30)
+    lead = " ".join(filter(None, [calls, f"A persona's `uses` can give an agent: {usable}." * bool(usable)]))
+    if len(types := declare(functions).strip()) > _DECLARED:
+        types = "GetWorkflowGuide has their types, under the topic api."
+    texts = {
+        starting.CREATE: replies.joined(lead, starting.CREATE.description, types),
+        starting.EVAL: replies.joined(starting.EVAL.description, calls),
+    }
+    return [replace(tool, description=texts.get(tool, tool.description)) for tool in TOOLS]
 
 
 async def call(context: Context, name: str, given: Any) -> Reply:

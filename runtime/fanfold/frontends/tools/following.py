@@ -104,7 +104,8 @@ def _read(reader: Reader, given: _Get) -> Reply:
     if given.call:
         text = transcripts.as_text(reader.detail(reader.find_call(given.call)))
     elif given.section == "script":
-        text = reader.view.source
+        others = (f"// ---- The file {name}\n{text}" for name, text in reader.view.files.items())
+        text = "\n\n".join([reader.view.source, *others])
     elif given.section:
         text = _section(summarise(reader.view), given.section)
     else:

@@ -49,6 +49,14 @@ class Position:
         if status == "stopped":
             step = self._after_stopping()
         if questions and self.summary["stopReason"] != "superseded":
+            if questions[0]["hole"] is not None:
+                fill = _call(
+                    "FillWorkflowHole",
+                    run_id=self.header.run_id,
+                    hole_id=questions[0]["id"],
+                    wait_seconds=_WAIT_SECONDS,
+                )
+                return f'Next: call {fill} with the `script` of its body. Section "script" shows the code around it.'
             answer = _call("ResolveWorkflowQuestion", question_id=questions[0]["id"])
             others = ", and likewise for the others" * (len(questions) > 1)
             step = f"call {answer} with your `answer` (ask your user if it is their decision){others}. Then {step}"

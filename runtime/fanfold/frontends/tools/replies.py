@@ -8,6 +8,7 @@ from collections import Counter
 from typing import Any
 
 from fanfold.contract.errors import FanfoldError
+from fanfold.contract.program import CODE_ONLY
 from fanfold.contract.values import plural, printable, shorten
 from fanfold.frontends.tools.definition import Reply
 from fanfold.views import account, excerpts
@@ -72,13 +73,18 @@ def page(text: str, offset: int, tool: str) -> Reply:
 def diagnostics(summary: dict[str, Any]) -> list[dict[str, Any]]:
     keys = ("code", "severity", "line", "column")
     return [
-        {key: p[key] for key in keys} | {"message": shorten(p["message"], 600)} for p in summary["diagnostics"][:_ITEMS]
+        {key: p[key] for key in keys} | _file(p) | {"message": shorten(p["message"], 600)}
+        for p in summary["diagnostics"][:_ITEMS]
     ]
+
+
+def _file(problem: dict[str, Any]) -> dict[str, str]:
+    return {"file": problem["file"]} if problem.get("file") else {}
 
 
 def error_of(summary: dict[str, Any]) -> dict[str, Any] | None:
     error = summary["error"]
-    return error and {key: error[key] for key in ("code", "line", "column")} | {
+    return error and {key: error[key] for key in ("code", "line", "column")} | _file(error) | {
         "message": shorten(error["message"], 2000)
     }
 
@@ -107,12 +113,21 @@ def questions(summary: dict[str, Any]) -> list[dict[str, Any]]:
         )
         if question["agent"] is not None:
             brief["agent"] = shorten(question["agent"], 100)
+        if question["hole"] is not None:
+            brief["hole"] = shorten(question["hole"], 100)
         if schema and len(as_text(schema)) <= _QUESTION:
             brief["answerSchema"] = schema
         if brief["question"] != question["question"] or (schema and "answerSchema" not in brief):
             brief["cut"] = True
         shown.append(brief)
     return shown
+
+
+def _answered_with(question: dict[str, Any]) -> str:
+    if question.get("answerSchema", CODE_ONLY) == CODE_ONLY:
+        return ""
+    lead = "Its body must return what" if "hole" in question else "Answer with JSON that"
+    return f"\n{lead} fits: {as_text(question['answerSchema'])}"
 
 
 def of_run(summary: dict[str, Any], ending: str) -> Reply:
@@ -132,7 +147,7 @@ def of_run(summary: dict[str, Any], ending: str) -> Reply:
     waiting = questions(summary)
     asked = [
         f"Question {q['id']}: {account.spoken(q.get('agent'), q['question'])}"
-        + (f"\nAnswer with JSON that fits: {as_text(q['answerSchema'])}" if "answerSchema" in q else "")
+        + _answered_with(q)
         + '\n[Cut. Section "questions" has it whole, with the type of its answer.]' * ("cut" in q)
         for q in waiting
     ]

@@ -7,13 +7,13 @@ from typing import Any, Literal
 from anyio.to_thread import run_sync
 from pydantic import Field
 
+from fanfold.compiler.surroundings import Scope
 from fanfold.contract.program import Argument
 from fanfold.contract.values import shorten
 from fanfold.frontends import guide
 from fanfold.frontends.tools import replies
 from fanfold.frontends.tools.definition import Context, Input, Reply, Tool
 from fanfold.frontends.tools.starting import source
-from fanfold.host.saved import Scope
 from fanfold.views import catalogue
 
 
@@ -45,7 +45,7 @@ class _Catalogue(Input):
 
 class _Guide(Input):
     topic: str | None = None
-    """One of: api, basics, agents, commands, verification, reuse, results, patterns. Default: all of it."""
+    """One of: api, basics, agents, commands, verification, reuse, results, sharing, patterns. Default: all of it."""
 
 
 async def _save(context: Context, given: _Save) -> Reply:
@@ -84,7 +84,7 @@ def _brief(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _guide(context: Context, given: _Guide) -> Reply:
-    return {"ok": True, "response": guide.read(given.topic)}
+    return {"ok": True, "response": guide.read(given.topic, context.workflows.desk)}
 
 
 SAVE = Tool(

@@ -8,18 +8,20 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from anyio.to_thread import run_sync
 from pydantic import Field, model_validator
 
+from fanfold.contract.approval import Approver
 from fanfold.contract.errors import Refused
 from fanfold.contract.lineup import Effort
 from fanfold.contract.values import shorten
 from fanfold.frontends.tools import following, next_calls, replies
 from fanfold.frontends.tools.definition import Context, Input, Reply, RunId, Tool
+from fanfold.host.given_arguments import as_object
 from fanfold.host.reader import Reader
-from fanfold.host.scripts import Script, as_object
+from fanfold.host.scripts import Script
 from fanfold.views import account, excerpts
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from fanfold.host.handle import Run
     from fanfold.host.starts import RunSettings
 
+_Args: TypeAlias = dict[str, Any] | str | list[Any] | bool | int | float | None
 _LOG_LINES = 100
 _WARNINGS = 6000
 _AGAIN = (
@@ -62,12 +65,12 @@ class _Budgets(Input):
 
 class _Script(Input):
     script: str | None = None
-    """The TypeScript source."""
+    """The TypeScript source, or a Claude Code workflow."""
     path: str | None = None
     """In place of `script`: a file, relative to the workspace."""
     name: str | None = None
     """A short title for lists of runs."""
-    args: dict[str, Any] | str | None = None
+    args: _Args = None
     """The script's `args`."""
     dry_run: bool = False
     """Rehearse at no cost: answers are made up from their types, and commands and writes are skipped."""
@@ -75,7 +78,7 @@ class _Script(Input):
 
 class _Saved(Input):
     name: str
-    args: dict[str, Any] | str | None = None
+    args: _Args = None
 
     @model_validator(mode="before")
     @classmethod
@@ -111,6 +114,16 @@ class _Resume(following.Waiting, _Budgets, _Target):
     pass
 
 
+class _Fill(following.Waiting):
+    run_id: RunId
+    hole_id: str
+    """Its question's id, or its name."""
+    script: str | None = None
+    """The statements of its body, which end by returning the hole's value."""
+    path: str | None = None
+    """In place of `script`: a file, relative to the workspace."""
+
+
 class _Eval(Input):
     code: str | None = None
     """TypeScript. A lone expression is returned; otherwise use `return`."""
@@ -134,21 +147,27 @@ def source(context: Context, **forms: Any) -> Script:
     if os.path.exists(path) and not os.path.isfile(path):
         raise Refused("InvalidArgument", f"{shorten(path, 300)} is not a file. Give the path of a script.")
     with suppress(ValueError):  # Loading reports a path that no file can have.
-        if not ((real := Path(os.path.realpath(path))).is_relative_to(context.host.workspace) or real.suffix == ".ts"):
-            advice = "Give a file in the workspace, or one whose name ends in .ts."  # Diagnostics quote its lines.
+        if not (
+            (real := Path(os.path.realpath(path))).is_relative_to(context.host.workspace)
+            or real.suffix in (".ts", ".js")
+        ):
+            advice = (
+                "Give a file in the workspace, or one whose name ends in .ts or .js."  # Diagnostics quote its lines.
+            )
             raise Refused("OutsideWorkspace", f"{shorten(path, 300)} is outside the workspace. {advice}")
     return Path(forms[given[0]])
 
 
 async def _create(context: Context, given: _Create) -> Reply:
     script = source(context, script=given.script, path=given.path, saved=given.saved)
-    args, warning = as_object(given.args), ""
+    args, warning = given.args, ""
     if given.saved:
         if (found := await run_sync(context.workflows.find, given.saved.name)) is None:
             raise Refused(
                 "NotFound", f"No workflow is saved as {shorten(given.saved.name, 100)!r}. See ListSavedWorkflows."
             )
-        (script, warning), args = found, as_object(given.saved.args) | args
+        (script, warning), own = found, given.saved.args
+        args = own if args is None else args if own is None else as_object(own) | as_object(args)
     begin = partial(context.host.create, script, args=args, name=given.name, dry_run=given.dry_run, **given.settings())
     return await _start(context, given, script, begin, "has started", warning)
 
@@ -179,6 +198,21 @@ def _planned(plan: Summary, offset: int | None) -> Reply:
     return reply | {"ok": summary["status"] == "planned", "diagnostics": replies.diagnostics(summary)}
 
 
+async def _fill(context: Context, given: _Fill) -> Reply:
+    from fanfold.host import holes
+
+    body = source(context, script=given.script, path=given.path)
+
+    async def begin(approve: Approver | None) -> Run:
+        stored = context.archive.find(given.run_id)
+        statements = (await run_sync(context.workflows.desk.load, body)).content
+        script = await run_sync(holes.filled, stored, given.hole_id, statements)
+        return await context.host.amend(stored.id, cast(Script, script), approve=approve)
+
+    kept = 'The filled script is stored with the new run, and no file is changed: section "script" has it.'
+    return await _start(context, given, body, begin, "has started with the hole filled", kept)
+
+
 async def _resume(context: Context, given: _Resume) -> Reply:
     begin = partial(
         context.host.resume, given.run_id, redo=given.redo, assume_done=given.assume_done, **given.settings()
@@ -188,7 +222,7 @@ async def _resume(context: Context, given: _Resume) -> Reply:
 
 async def _start(
     context: Context,
-    given: _Create | _Amend | _Resume,
+    given: _Create | _Amend | _Resume | _Fill,
     script: Script | None,
     begin: Callable[..., Awaitable[Run]],
     what: str,
@@ -204,7 +238,7 @@ async def _start(
         return await _started(context, run, given.wait_seconds, what, warning)
 
 
-async def _take_up(context: Context, run: Run, given: _Create | _Amend | _Resume) -> Run:
+async def _take_up(context: Context, run: Run, given: _Create | _Amend | _Resume | _Fill) -> Run:
     """The files may have changed since a run ended, so its result is not handed over as it stands."""
     if isinstance(given, _Resume) or (await run.summary()).status not in ("completed", "errored"):
         return run
@@ -214,7 +248,7 @@ async def _take_up(context: Context, run: Run, given: _Create | _Amend | _Resume
 async def _started(context: Context, run: Run, wait_seconds: float, what: str, warning: str) -> Reply:
     with Reader(context.archive.find(run.id)) as reader:
         header = reader.header()
-        warnings = excerpts.illustrated(header.diagnostics, reader.script().source) if header.diagnostics else []
+        warnings = reader.warnings()
         warned = replies.joined(warning, _warned(warnings))
         fields = {"runId": run.id, "diagnostics": replies.diagnostics({"diagnostics": warnings})}
         if wait_seconds:
@@ -272,7 +306,7 @@ Runs a TypeScript script that orchestrates coding agents in the workspace. It is
 wait_seconds you get its result or progress; without, a run id at once, for GetWorkflowRun. To change or retry a run \
 use AmendWorkflow, which reuses finished work.
 
-The script is an async function body: top-level await and return; no import, Node or DOM.
+The script is an async function body: top-level await and return; no Node, DOM or packages.
 - agent(uniqueName, persona?).ask<T>(text): Promise<T>. An agent reads, edits and runs things, remembers its earlier \
 asks, and sees nothing else. T is a JSON type whose doc comments it reads; without T you get its reply. A name may be \
 created once: in loops use `fix-${path}`. persona: a string, or {system, tools: "full"|"readonly"|"none", model, \
@@ -307,6 +341,12 @@ it. Example: (await files.grep("TODO", "src/**")).length"""
 CREATE = Tool("CreateWorkflow", _CREATE, _Create, _create)
 AMEND = Tool("AmendWorkflow", _AMEND, _Amend, _amend)
 EVAL = Tool("EvalWorkflowSnippet", _EVAL, _Eval, _eval)
+FILL = Tool(
+    "FillWorkflowHole",
+    "Writes the body of a hole() that a run waits at, and amends the run. The body sees the script's variables.",
+    _Fill,
+    _fill,
+)
 RESUME = Tool(
     "ResumeWorkflowRun",
     "Continues a stopped run with the same script, repeating nothing that finished. After a budget stop, give a higher "

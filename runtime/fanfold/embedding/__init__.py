@@ -1,0 +1,1 @@
+"""What the embedder and the user add to fanfold: Python functions, and MCP servers."""
