@@ -38,6 +38,7 @@ class Project:
     def __init__(self, base):
         self.base, self.dir, self.home, self.bin = base, base / "workspace", base / "state", base / "bin"
         self.agents = ScriptedAgents()
+        self.functions = []
         self._children = []
         self.dir.mkdir()
         self.bin.mkdir()
@@ -109,7 +110,7 @@ class Project:
 
             client = anthropic.AsyncAnthropic(base_url=self.claude.url, api_key=DUMMY_KEY)
         defaults = {"approve": fanfold.allow_all, "client": client, "home": self.home, "wait_for_answers": False}
-        return fanfold.Runtime(self.dir, **(defaults | options))
+        return fanfold.Runtime(self.dir, functions=self.functions, **(defaults | options))
 
     def _call(self, method, *given, sdk=False, settings=None, **options):
         client = {"client": options.pop("client")} if "client" in options else {}

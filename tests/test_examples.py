@@ -1,9 +1,13 @@
 """Every example is checked, dry-run, and run for real with scripted agents."""
 
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import fake_claude
 from fanfold.testing import submit, tool
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -132,3 +136,25 @@ def test_migrate_goes_by_a_second_search(project, check, status):
     ]
     assert summary.result == ({"migrated": ["src/a.py"], "unfinished": ["src/b.py"]} if status == "completed" else None)
     assert project.read("src/a.py") == "new(1)\n"
+
+
+def test_second_opinion_counts_votes_through_its_helper(project):
+    project.commit({"a.py": "1\n", "b.py": "1\n"})
+    project.write({"a.py": "2\n", "b.py": "2\n"})
+    project.agents.on("How risky", submit("low"))
+    project.agents.on("How risky", submit("high"), agent="rate-b.py-[12]")
+    summary = project.run(EXAMPLES / "second-opinion.ts")
+    assert summary.result == {"risks": {"a.py": "low", "b.py": "high"}, "disputed": ["b.py"]}
+
+
+def test_the_help_desk_rehearses_by_itself_and_routes_its_tickets_from_the_command_line(project):
+    service, script = (str(EXAMPLES / "helpdesk" / name) for name in ("service.py", "triage.ts"))
+    where = {"cwd": project.dir, "env": project.env, "capture_output": True, "text": True}
+    rehearsed = subprocess.run([sys.executable, service, "--dry-run"], **where)
+    assert rehearsed.stdout == "[{'id': 2, 'team': 'billing'}, {'id': 3, 'team': 'billing'}]\n", rehearsed.stderr
+    assert not (project.dir / "helpdesk.json").exists()
+    project.claude.on("invoice", fake_claude.tool("similar", words="charged"), fake_claude.submit("billing"))
+    project.claude.on("Uploads", fake_claude.submit("platform"))
+    assert project.json("run", script, "--functions", service, "--yes")["status"] == "completed"
+    assert [one["team"] for one in json.loads(project.read("helpdesk.json"))] == ["billing", "billing", "platform"]
+    assert "charged twice in March" in project.cli("show", "last", "route-2").stdout

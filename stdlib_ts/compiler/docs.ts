@@ -40,7 +40,7 @@ function docComment(declaration: Node): string | undefined {
   let found: string | undefined;
   for (const { 0: comment, index } of trivia.matchAll(/\/\/.*|\/\*[^]*?\*\//g)) {
     const trailsPrevious = !trivia.slice(0, index).includes("\n") && /^[ \t]*\n/.test(trivia.slice(index + comment.length));
-    const afterMember = /[^{]/.test(declaration.getSourceFile().text[declaration.pos - 1]);
+    const afterMember = /[^{]/.test(declaration.getSourceFile().text[declaration.pos - 1] ?? "");
     if (comment.startsWith("/**") && !(trailsPrevious && afterMember)) found = comment.slice(3, -2);
   }
   return found;

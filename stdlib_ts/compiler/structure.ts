@@ -16,6 +16,7 @@ const NO_IMPORT =
 const NO_EXPORT =
   "A script cannot export, apart from `export default async function () {...}` as its last statement. " +
   "Remove `export`, and hand back the result with `return`.";
+const ONLY_META = "A workflow of Claude Code's exports only `meta`. Write its code at the top level, and end with `return`.";
 
 /** The body of the wrapper, unless the script's text closes it early. */
 export function bodyOf(script: Script, file: ts.SourceFile): ts.Block | undefined {
@@ -35,6 +36,7 @@ export function survey(script: Script, roots: ts.Node[], apiWords: ReadonlySet<s
 
 function gather(script: Script, root: ts.Node, apiWords: ReadonlySet<string>, tree: Tree): void {
   const source = script.sourceOf(root);
+  const isPlain = source.path.endsWith(".js");
   walk(root, (node) => {
     switch (node.kind) {
       case SyntaxKind.Identifier: {
@@ -64,16 +66,18 @@ function gather(script: Script, root: ts.Node, apiWords: ReadonlySet<string>, tr
       case SyntaxKind.ImportDeclaration:
         if (!ts.isSourceFile(node.parent)) script.error(9001, node, NO_IMPORT);
         return false;
+      case SyntaxKind.ImportKeyword: // Claude Code lets a script start with one, and some catch its failure.
+        script[isPlain ? "warn" : "error"](9001, node, NO_IMPORT);
+        return false;
       case SyntaxKind.ImportEqualsDeclaration:
       case SyntaxKind.ImportType:
-      case SyntaxKind.ImportKeyword:
         script.error(9001, node, NO_IMPORT);
         return false;
       case SyntaxKind.ExportDeclaration:
       case SyntaxKind.ExportAssignment:
       case SyntaxKind.NamespaceExportDeclaration:
       case SyntaxKind.ExportKeyword:
-        if (!source.name) script.error(9001, node, NO_EXPORT);
+        if (!source.name) script.error(9001, node, isPlain ? ONLY_META : NO_EXPORT);
         return Boolean(source.name) && node.kind === SyntaxKind.ExportAssignment;
     }
   });

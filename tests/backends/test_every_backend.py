@@ -159,3 +159,22 @@ def test_doctor_proves_the_provider(backend):
     backend.model.on("code.txt", read("code.txt"), answer)
     (tried,) = backend.json("doctor", "--live", backend.name)["live"]
     assert tried["status"] == "ok", tried
+
+
+def test_an_agent_uses_the_embedders_functions(backend):
+    project, tally = backend.project, backend.project.base / "tally"
+    source = f"""import fanfold
+@fanfold.function(effect="read")
+def ticket(id: int) -> str:
+    return f"TITLE-{{id}}"
+def close(id: int) -> None:
+    with open({str(tally)!r}, "a") as file: file.write(".")"""
+    flags = "--functions", project.script(source, "desk.py")
+    backend.model.on("Triage", ("ticket", {"id": 7}), ("close", {"id": 7}), submit(1))
+    done = backend.run(
+        'return agent("w", { tools: "none", uses: ["ticket", "close"] }).ask<number>("Triage.");', *flags
+    )
+    assert done["result"] == 1 and "TITLE-7" in backend.model.requests[1].results[0]
+    assert project.cli("show", "last", "w").stdout.count("TITLE-7") == 1
+    assert live(amended := backend.amend(None, *flags)) == [] and amended["calls"][0]["rechecked"]
+    assert tally.read_text() == "."

@@ -98,7 +98,7 @@ def column_of(line, word):
 
 def thrown_at(program):
     line, column = re.search(r":(\d+):(\d+)", execute(program)["stack"]).groups()
-    return locate(program, int(line), int(column))
+    return locate(program, int(line), int(column))[:2]
 
 
 @pytest.mark.parametrize(("save", "down"), FORMS.values(), ids=FORMS)

@@ -6,6 +6,7 @@ Usage: python -m kinds.dying KIND SCRIPT
 import os
 import signal
 import sys
+from pathlib import Path
 
 import anyio
 
@@ -13,7 +14,7 @@ import fanfold
 from fanfold.contract.entries import Made, Outcome, Wrote
 from fanfold.journal import Journal
 from fanfold.testing import ScriptedAgents
-from kinds.examples import play
+from kinds.examples import functions, play
 
 
 async def main(kind, script):
@@ -28,7 +29,9 @@ async def main(kind, script):
 
     Journal.append = append_or_die
     play(agents := ScriptedAgents())
-    async with fanfold.Runtime(".", approve=fanfold.allow_all, client=agents) as runtime:
+    async with fanfold.Runtime(
+        ".", approve=fanfold.allow_all, client=agents, functions=functions(Path.cwd())
+    ) as runtime:
         print(await (await runtime.create(script)).wait())
 
 

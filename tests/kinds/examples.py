@@ -37,6 +37,7 @@ EXAMPLES = {
     "run": Example(
         'await world.run("sh", ["-c", "echo new > tar$0", "get"]);', forge("run", cmd="rm", args=["target"]), ["target"]
     ),
+    "function": Example("await host.change();", forge("function", name="change", given={}), ["target"]),
     "ask": Example(_ASKED, _WORKER + forge("ask", agent=0, text="Change the target."), ["target"]),
     "worktree": Example('await worktree("t");', forge("worktree", name="t", link=[]), []),
     "worktree.merge": Example(f"{_TREE} await tree.merge();", forge("worktree.merge", name="t"), ["target"]),
@@ -52,6 +53,13 @@ EXAMPLES = {
         ["target"],
     ),
 }
+
+
+def functions(workspace):
+    def change() -> None:
+        (workspace / "target").write_text("new\n")
+
+    return [change]
 
 
 def play(agents):

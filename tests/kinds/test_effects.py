@@ -16,7 +16,7 @@ from fanfold.contract.kinds import KINDS
 from fanfold.contract.kinds.traits import Reach
 from fanfold.host import control
 from fanfold.host.reader import read_past
-from kinds.examples import EXAMPLES, FILES, WIRE, forge, play
+from kinds.examples import EXAMPLES, FILES, WIRE, forge, functions, play
 
 every_kind = pytest.mark.parametrize("kind", [k.name for k in KINDS.values() if k.effect.reach is not Reach.NOTHING])
 
@@ -25,6 +25,7 @@ every_kind = pytest.mark.parametrize("kind", [k.name for k in KINDS.values() if 
 def ff(project):
     project.commit(FILES)
     play(project.agents)
+    project.functions = functions(project.dir)
     return project
 
 
@@ -74,7 +75,8 @@ def kill_under(ff, kind, script):
 @every_kind
 def test_after_a_kill_it_is_blamed_for_what_it_changed_and_no_more(ff, kind):
     killed = kill_under(ff, kind, EXAMPLES[kind].script)
-    assert ff.resume(killed).status == "completed"
+    rulings = {"assume_done": ["change()"]} if kind == "function" else {}
+    assert ff.resume(killed, **rulings).status == "completed"
     place = stored(ff, killed)
     [n] = [n for n, past in read_past(place).calls.items() if past.call.kind.name == kind]
     with place.open() as journal:

@@ -101,3 +101,34 @@ def test_a_dry_run_stops_at_a_thousand_asks_and_commands(project, rounds, status
     script = f'for (let i = 0; i < {rounds}; i++) {{ await agent().ask("Go."); await world.run("true"); }}'
     summary = project.run(script, dry_run=True)
     assert (summary.status, summary.stop_reason) == (status, reason)
+
+
+def test_a_script_that_trips_on_a_made_up_value_is_told_so(project):
+    tripped = project.run('\nreturn JSON.parse((await world.run("lister")).stdout);', dry_run=True)
+    assert "made-up value" in tripped.notices[0] and "last of run lister (line 2)" in tripped.notices[0]
+    assert project.run('await files.glob("*"); return JSON.parse("");', dry_run=True).notices == []
+
+
+BRANCHES = """interface Review { ok: boolean; safe: boolean; risk: "a" | "b" | "c"; notes: string[] }
+const review = await agent("reviewer").ask<Review>("Review.");
+if (!review.ok && !review.safe) await agent("both").ask("x");
+if (review.risk === "c") await agent("risky").ask("x");
+if (!review.notes.length) await agent("empty").ask("x");
+while ((await world.run("make")).exitCode) {
+  if (!(await agent(`fixer ${Math.random()}`).ask<boolean>("Fix."))) await agent("stuck").ask("x");
+}
+if (!(await verify.run("v", verify.command("test", [], { passOn: "regex:ok" }))).passed) throw new Error("It is red.");
+if (args.never) await agent("never").ask("x");
+return review.ok;"""
+
+
+def test_the_branches_that_success_skips_are_rehearsed_too(project):
+    summary = project.run(BRANCHES, dry_run=True)
+    assert (summary.status, summary.result, len(summary.calls)) == ("completed", True, 3)
+    fault, reached, missed = summary.notices
+    assert (
+        fault.startswith("If run make (line 6) fails and ask fixer")
+        and "gives false, the script fails at line 7" in fault
+    )
+    assert all(f"{name} (line" in reached for name in ("both", "risky", "empty", "stuck")) and "5 asks" in reached
+    assert missed == "No rehearsal reached the ask at line 10."

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fanfold.compiler import units
@@ -19,6 +20,7 @@ from fanfold.contract.program import Checked
 from fanfold.contract.values import shorten
 
 NO_WORKFLOW = 9028
+_SCRIPT_PATH = re.compile(r"(?:(?<=}/)|(?<=['\"`]))[\w./~-]{1,300}\.m?js\b")
 
 
 class Compiler:
@@ -48,7 +50,7 @@ class Compiler:
         around = around or Surroundings(Path.cwd(), self._limits)
         folder = folder or (path.parent if path else around.workspace)
         reply, files = units.check(self._pool, around, source, folder, path, snippet=snippet)
-        build = _Build(self._pool, around, folder, list(reply.diagnostics), dict(files))
+        build = _Build(self._pool, around, source, folder, list(reply.diagnostics), dict(files))
         if program := reply.program:
             build.follow(reply, "")
             program = linked(program, build.inners.values()) if build.inners else program
@@ -69,25 +71,24 @@ class Compiler:
         self._pool.close()
 
 
+@dataclass
 class _Build:
-    """Gathers the workflows that a script runs. `folder` is the script's."""
+    """Gathers the workflows that a script runs. `_source` and `_folder` are the script's."""
 
-    def __init__(
-        self, pool: Pool, around: Surroundings, folder: Path, diagnostics: list[Diagnostic], files: dict[str, str]
-    ) -> None:
-        self._pool = pool
-        self._around = around
-        self._folder = folder
-        self.diagnostics = diagnostics
-        self.files = files
-        self.inners: dict[Path, Inner] = {}
+    _pool: Pool
+    _around: Surroundings
+    _source: str
+    _folder: Path
+    diagnostics: list[Diagnostic]
+    files: dict[str, str]
+    inners: dict[Path, Inner] = field(default_factory=dict)
 
     def follow(self, reply: Reply, file: str) -> None:
         """`reply` is on the workflow in `file`."""
         assert reply.program
         for mention in reply.workflows:
             if mention.name is None and mention.path is None:
-                self._add_all()
+                self._add_all(self.files.get(file, self._source))
                 continue
             try:
                 inner = self._add(self._find(mention), repeats=mention.repeats, is_needed=True)
@@ -111,10 +112,13 @@ class _Build:
         advice = "Save it with `fanfold save`, or check the name with `fanfold saved`."
         raise Refused("NotFound", f"No workflow is saved as {shorten(mention.name or '', 100)!r}. {advice}")
 
-    def _add_all(self) -> None:
-        """For a name that only the run will tell: every sound workflow in the same dialect."""
-        saved = [(path, names) for _, path, names in self._around.workflows()]
-        for path, names in (*saved, *self._around.workflows_in(self._folder)):
+    def _add_all(self, source: str) -> None:
+        """For one that only the run will tell: the sound ones in this dialect that are saved, near or spelled out."""
+        around = self._around
+        below = (inner for folder in around.saved for inner in sorted(folder.glob("*/")))
+        spelled = (around.workspace / os.path.expanduser(text) for text in _SCRIPT_PATH.findall(source))
+        folders = dict.fromkeys([*around.saved, self._folder, *below, *(path.parent for path in spelled)])
+        for path, names in (found for folder in folders for found in around.workflows_in(folder)):
             if not path.name.endswith(SAVED) and (inner := self._add(path, repeats=True, is_needed=False)):
                 inner.names.update(names)
                 inner.paths.update((str(path), self._around.name(path)))

@@ -7,7 +7,7 @@ import re
 from fanfold.compiler.source import lay_out
 
 _OPENING = re.compile(r"""(?:\s|//.*|/\*(?>[\s\S]*?\*/)|["']use strict["'];?)*+(export)\s+const\s+meta\b""")
-_LATER = re.compile(r"(?m)^export const meta\b")
+_ANYWHERE = re.compile(r"(?m)(?:^|(?<=\*/))[ \t]*export\s+const\s+meta\b")
 _NAME = re.compile(r"""\bname["']?\s*:\s*["'`]([^"'`\n]+)""")
 
 
@@ -21,9 +21,9 @@ def unexported(body: str) -> str | None:
     return found and f"{body[: found.start(1)]}      {body[found.end(1) :]}"
 
 
-def misplaced(body: str) -> int | None:
-    """The line of one that other code stands above."""
-    found = _LATER.search(body)
+def line_of(body: str) -> int | None:
+    """Even if other code stands above it."""
+    found = _ANYWHERE.search(body)
     return found and body.count("\n", 0, found.start()) + 1
 
 

@@ -67,7 +67,7 @@ class Surroundings:
                 yield path, [path.name.removesuffix(SAVED)]
             elif path.suffix in (".js", ".mjs") and self.has(path):
                 with suppress(Refused):
-                    if meta.is_claude_code(source := self.read(path)):
+                    if meta.line_of(source := self.read(path)):
                         yield path, list(dict.fromkeys([path.stem, meta.name_in(source) or path.stem]))
 
     def named(self, name: str) -> list[Path]:

@@ -30,7 +30,7 @@ def check(
         reply = _check_own(pool, around, layout, imports, snippet)
     except GaveUp as error:
         reply = _failed(str(error))
-    line = meta.misplaced(layout.body)
+    line = meta.line_of(layout.body)
     if line and any(problem.line == line and not problem.file for problem in reply.diagnostics):
         reply = _failed("A workflow of Claude Code's begins with `export const meta`, and imports nothing.", line)
     return reply, imports.sources

@@ -84,6 +84,7 @@ def bug(cause: Exception, reassurance: str) -> FanfoldError:
     return FanfoldError("InternalError", f"fanfold has a bug: {cause!r}{where}. {reassurance}")
 
 
+MADE_UP = "The script may have tripped on a made-up value"
 ANSWER_FIRST = "Answer, then resume it."
 
 

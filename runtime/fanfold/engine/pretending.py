@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fanfold.contract.calls import Call
 from fanfold.contract.diagnostics import Position
+from fanfold.contract.errors import MADE_UP
 from fanfold.contract.kinds.traits import Pretence, Role
 from fanfold.contract.values import plural, shorten
 from fanfold.models.samples import Samples, Variation
@@ -62,7 +63,7 @@ class Pretender:
         if not self._latest:
             return ""
         return (
-            f"The script may have tripped on a made-up value, and be right for a real run: this dry run made up the "
+            f"{MADE_UP}, and be right for a real run: this dry run made up the "
             f"outcomes of {plural(self._served.total(), 'call')}, last of {self._latest}. Its commands print nothing, "
             "and its answers are placeholders."
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from fanfold.contract.errors import MADE_UP
 from fanfold.frontends.cli.spelling import command
 from fanfold.host.reader import Reader
 from fanfold.journal import StoredRun
@@ -42,7 +43,8 @@ def _fixing(summary: dict[str, Any], stored: StoredRun) -> list[str]:
     flags += ["--rewind"] * rehearsed.get("rewind", False)
     script = path if path and os.path.isfile(path) else "-"
     how = "Fix the script, and give it on standard input." if script == "-" else "Fix the script first."
-    then = " If only a made-up value is to blame, drop --dry-run." if summary["dryRun"] else " Finished work is reused."
+    then = " Finished work is reused." * (not summary["dryRun"])
+    then += " If only a made-up value is to blame, drop --dry-run." * any(MADE_UP in one for one in summary["notices"])
     return [how + then, step(command("amend", stored.id, script, *flags, run=summary))]
 
 

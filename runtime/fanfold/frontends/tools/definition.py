@@ -64,7 +64,7 @@ def _decoded(value: Any) -> Any:
 def _fitted(value: Any, kind: Any) -> Any:
     """Text in place of a list is that list in JSON, or its one item. In place of an object, it is JSON."""
     kinds = {get_origin(kind), *(get_origin(option) or option for option in get_args(kind))}
-    if isinstance(value, str) and list in kinds:
+    if isinstance(value, str) and list in kinds and dict not in kinds:
         return items if isinstance(items := _decoded(value), list) else [value]
     return _decoded(value) if dict in kinds and str not in kinds else value
 

@@ -1,0 +1,74 @@
+"""`hole()` and FillWorkflowHole."""
+
+import anyio
+import pytest
+
+from project import ran_live
+
+
+@pytest.fixture
+def tools(project):
+    def call(name, **given):
+        async def main():
+            async with project.runtime() as runtime:
+                return await runtime.call_tool(name, given)
+
+        return anyio.run(main)
+
+    project.agents.on("", lambda text: text)
+    return call
+
+
+def fill(tools, run, hole, script):
+    return tools("FillWorkflowHole", run_id=run, hole_id=hole, script=script, wait_seconds=60)
+
+
+def test_a_script_grows_hole_by_hole_and_pays_once(project, tools):
+    script = 'const found = await agent("a").ask("😀 first");\n'
+    script += '  return "😀" + await hole<string>(\n  "next", `Saw ${found}.`,\n);'
+    first = tools("CreateWorkflow", script=script, wait_seconds=60)
+    [question] = first["questions"]
+    assert question["hole"] == "next" and question["question"].endswith("at line 2 is open. Saw 😀 first.")
+    assert "Next: call FillWorkflowHole" in first["response"]
+    wrong = fill(tools, first["runId"], question["id"], "return 1;")
+    assert not wrong["ok"] and wrong["diagnostics"]
+    second = fill(
+        tools, first["runId"], question["id"], '```ts\nawait agent("b").ask(`x\ny`);\nreturn hole("last"); // more\n```'
+    )
+    assert "has been amended" in fill(tools, first["runId"], "next", "return found;")["response"]
+    assert "Open: " in fill(tools, "last", "next", "return found;")["response"]
+    assert fill(tools, second["runId"], "last", "return found;")["result"] == "😀😀 first"
+    assert [ask.text for ask in project.agents.asks] == ["😀 first", "x\ny"]
+
+
+def test_a_hole_in_another_file_is_filled_in_the_stored_copy(project, tools):
+    project.write({"lib.ts": (text := "export const pick = (n: number) => hole<number>(`pick ${n}`);")})
+    first = project.run('import { pick } from "./lib"; return [await pick(1), await pick(2)];')
+    assert fill(tools, first.run_id, "q1", "return n * 2;")["result"] == [2, 4] and project.read("lib.ts") == text
+
+
+def test_other_branches_go_on_and_a_value_will_do(project, tools):
+    first = project.run('return Promise.all([hole<number>("n"), agent("a").ask("job"), hole("done", async () => 2)]);')
+    assert first.stop_reason == "needs-answer" and ran_live(first) == ["a"]
+    assert not tools("ResolveWorkflowQuestion", question_id=first.questions[0].id, answer="one")["ok"]
+    assert tools("ResolveWorkflowQuestion", question_id=first.questions[0].id, answer=1)["ok"]
+    assert project.resume(first).result == [1, "job", 2]
+
+
+def test_a_type_that_json_cannot_carry_needs_code(project, tools):
+    first = project.run('await hole<void>("a", async () => {}); return (await hole<() => number>("f"))();')
+    assert (
+        "FillWorkflowHole" in tools("ResolveWorkflowQuestion", question_id=first.questions[0].id, answer=1)["response"]
+    )
+    assert fill(tools, first.run_id, "f", "return () => 3;")["result"] == 3
+
+
+def test_what_a_body_needs_is_approved_anew(project):
+    first = project.run('return hole<number>("n");')
+
+    async def main():
+        async with project.runtime(approve=lambda _: False) as runtime:
+            body = 'return (await world.run("rm")).exitCode;'
+            return await runtime.call_tool("FillWorkflowHole", {"run_id": first.run_id, "hole_id": "n", "script": body})
+
+    assert anyio.run(main)["error"]["code"] == "NotApproved"

@@ -1,0 +1,144 @@
+"""Scripts that import other files."""
+
+from pathlib import Path
+
+import anyio
+import pytest
+
+import fanfold
+from fanfold.testing import submit
+from project import ran_live
+
+MAIN = Path("flows/main.ts")
+
+
+def run(project, script, files=None, **options):
+    project.write({str(MAIN): script, **(files or {})})
+    return project.run(MAIN, **options)
+
+
+def refusal(project, script, files=None):
+    with pytest.raises(fanfold.Refused) as refused:
+        run(project, script, files)
+    return refused.value.diagnostics[0]
+
+
+def test_every_form_of_import_and_export(project):
+    files = {
+        "flows/a.ts": 'export * from "../lib"; export { type Shape } from "./types.js";'
+        " export default (n: number) => n + 1;",
+        "flows/types.ts": 'import type add from "./a"; export interface Shape { n: ReturnType<typeof add> }',
+        "lib/index.ts": "export let count = 0;\r\nexport const bump = () => ++count;\r\nexport enum E { A = 7 }".encode(
+            "utf-16"
+        ),
+        "flows/slow.ts": 'await sleep(1); log("loaded"); const files = 1;',
+    }
+    script = """/* workflow
+args: { n: { type: number, default: 1 } }
+*/
+const early: Shape = { n: add(args.n) };
+import add, {
+  bump, count, type Shape,
+} from "./a.ts"
+import * as lib from "../lib/index.ts";
+import "./slow.ts";
+[bump(), lib.bump()];
+return [early.n, count, lib.E.A];"""
+    summary = run(project, script, files)
+    assert (summary.result, summary.logs) == ([2, 2, 7], ["loaded"])
+
+
+@pytest.mark.parametrize("ending", ["async function () { return n; }", "async () => n;\n// The end.", "main;"])
+def test_a_script_may_export_its_body(project, ending):
+    assert run(project, f"const n = 1, main = () => n;\nexport default {ending}").result == 1
+
+
+@pytest.mark.parametrize(
+    ("specifier", "said"),
+    [
+        ("zod", "a package"),
+        ("node:fs", "a package"),
+        ("/etc/hosts", "not a relative path"),
+        ("./absent.ts", "there is no file flows/absent.ts"),
+        ("./data.json", "only a .ts file"),
+        ("./main.ts", "the script itself"),
+        ("./saved.ts", "workflow(name, args)"),
+        ("./binary.ts", "flows/binary.ts has a NUL"),
+        ("./link.ts", "a link to another kind of file"),
+    ],
+)
+def test_what_cannot_be_imported(project, specifier, said):
+    files = {"flows/data.json": "{}", "flows/saved.ts": "/* workflow\n*/\nreturn 1;", "flows/binary.ts": "\0"}
+    project.write(files)
+    (project.dir / "flows/link.ts").symlink_to("data.json")
+    problem = refusal(project, f'\nimport "{specifier}";')
+    assert (problem.code, problem.line, problem.column, problem.file) == (9026, 2, 8, "") and said in problem.message
+
+
+def test_a_cycle_is_spelled_out(project):
+    files = {"flows/a.ts": 'import "./b";', "flows/b.ts": 'import "./c";', "flows/c.ts": 'export * from "./a";'}
+    problem = refusal(project, 'import "./a";', files)
+    assert "flows/a.ts → flows/b.ts → flows/c.ts → flows/a.ts" in problem.message and problem.file == "flows/a.ts"
+
+
+def test_a_problem_is_shown_in_its_own_file(project):
+    problem = refusal(project, '\n\nimport { absent } from "./a";', {"flows/a.ts": "export const n = 1;"})
+    assert (problem.code, problem.file, problem.line, problem.column) == (2305, "", 3, 10)
+    project.write({str(MAIN): 'import "./a";', "flows/a.ts": '\nexport const n: number = "é";'})
+    assert "flows/a.ts:2:14: error 2322" in (shown := project.cli("check", str(MAIN), status=2).stderr)
+    assert '2 | export const n: number = "é";' in shown
+
+
+@pytest.mark.parametrize("body", ['files.read("absent")', "(null as any).x"])
+def test_a_failure_is_shown_in_its_own_file(project, body):
+    files = {"flows/a.ts": f'import "./b";\nexport const f = () => {body};', "flows/b.ts": 'phase("b"); log("b");'}
+    summary = run(project, 'import { f } from "./a";\nawait f();', files)
+    assert (summary.error.file, summary.error.line) == ("flows/a.ts", 2) and body in summary.error.excerpt
+    own = run(project, 'import { f } from "./a";\n\nf.name;\nthrow new Error("mine");')
+    assert (own.error.file, own.error.line) == ("", 4)
+
+
+def test_approval_covers_the_files_and_the_run_keeps_them(project):
+    asked = []
+    files = {"flows/a.ts": 'export const f = async () => (await world.run("echo", ["old"])).stdout;'}
+    first = run(project, 'import { f } from "./a"; return f();', files, approve=lambda r: not asked.append(r))
+    assert (asked[0].commands, asked[0].files) == (("echo",), files) and "Includes   flows/a.ts" in str(asked[0])
+    project.write({"flows/a.ts": files["flows/a.ts"].replace("old", "new")})
+    second = project.amend(first)
+    assert second.result == "old\n" and "flows/a.ts, which has been edited" in second.notices[0]
+    assert project.amend(second, project.read(MAIN)).result == "new\n"
+
+
+def test_moving_an_ask_into_a_generic_helper_costs_nothing(project):
+    project.agents.on("count", submit({"n": "x"}), submit({"n": 2, "word": "a"}))
+    project.agents.on("say", "plain")
+    types = "/** @minLength 1 */\nexport type Word = string;\nexport interface Count { n: number; word: Word }\n"
+    asks = 'return [await agent("a").ask<Count>("count"), await agent("b").ask("say")];'
+    first = project.run(types.replace("export ", "") + asks)
+    helper = (
+        "export const put = <T>(name: string, text: string, schema: Schema<T>) => agent(name).ask(text, { schema });"
+    )
+    project.write({"lib.ts": types + helper})
+    second = project.amend(
+        first,
+        """import { put, type Count, type Word } from "./lib.ts";
+        return [await put("a", "count", schemaOf<Count>()), await put("b", "say", schemaOf<string>())];""",
+    )
+    assert second.result == first.result == [{"n": 2, "word": "a"}, "plain"] and ran_live(second) == []
+
+
+def test_a_saved_script_still_finds_its_imports(project):
+    project.write(
+        {
+            str(MAIN): "import { n } from './a'; import '../é.ts';\nreturn n;",
+            "flows/a.ts": "export const n = 1;",
+            "é.ts": "",
+        }
+    )
+
+    async def main():
+        async with project.runtime() as runtime:
+            await runtime.call_tool("SaveWorkflow", {"name": "s", "description": "d", "script_path": str(MAIN)})
+            return await runtime.call_tool("CreateWorkflow", {"saved": "s", "wait_seconds": 60})
+
+    assert anyio.run(main)["result"] == 1
