@@ -16,6 +16,10 @@ import { valuesOf, type Call } from "./uses.ts";
 const PATH = "/script.js";
 const GIVEN = ["agent", "parallel", "pipeline", "phase", "log", "workflow", "args", "budget", "JSON", "setTimeout", "clearTimeout"];
 const STAMPED = new Set(["agent", "parallel", "pipeline", "phase", "log", "workflow"]);
+const HANDS_ON = /\bgit (?:push|merge|cherry-pick|rebase)\b|\bgh pr\b|\bbranch(?:es)?\b/i;
+const APART =
+  "This script speaks of branches or pushing, but an agent's worktree is a repository of its own: it has no remote, and no " +
+  "other agent sees its branches or can write in it. If the work is to be handed on, drop `isolation`, or fetch it from the kept worktree.";
 const OPENING = "async function __ffScript() {";
 
 /** In `body`, the `export` of `meta` has been blanked out. */
@@ -51,6 +55,9 @@ function check(session: Session, script: Script, opened: Opened): object | undef
   const listed = valueAt(meta, "phases");
   const planned = listed && ts.isArrayLiteralExpression(listed) ? listed.elements.map((one) => valueAt(one, "title") ?? one) : [];
   const titles = planned.length ? planned : [...named("phase").flatMap(({ node }) => node.arguments.slice(0, 1)), ...options("phase")];
+  if (HANDS_ON.test(source.body)) {
+    for (const node of options("isolation").slice(0, 1)) script.warn(9029, node, APART);
+  }
   const hasAgents = /\bagent\b/.test(source.body);
   const labels = named("agent").map(({ node }) => sketched(valueAt(node.arguments[1], "label")) ?? "(unnamed)");
 

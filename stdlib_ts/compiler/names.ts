@@ -49,11 +49,6 @@ export function checkNames(script: Script, calls: Call[]): void {
   }
 }
 
-/** Whether nothing shows that this call runs at most one time. */
-export function mayRepeat(script: Script, node: ts.Node): boolean {
-  return ancestorsOf(script, node).some((at) => repeats(at) || isStored(at));
-}
-
 /** From the node up, without the function that the script itself is wrapped in. */
 function ancestorsOf(script: Script, node: ts.Node): ts.Node[] {
   const ancestors: ts.Node[] = [];

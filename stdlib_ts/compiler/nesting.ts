@@ -1,16 +1,15 @@
 // Finds the other workflows that a script runs, and the holes that it leaves.
 
 import type * as ts from "typescript/ast";
-import { mayRepeat } from "./names.ts";
 import { isFilled } from "./schemas.ts";
 import type { Script } from "./script.ts";
 import { valuesOf, type Call } from "./uses.ts";
 
 /** With neither a `name` nor a `path`, the script chooses as it runs. */
-export interface Inner { name?: string; path?: string; repeats: boolean; line: number; column: number; file: string }
+export interface Inner { name?: string; path?: string; line: number; column: number; file: string }
 
 export function inner(script: Script, call: ts.CallExpression, which: Pick<Inner, "name" | "path">): Inner {
-  return { ...which, repeats: mayRepeat(script, call), ...script.position(call.arguments[0] ?? call) };
+  return { ...which, ...script.position(call.arguments[0] ?? call) };
 }
 
 export function findWorkflows(script: Script, calls: Call[]): Inner[] {

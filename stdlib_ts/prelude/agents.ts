@@ -23,21 +23,26 @@ export interface Conversation {
   cancel(where: Where): void;
 }
 
-export type Converse = (name: string | undefined, persona: string | AgentPersona | undefined, where: Where) => Conversation;
+export type Converse = (name: string | undefined, persona: string | AgentPersona | undefined, where: Where, marks?: object) => Conversation;
 
-/** Gives the agents of one scope. With a `prefix`, even an empty one, names begin with that and need not be unique. */
-export function conversations(wire: Wire): (prefix?: string) => Converse {
+/**
+ * Gives the agents of one scope. With a `prefix`, even an empty one, names begin with that and need not be unique.
+ * Equal asks are then told apart by the scope's `invocation`, their models, and any other `marks`.
+ */
+export function conversations(wire: Wire): (prefix?: string, invocation?: string) => Converse {
   let started = 0;
-  return (prefix) => (name, given, where) => {
+  return (prefix, invocation) => (name, given, where, marks) => {
     const persona: AgentPersona = typeof given === "string" ? { system: given } : (given ?? {});
     const index = started++;
     const asked: number[] = [];
+    const model = persona.model instanceof NamedModel ? persona.model.id : persona.model;
     wire.note("agent", {
       name: prefix && name && typeof name === "string" ? prefix + name : name,
       alike: prefix === undefined ? undefined : true,
+      marks: prefix === undefined ? undefined : { invocation, model, effort: persona.effort, ...marks },
       system: persona.system,
       tools: persona.tools,
-      model: persona.model instanceof NamedModel ? persona.model.id : persona.model,
+      model,
       effort: persona.effort,
       webSearch: persona.budget?.webSearch,
       uses: persona.uses,

@@ -31,6 +31,8 @@ export function claudeCodeApi({ wire, converse, worktree, tokenTarget }: Parts, 
   const forks = new Map<string, number>();
   const timers = new Set<number>();
   let timersMade = 0;
+  /** Of the pipeline stages that are being called. */
+  let inHand: unknown[] = [];
 
   function tell(message: string, where: Where, stack?: string): void {
     wire.note("notice", { message, stack }, where);
@@ -43,7 +45,8 @@ export function claudeCodeApi({ wire, converse, worktree, tokenTarget }: Parts, 
     const kind = opts.agentType && Object.hasOwn(cast.types, opts.agentType) ? cast.types[opts.agentType] : undefined;
     if (opts.agentType && !kind) tell(`No agent type ${JSON.stringify(opts.agentType)} is defined, so a general agent stands in for it.`, where);
     const persona = personaOf(kind ?? {}, opts, cast.searches);
-    const ask = (tree?: Worktree) => converse(name, { ...persona, worktree: tree }, where).ask(prompt as string, where, { schema: opts.schema });
+    const marks = inHand.length ? { item: fingerprint(describe(inHand)) } : {};
+    const ask = (tree?: Worktree) => converse(name, { ...persona, worktree: tree }, where, marks).ask(prompt as string, where, { schema: opts.schema });
     const answer = opts.isolation === "worktree" ? fork(`${name}@${fingerprint(prompt)}`, where).then(ask) : ask();
     return answer.catch(() => null); // The summary lists the call that failed.
   }
@@ -71,12 +74,23 @@ export function claudeCodeApi({ wire, converse, worktree, tokenTarget }: Parts, 
     return Promise.all(thunks.map((thunk, index) => orNull(() => (typeof thunk === "function" ? thunk() : thunk), `Branch ${index + 1} of parallel`, where)));
   }
 
+  function holding(items: unknown[], stage: () => unknown): unknown {
+    const before = inHand;
+    inHand = items;
+    try {
+      return stage();
+    } finally {
+      inHand = before;
+    }
+  }
+
   async function pipeline(items: unknown[], ...stages: Stage[]): Promise<unknown[]> {
     const where = wire.here();
     if (!Array.isArray(items) || stages.some((stage) => typeof stage !== "function")) throw new TypeError("pipeline takes an array, and then functions.");
+    const outer = inHand;
     const through = async (item: unknown, index: number) => {
       let value = item;
-      for (const stage of stages) value = await stage(value, item, index);
+      for (const stage of stages) value = await holding([...outer, item], () => stage(value, item, index));
       return value;
     };
     return Promise.all(items.map((item, index) => orNull(() => through(item, index), `Item ${index + 1} of pipeline`, where)));

@@ -18,8 +18,6 @@ interface Inner {
   names: string[];
   paths: string[];
   sites: number;
-  /** Whether it may be run more than one time. */
-  repeats: boolean;
   /** What its header declares. Null if it has none, and absent in Claude Code's dialect. */
   args?: Record<string, { type: string; required: boolean; default: unknown }> | null;
   run: Compiled;
@@ -34,11 +32,9 @@ interface Naming { agents?: string; unique: string; depth: number }
 const DEEPEST = 16;
 
 export class Scopes {
-  private readonly begun = new Map<string, number>();
-
   constructor(
     private readonly wire: Wire,
-    private readonly conversations: (prefix?: string) => Converse,
+    private readonly conversations: (prefix?: string, invocation?: string) => Converse,
     private readonly verifying: ReturnType<typeof verifyApi>,
     private readonly workflows: Inner[],
     private readonly tokenTarget: number | null,
@@ -51,17 +47,17 @@ export class Scopes {
   /** Compiled code has this as `__ff`. */
   open(naming: Naming, sites: number, args: unknown) {
     const { wire } = this;
-    const converse = this.conversations(naming.agents);
-    const worktree = worktreeApi(wire, naming.unique);
+    const converse = this.conversations(naming.agents, naming.unique);
     const workflow = (which: unknown, given?: unknown): Promise<unknown> => this.run(which, given, naming, wire.here());
     return {
       at: (site: number, phase?: string) => wire.at(sites + site, phase),
       link,
-      api: { agent: agentApi(wire, converse), worktree, verify: this.verifying(converse, naming.unique), workflow, args: Object.freeze(args) },
+      api: { agent: agentApi(wire, converse), worktree: worktreeApi(wire, naming.unique), verify: this.verifying(converse, naming.unique), workflow, args: Object.freeze(args) },
       claudeCode: (cast: Cast) => {
         const copy = asSent(args);
         if (!naming.depth) Reflect.set(globalThis, "args", copy);
-        const parts = { wire, converse: this.conversations(naming.agents ?? ""), worktree, tokenTarget: this.tokenTarget };
+        const worktree = worktreeApi(wire, naming.unique, true);
+        const parts = { wire, converse: this.conversations(naming.agents ?? "", naming.unique), worktree, tokenTarget: this.tokenTarget };
         return { ...claudeCodeApi(parts, cast, copy), workflow };
       },
     };
@@ -72,9 +68,10 @@ export class Scopes {
     const invalid = (message: string) => failure({ code: "InvalidArgument", message: `workflow ${inner.name}: ${message}` }, where);
     if (outer.depth >= DEEPEST) throw invalid(`workflows are nested more than ${DEEPEST} deep. Look for one that runs itself.`);
     const args = inner.args === undefined ? asSent(given) : bound(inner.args, asSent(given) ?? {}, invalid);
-    const stem = `${outer.unique}${inner.name}${inner.repeats ? `@${fingerprint(args)}` : ""}`;
-    const count = (this.begun.get(stem) ?? 0) + 1;
-    this.begun.set(stem, count);
+    const stem = outer.unique + inner.name;
+    const parts = Object.entries(typeof args === "object" && args ? args : { args });
+    const marks = Object.fromEntries(parts.map(([name, value]) => [name, fingerprint(value)]));
+    const count = await this.wire.call<number>("workflow", { name: stem, marks }, where);
     const naming = { agents: `${outer.agents ?? ""}${inner.name}/`, unique: `${stem}${count > 1 ? `#${count}` : ""}/`, depth: outer.depth + 1 };
     const phase = this.wire.latestPhase;
     try {

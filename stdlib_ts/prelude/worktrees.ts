@@ -8,10 +8,10 @@ export function placeOf(tree: Worktree | undefined): string | false | undefined 
   return typeof tree?.name === "string" ? tree.name : false;
 }
 
-export function worktreeApi(wire: Wire, prefix = ""): typeof worktree {
+export function worktreeApi(wire: Wire, prefix = "", forOneAsk?: true): typeof worktree {
   return async (own, opts) => {
     const name = prefix && typeof own === "string" ? prefix + own : own;
-    await wire.call("worktree", { name, link: opts?.link ?? [] });
+    await wire.call("worktree", { name, link: opts?.link ?? [], forOneAsk });
     return Object.freeze<Worktree>({
       name,
       read: (path) => wire.call("read", { path, worktree: name }),

@@ -34,8 +34,9 @@ def test_names_are_kept_apart_and_work_is_found_again_in_any_order(project, save
     return Promise.all((args.paths as string[]).map((path) => workflow("review", { path, depth: args.depth })));"""
     first = project.run(script, args={"paths": ["a", "b"]})
     assert first.result == ["review a 1 1", "review b 1 1"]
-    assert [(c.name, c.file, c.line, c.phase) for c in first.calls[:2]] == [
+    assert [(c.name, c.file, c.line, c.phase) for c in first.calls[:4]] == [
         ("reviewer", "", 1, None),
+        *[("review", "", 2, None)] * 2,
         ("review/reviewer", ".fanfold/workflows/review.dwf.ts", 8, "Inner"),
     ]
     second = project.amend(first, args={"paths": ["c", "b", "a"], "depth": 2})

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fanfold.calls import command_calls, file_calls, function_calls, search_calls, waiting_calls
 from fanfold.calls.ask_calls import Asks, ExternalAgents
-from fanfold.calls.port import Awaited, Handler
-from fanfold.contract.kinds.of_work import ASK
+from fanfold.calls.port import Awaited, Handler, Instant
+from fanfold.contract.kinds.of_work import ASK, WORKFLOW
 from fanfold.contract.settings import Settings
 from fanfold.embedding.outfit import Outfit
 from fanfold.models.gateway import Gateway
@@ -33,6 +33,7 @@ class Table:
             *search_calls.handlers(settings.limits.commands_at_once),
             *function_calls.handlers(outfit.functions, settings.concurrency),
             *waiting_calls.HANDLERS,
+            Instant(WORKFLOW, lambda call, _: call.nth),
             self._asks.idle.around(command_calls.handler(self._processes, settings.limits.commands_at_once)),
             Awaited(ASK, self._asks.answer, turn=self._asks.turn, expect=self._asks.expect),
         ]

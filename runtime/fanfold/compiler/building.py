@@ -91,7 +91,7 @@ class _Build:
                 self._add_all(self.files.get(file, self._source))
                 continue
             try:
-                inner = self._add(self._find(mention), repeats=mention.repeats, is_needed=True)
+                inner = self._add(self._find(mention), is_needed=True)
             except Refused as refused:
                 # In Claude Code that throws where it is reached, and scripts catch it.
                 is_fatal, where = reply.program.dialect == "fanfold", (mention.line, mention.column)
@@ -119,14 +119,13 @@ class _Build:
         spelled = (around.workspace / os.path.expanduser(text) for text in _SCRIPT_PATH.findall(source))
         folders = dict.fromkeys([*around.saved, self._folder, *below, *(path.parent for path in spelled)])
         for path, names in (found for folder in folders for found in around.workflows_in(folder)):
-            if not path.name.endswith(SAVED) and (inner := self._add(path, repeats=True, is_needed=False)):
+            if not path.name.endswith(SAVED) and (inner := self._add(path, is_needed=False)):
                 inner.names.update(names)
                 inner.paths.update((str(path), self._around.name(path)))
 
-    def _add(self, path: Path, *, repeats: bool, is_needed: bool) -> Inner | None:
+    def _add(self, path: Path, *, is_needed: bool) -> Inner | None:
         """None if it has an error. Raises Refused."""
         if inner := self.inners.get(path):
-            inner.repeats = True
             return inner
         file, source = self._around.name(path), self._around.read(path)
         reply, imported = units.check(self._pool, self._around, source, path.parent, path)
@@ -136,7 +135,7 @@ class _Build:
             self.diagnostics += [replace(problem, file=problem.file or file) for problem in reply.diagnostics]
         if reply.program is None:
             return None
-        inner = self.inners[path] = Inner(file, _stem(path), reply.program, repeats=repeats)
+        inner = self.inners[path] = Inner(file, _stem(path), reply.program)
         self.follow(reply, file)
         return inner
 

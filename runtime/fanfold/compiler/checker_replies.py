@@ -36,7 +36,6 @@ class Mention(NamedTuple):
     file: str
     name: str | None = None
     path: str | None = None
-    repeats: bool = False
 
 
 class Reply(NamedTuple):

@@ -18,7 +18,6 @@ class Inner:
     names: set[str] = field(default_factory=set)
     paths: set[str] = field(default_factory=set)
     """With `names`, what scripts call it by."""
-    repeats: bool = False
 
 
 def linked(whole: Program, inners: Iterable[Inner]) -> Program:
@@ -26,7 +25,7 @@ def linked(whole: Program, inners: Iterable[Inner]) -> Program:
     for inner in inners:
         program, sites = inner.program, len(whole.sites)
         about = {"name": inner.name, "names": sorted(inner.names), "paths": sorted(inner.paths)}
-        code += f"{{ ...{json.dumps(about | {'sites': sites, 'repeats': inner.repeats})}, "
+        code += f"{{ ...{json.dumps(about | {'sites': sites})}, "
         lines = code.count("\n")
         parts += [p | {"file": p["file"] or inner.file, "from": p["from"] + lines} for p in parts_of(program)]
         if program.dialect == "claude-code":

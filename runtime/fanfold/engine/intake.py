@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +21,7 @@ from fanfold.contract.shapes import sift
 from fanfold.contract.values import digest, encode, json_size, shorten
 from fanfold.engine.artifacts import Artifacts
 from fanfold.journal import Journal
+from fanfold.replay.pairing import Pairing
 from fanfold.replay.past import PastRun
 from fanfold.sandbox import Message, malformed
 from fanfold.tracing import Tracing
@@ -43,6 +43,7 @@ class Intake:
         self,
         journal: Journal,
         past: PastRun,
+        pairing: Pairing,
         program: Program,
         artifacts: Artifacts,
         limits: Limits,
@@ -53,6 +54,7 @@ class Intake:
     ) -> None:
         self._journal = journal
         self._past = past
+        self._pairing = pairing
         self._program = program
         self._artifacts = artifacts
         self._limits = limits
@@ -62,7 +64,6 @@ class Intake:
         self._agents: list[_Agent] = []
         self._names: set[str] = set()
         self._notices: set[str] = set()
-        self._keys: Counter[str] = Counter()
         self.made = 0
         """How many calls the script has made."""
         self._notes = self._counted = self._reports = self._reported_bytes = self._noted_bytes = 0
@@ -92,7 +93,12 @@ class Intake:
                 self._identify_by_agent(call, self._agent(message))
             self._require(kind.needs(call.args))
         self.made += 1
-        call.nth = self._keys[call.key] = self._keys[call.key] + 1
+        if taken_by := self._pairing.number(call):
+            text = (
+                f"A new call of {call.name} came first, and was taken for the one that the earlier run made. "
+                f"To have it run as itself, amend with --redo {taken_by}."
+            )
+            self._journal.append(Notice(text))
         return call
 
     def _identify(self, call: Call[Any]) -> None:

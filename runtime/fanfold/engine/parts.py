@@ -40,6 +40,7 @@ from fanfold.engine.worktrees import Worktrees
 from fanfold.journal import StateFolder
 from fanfold.replay.arbiter import Arbiter
 from fanfold.replay.overrides import Overrides
+from fanfold.replay.pairing import Pairing
 from fanfold.tracing import Tracing
 
 
@@ -106,6 +107,7 @@ class Parts:
         self.intake = Intake(
             journal,
             past,
+            Pairing(history.runs.values(), past),
             job.program,
             self.artifacts,
             limits,

@@ -7,6 +7,7 @@ merged, and can be given one again if anything needs it after all.
 from __future__ import annotations
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -21,7 +22,7 @@ from msgspec.structs import replace
 from fanfold.calls.port import Awaited, Handler, Serving
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.changes import Version, is_file
-from fanfold.contract.entries import WorktreeState
+from fanfold.contract.entries import Notice, WorktreeState
 from fanfold.contract.errors import CallFailed, FanfoldError
 from fanfold.contract.kinds.of_worktrees import CREATE, DIFF, DISCARD, MERGE, CreateArgs, NameArgs
 from fanfold.contract.limits import size
@@ -211,6 +212,12 @@ class Worktrees:
                     await self._wake(name)
                 else:
                     await self._tidy(name, for_good=not resumable)
+                    if not resumable and (branches := await self._unmerged_branches(name)):
+                        message = (
+                            f'The commits on {", ".join(branches)} are only in the worktree "{name}". To have them: '
+                            f"git fetch {shlex.quote(str(copy.top))} {shlex.quote(branches[0])}"
+                        )
+                        self._journal.append(Notice(message))
         kept = {self._top(name).name for name, state in self._states.items() if state.path}
         with suppress(OSError):
             for folder in self._parent.iterdir():
@@ -226,8 +233,15 @@ class Worktrees:
                 return
             if state.discarded:
                 await copy.scan()
-            if state.discarded or (await self._tree(name) == state.merged and (for_good or not copy.holds_ignored)):
+            elif await self._tree(name) != state.merged or (copy.holds_ignored and not for_good):
+                return
+            if not await self._unmerged_branches(name):
                 await self._put_away(name)
+
+    async def _unmerged_branches(self, name: str) -> list[str]:
+        state, copy = self._states[name], self._copies[name]
+        is_dealt_with = copy.resting or state.discarded or state.merged != state.base
+        return [] if is_dealt_with else await own_repository.own_branches(copy.top)
 
     async def _put_away(self, name: str) -> None:
         state, copy = self._states[name], self._copies[name]

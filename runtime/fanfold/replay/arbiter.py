@@ -220,7 +220,7 @@ class Arbiter:
         offer = self._history.match(call)
         if ran := self._once.get(call.ties.once):
             return self._judge_once(ran, offer)
-        if selects(self._overrides.redo, call):
+        if selects(self._overrides.redo, call) or self._redoes_its_ask(call):
             return Verdict("live", "you asked to redo it"), None
         if offer is None:
             return Verdict("live", _why_no_match(call, self._history)), None
@@ -233,6 +233,8 @@ class Arbiter:
         if call.kind.reuse is Rule.MERGE and verdict.action == "reuse":
             verdict = judge_merge(offer, self.drifts.of(offer, call.ties.worktree)) or verdict
         elif call.kind.reuse is Rule.FORK and (lacked := min(filter(is_file, drift.changes), default=None)):
+            if call.ties.for_one_ask and (drift.new_work or call.ties.worktree not in offer.source.written):
+                return Verdict("live", drift.said(lacked)), None
             advice = "To fork it from the workspace as it is now, amend with --rewind."
             verdict = replace(verdict, doubt=Doubt(f"{drift.said(lacked)}, and the worktree lacks that. {advice}"))
         if verdict.action != "reuse" and selects(self._overrides.keep, call):
@@ -245,6 +247,13 @@ class Arbiter:
                 return replace(verdict, action="recheck"), offer
             return Verdict("live", taken_up(offer), verdict.doubt), offer
         return verdict, offer
+
+    def _redoes_its_ask(self, call: Call[Any]) -> bool:
+        """Such an ask must not find its own earlier work in its worktree."""
+        if not (call.ties.for_one_ask and self._overrides.redo):
+            return False
+        made = (past.call for run in self._history.runs.values() for past in run.calls.values())
+        return any(one.place == call.ties.worktree and selects(self._overrides.redo, one) for one in made)
 
     def _judge_once(self, ran: Ref, match: Offer | None) -> tuple[Verdict, Offer | None]:
         first = self._history.runs[ran.run].calls[ran.n]

@@ -1,4 +1,4 @@
-"""The calls that take time: asks, questions, holes, commands and sleeps."""
+"""The calls that take time: asks, questions, holes, commands, sleeps and inner workflows."""
 
 import shlex
 from typing import Any, Literal, NotRequired, TypedDict
@@ -47,6 +47,7 @@ class Persona(TypedDict):
     effort: NotRequired[Effort]
     webSearch: NotRequired[float]
     uses: NotRequired[list[str]]
+    marks: NotRequired[dict[str, object]]
 
 
 class AskArgs(TypedDict):
@@ -85,6 +86,11 @@ class RunArgs(TypedDict):
     custom: NotRequired[Attempt]
 
 
+class WorkflowArgs(TypedDict):
+    name: str
+    marks: dict[str, object]
+
+
 class SleepArgs(TypedDict):
     ms: float
 
@@ -101,6 +107,7 @@ PERSONA = {
     "webSearch": optional(Shape("a number from 0", lambda value: is_number(value) and value >= 0)),
     "uses": optional(TEXTS),
     "alike": optional(BOOLEAN),
+    "marks": optional(OBJECT),
 }
 ATTEMPT = Shape(
     "a check", lambda v: isinstance(v, dict) and isinstance(v.get("name"), str) and type(v.get("attempt")) is int
@@ -138,6 +145,7 @@ def _ask_ties(args: AskArgs) -> Ties:
     return Ties(
         agent=args["agent"]["index"],
         anonymous=not args["agent"]["name"],
+        marks=args["agent"].get("marks"),
         read_only=args["agent"]["tools"] != "full",
         works_on=args.get("check"),
         watch=args.get("watch", ()),
@@ -270,4 +278,22 @@ SLEEP: Kind[SleepArgs] = Kind(
     uses_files=False,
 )
 
-ALL = (ASK, ASK_USER, HOLE, RUN, SLEEP)
+WORKFLOW: Kind[WorkflowArgs] = Kind(
+    name="workflow",
+    shapes={"name": WORDS, "marks": OBJECT},
+    label=lambda args: args["name"],
+    matches_on=lambda args: args["name"],
+    needs=nothing,
+    effect=NO_EFFECT,
+    pretend=None,
+    reuse=Rule.GLANCE,
+    sees=blind,
+    ties=lambda args: Ties(marks=args["marks"]),
+    role=Role.NONE,
+    typed=False,
+    in_snippet=False,
+    uses_files=False,
+)
+"""The start of an inner workflow. Its value says which invocation that is, and is the same in every run of a chain."""
+
+ALL = (ASK, ASK_USER, HOLE, RUN, SLEEP, WORKFLOW)

@@ -1,7 +1,7 @@
 """`worktree`, and the methods of what it gives."""
 
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from fanfold.contract.kinds.traits import (
     NO_EFFECT,
@@ -20,8 +20,10 @@ from fanfold.contract.kinds.traits import (
     untied,
 )
 from fanfold.contract.shapes import (
+    BOOLEAN,
     TEXTS,
     WORDS,
+    optional,
 )
 
 
@@ -32,6 +34,7 @@ class NameArgs(TypedDict):
 class CreateArgs(TypedDict):
     name: str
     link: list[str]
+    forOneAsk: NotRequired[bool]
 
 
 def _need(args: object) -> Need:
@@ -44,7 +47,7 @@ def _ties(args: NameArgs) -> Ties:
 
 CREATE: Kind[CreateArgs] = Kind(
     name="worktree",
-    shapes={"name": WORDS, "link": TEXTS},
+    shapes={"name": WORDS, "link": TEXTS, "forOneAsk": optional(BOOLEAN)},
     label=lambda args: args["name"],
     matches_on=all_arguments,
     needs=_need,
@@ -52,7 +55,7 @@ CREATE: Kind[CreateArgs] = Kind(
     pretend=Pretence(),
     reuse=Rule.FORK,
     sees=blind,
-    ties=_ties,
+    ties=lambda args: Ties(worktree=args["name"], for_one_ask=args.get("forOneAsk", False)),
     role=Role.NONE,
     typed=False,
     in_snippet=False,

@@ -120,8 +120,12 @@ class Ties(NamedTuple):
     """Whether that agent has no name."""
     read_only: bool = False
     """Whether that agent can change no file."""
+    marks: Mapping[str, object] | None = None
+    """What tells it from calls that match on the same things."""
     worktree: str = ""
     """The worktree that it makes, merges or discards."""
+    for_one_ask: bool = False
+    """Whether that worktree serves a single ask, and is never merged."""
     works_on: Attempt | None = None
     checks: Attempt | None = None
     custom: Attempt | None = None

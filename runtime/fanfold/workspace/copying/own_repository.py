@@ -36,7 +36,8 @@ _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 _SIGNATURE = "fanfold <fanfold@localhost> 946684800 +0000"
 _BRANCHES = "refs/heads/"
 _UNCOMMITTED = "refs/fanfold/uncommitted"
-_SHARED_REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/replace")
+_OWN_REFS = ("refs/heads", "refs/tags")
+_SHARED_REFS = (*_OWN_REFS, "refs/remotes", "refs/replace")
 
 
 async def head(workspace: Path) -> tuple[str | None, str | None]:
@@ -94,6 +95,15 @@ async def dropped(root: Path, parent: str) -> list[str]:
     if (await children.git(root, "merge-base", "--is-ancestor", _UNCOMMITTED, "HEAD")).code != 1:
         return []
     return (await children.git(root, "diff-tree", "-r", "-z", "--name-only", "--relative", parent, _UNCOMMITTED)).paths
+
+
+async def own_branches(top: Path) -> list[str]:
+    """The branches and tags that end in a commit made in the copy, which would be lost with it."""
+    if not (top / ".git/logs").exists():
+        return []
+    listed = await children.git(top, "for-each-ref", "--format=%(objectname) %(refname:short) %(committer)", *_OWN_REFS)
+    refs = (row.split(" ", 2) for row in listed.line.splitlines() if not row.endswith(_SIGNATURE))
+    return [name for commit, name, *_ in refs if (top / ".git/objects" / commit[:2] / commit[2:]).exists()]
 
 
 def exclude(top: Path, paths: Sequence[str]) -> None:
