@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fanfold.contract.errors import FanfoldError, Refused
     from fanfold.contract.summary import RunInfo, Summary
     from fanfold.embedding.python_functions import function
+    from fanfold.embedding.whereabouts import folder
     from fanfold.frontends.library import Runtime
     from fanfold.host.handle import Run
 
@@ -29,6 +30,7 @@ __all__ = [
     "allow_all",
     "allow_commands",
     "events",
+    "folder",
     "function",
 ]
 
@@ -38,6 +40,7 @@ _HOMES = {
     "contract.diagnostics": ("Diagnostic",),
     "contract.summary": ("RunInfo", "Summary"),
     "embedding.python_functions": ("function",),
+    "embedding.whereabouts": ("folder",),
     "frontends.library": ("Runtime",),
     "host.handle": ("Run",),
 }

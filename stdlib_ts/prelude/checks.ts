@@ -145,7 +145,7 @@ export function critic({ rubric, files, model }: Parameters<typeof verify.critic
 export function custom(judge: Parameters<typeof verify.custom>[0]): Check {
   return checkOf([judge], async (trial) => {
     trial.indirect = true;
-    const found = await trial.wire.within({ name: trial.name, attempt: trial.attempt }, judge);
+    const found = await trial.wire.within({ name: trial.name, attempt: trial.attempt }, placeOf(trial.worktree), judge);
     const [passed, output] = [found.passed === true, String(found.output ?? "")];
     const score = Number.isFinite(found.score) ? Math.min(1, Math.max(0, found.score as number)) : Number(passed);
     const message = output.trim().split("\n")[0]?.slice(0, 300) || "The custom check did not pass";

@@ -53,7 +53,7 @@ function spellNumbers(args: object): object {
 }
 
 /** A custom check at work. `attempt` is dropped when it ends. */
-interface Judging { attempt?: object }
+interface Judging { attempt?: object; worktree?: string | false }
 
 interface Pending { resolve(value: never): void; reject(error: unknown): void; where: Where; judging?: Judging; ifReused?: () => void }
 
@@ -95,14 +95,15 @@ export class Wire {
   call<T>(kind: string, args: object, where: Where = this.here(), ifReused?: () => void): Promise<T> {
     const { judging } = this;
     if ((kind === "run" || kind.startsWith("function")) && judging?.attempt) args = { ...args, custom: judging.attempt };
+    if (kind.startsWith("function") && judging?.attempt) args = { ...args, worktree: judging.worktree };
     this.emit(stringify(["call", spellNumbers(args), where.site, kind, where.phase]), kind.startsWith("artifact."));
     const n = ++this.made;
     return new Promise<T>((resolve, reject) => this.pending.set(n, { resolve, reject, where, judging, ifReused }));
   }
 
   /** Marks the commands and the calls of functions that `judge` makes: at once, or on the outcome of one of its own calls. */
-  async within<T>(attempt: object, judge: () => Promise<T>): Promise<T> {
-    const [outer, own]: [Judging | undefined, Judging] = [this.judging, { attempt }];
+  async within<T>(attempt: object, worktree: Judging["worktree"], judge: () => Promise<T>): Promise<T> {
+    const [outer, own]: [Judging | undefined, Judging] = [this.judging, { attempt, worktree }];
     try {
       // The caller's own next lines are not the check's, but what follows an `await` of a ready value is.
       void Promise.resolve().then(() => (this.judging = own));

@@ -1,5 +1,6 @@
 """The embedder's Python functions, as scripts call them."""
 
+import asyncio
 import dataclasses
 import datetime
 import enum
@@ -168,10 +169,11 @@ def test_one_that_was_cut_short_is_in_doubt(project, ruling):
         over.wait(60)
 
     project.functions = [slow]
-    first = project.run("await host.slow(); return 1;", settings={"limits": {"function_seconds": 0.2}})
+    first = project.run("await host.slow().catch(() => {}); return 1;", settings={"limits": {"function_seconds": 0.2}})
     over.set()
-    stopped = project.amend(first)
-    assert (first.error.code, stopped.stop_reason, len(began)) == ("Timeout", "needs-answer", 1)
+    assert first.stop_reason == "needs-answer" and "may still take effect" in first.message
+    stopped = project.resume(first) if ruling == "redo" else project.amend(first)
+    assert (stopped.stop_reason, len(began)) == ("needs-answer", 1)
     assert "The call of slow() was cut short" in stopped.message
     assert project.resume(stopped, **{ruling: [stopped.calls[0].id]}).result == 1
     assert len(began) == 1 + (ruling == "redo")
@@ -193,6 +195,74 @@ def test_a_check_that_calls_one_speaks_for_the_files_as_they_are(project):
     project.agents.on("", "Nothing to do.")
     third = project.amend(second)
     assert third.result[0].startswith("gave up") and third.result[1] is False
+
+
+IN_WORKTREE = """const tree = await worktree("w");
+await world.run("sh", ["-c", "echo bad > state"], { worktree: tree });
+const check = verify.custom(async () => ({ passed: await host.passes(), output: "" }));
+return [(await verify.run("there", check, { worktree: tree })).passed, (await verify.run("here", check)).passed];"""
+
+
+@pytest.mark.parametrize("effect", ["read", "write"])
+def test_a_check_of_a_worktree_is_given_its_folder(project, effect):
+    def passes() -> bool:
+        return (fanfold.folder() / "state").read_text() == "good"
+
+    project.functions = [fanfold.function(passes, effect=effect)]
+    project.commit({"state": "good"})
+    first = project.run(IN_WORKTREE)
+    assert first.result == project.amend(first).result == [False, True]
+    assert project.run(IN_WORKTREE, dry_run=True).error is None
+    with pytest.raises(RuntimeError, match="only in a function that a run has called"):
+        passes()
+
+
+def test_a_check_of_a_worktree_must_ask_for_its_folder(project):
+    def passes() -> bool:
+        return True
+
+    project.functions = [passes]
+    project.commit({"state": "good"})
+    error = project.run(IN_WORKTREE).error
+    assert error.code == "NotVerified" and "fanfold.folder()" in error.message
+
+
+def test_one_that_can_be_ended_or_only_reads_times_out(project):
+    over = threading.Event()
+
+    async def waits() -> None:
+        await anyio.sleep_forever()
+
+    project.functions = [waits, fanfold.function(lambda: over.wait(60), effect="read", name="looks")]
+    script = "return Promise.all([host.waits(), host.looks()].map((call) => call.catch((e) => e.code)));"
+    summary = project.run(script, settings={"limits": {"function_seconds": 0.1}})
+    over.set()
+    assert summary.result == ["Timeout", "Timeout"]
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (asyncio.CancelledError(), "CancelledError"),
+        (BaseException("odd"), "BaseException: odd"),
+        (ExceptionGroup("", [ExceptionGroup("", [OSError("a")]), ValueError("b")]), "OSError: a; ValueError: b"),
+    ],
+)
+def test_whatever_it_raises_is_its_own_failure(project, error, said):
+    def plain() -> None:
+        raise error
+
+    async def awaited() -> None:
+        raise error
+
+    project.functions = [plain, awaited]
+    script = "return Promise.all([host.plain(), host.awaited()].map((call) => call.catch((e) => e.message)));"
+    assert project.run(script).result == [f"plain raised {said}", f"awaited raised {said}"]
+
+
+def test_redo_takes_its_bare_name(project, calls):
+    project.amend(project.run("await host.close({ id: 1 });"), redo=["close"])
+    assert calls == ["close 1"] * 2
 
 
 def test_a_resume_needs_the_same_functions_and_calls_none_again(project, calls):

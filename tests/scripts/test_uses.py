@@ -99,10 +99,62 @@ def test_a_recheck_over_a_changed_file_repeats_no_effect(project, desk):
 def test_an_agent_that_starts_afresh_is_told_of_an_earlier_effect_and_may_insist(project, desk):
     project.agents.on("job", tool("close", id=1), "ok")
     second = project.amend(project.run(asking()), asking(text="job, reworded"))
-    assert desk.closed == [1] and "Not repeated" in shown(project)
+    assert desk.closed == [1] and "Not repeated" in shown(project) and "was not repeated" in second.notices[0]
     project.agents.on("job", tool("close", id=1), tool("close", id=1), "ok")
     project.amend(second, asking(text="job, twice"))
     assert desk.closed == [1, 1]
+
+
+@pytest.fixture
+def made(project):
+    made = []
+
+    def make() -> None:
+        made.append(path := fanfold.folder() / "made")
+        path.write_text("A")
+
+    def look() -> str:
+        return (fanfold.folder() / "a").read_text()
+
+    project.functions = [make, fanfold.function(look, effect="read")]
+    project.commit({"a": "1"})
+    return made
+
+
+@pytest.mark.parametrize("how", ["undo", "rewind", "kept"])
+def test_a_call_is_repeated_only_if_what_it_wrote_is_gone(project, made, how):
+    project.agents.on("job", tool("make"), "ok")
+    first = project.run(asking(uses='"make"'))
+    if how == "undo":
+        project.cli("undo", "last", "--yes")
+        assert not made[0].exists()
+    project.amend(first, asking(uses='"make"', text="job, reworded"), rewind=how == "rewind")
+    assert made[0].exists() and len(made) == 1 + (how != "kept")
+
+
+def test_an_ask_that_had_effects_is_unchecked_once_files_change(project, made):
+    project.agents.on("job", tool("make"), "ok")
+    second = project.amend(project.run(asking(uses='"make"')))
+    assert not second.unchecked_calls
+    project.write({"a": "2"})
+    third = project.amend(second)
+    assert ran_live(third) == [] and "use of make has effects" in third.calls[0].doubt
+
+
+def test_a_look_that_the_chains_own_write_outdated_is_not_paid_for(project, made):
+    project.agents.on("job", tool("look"), "ok")
+    project.agents.on("mend", tool("write", path="a", content="2"), "ok")
+    script = 'await agent("a", { tools: "none", uses: ["look"] }).ask("job"); await agent("b").ask("mend");'
+    second = project.amend(project.run(script))
+    assert ran_live(second) == [] and "own doing" in second.calls[0].doubt
+
+
+def test_an_agent_in_a_worktree_calls_them_for_that(project, made):
+    project.agents.on("job", tool("write", path="a", content="2"), tool("make"), tool("look"), "ok")
+    first = project.run('await agent("a", { uses: ["make", "look"], worktree: await worktree("w") }).ask("job");')
+    assert "→ 2" in shown(project) and made[0].with_name("a").read_text() == "2" and project.read("a") == "1"
+    second = project.amend(first)
+    assert ran_live(second) == [] and not second.unchecked_calls
 
 
 SERVER = str(Path(__file__).with_name("notes_server.py"))

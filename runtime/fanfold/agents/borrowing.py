@@ -15,6 +15,7 @@ from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds.traits import CUT_SHORT, NO_EFFECT, Effect, Reach
 from fanfold.contract.values import digest, encode, shorten
 from fanfold.embedding.gadgets import Gadget
+from fanfold.embedding.whereabouts import called_from
 from fanfold.models.protocol import Block
 from fanfold.workspace.actors import Process
 
@@ -27,7 +28,8 @@ class Borrower:
 
     record: Callable[[Fact], None]
     done_before: Callable[[str], Reached | None]
-    """By key: a use with effects, in another run of the chain."""
+    """By key: a use with effects, in another run of the chain, unless its writes are undone."""
+    tell: Callable[[str], None]
     _told: set[str] = field(default_factory=set)
 
     def tool(self, gadget: Gadget) -> Tool:
@@ -47,11 +49,14 @@ class Borrower:
         reached = partial(Reached, use["id"], gadget.source, key := digest([gadget.name, given]), gadget.acts)
         if gadget.acts and key not in self._told and (earlier := self.done_before(key)):
             self._told.add(key)
+            what = f"{gadget.name}({shorten(encode(given), 200)})"
+            self.tell(f"An agent's call of {what} was not repeated. It was told the outcome from an earlier run.")
             return ToolResult(use["id"], prompts.done_before(earlier.result))
         self.record(reached())
         try:
             async with box.place.running(Process(box.call, box.part, encode(given))) if gadget.acts else nullcontext():
-                content = await gadget.use(given)
+                with called_from(box.place.root):
+                    content = await gadget.use(given)
         except CallFailed as error:
             if gadget.acts and error.code not in CUT_SHORT:
                 self.record(reached(failed=True))

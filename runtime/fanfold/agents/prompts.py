@@ -94,7 +94,7 @@ def answered(answer: str) -> str:
 def done_before(result: str | None) -> str:
     how = "It was cut short, and its outcome is unknown." if result is None else f"It gave:\n{result}"
     lead = "Not repeated: this very call was made in an earlier run of this workflow. If it must happen a second time"
-    return f"{lead}, make it again. {how}"
+    return f"{lead}, or if its result may be out of date, make it again: that goes through. {how}"
 
 
 def elsewhere(workspace: str) -> str:

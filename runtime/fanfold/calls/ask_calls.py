@@ -182,7 +182,7 @@ class Asks:
                 await commands.aclose()
 
     async def _borrowed(self, call: Call[AskArgs], run: Serving) -> list[tools.Tool]:
-        persona, borrower = call.args["agent"], Borrower(run.record, run.done_before)
+        persona, borrower = call.args["agent"], Borrower(run.record, run.done_before, run.tell)
         made = [borrower.tool(one) for name in persona.get("uses", ()) for one in await self._outfit.gadgets(name)]
         if withheld := [tool.name for tool in made if not tool.offered(persona["tools"], False)]:
             self._tell(run, [f"Read-only agents are not given what has effects: {listing(withheld)}."])

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import anyio
 
 from fanfold.calls.port import Awaited, Serving
-from fanfold.contract.calls import Call
+from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.errors import ScriptFault
 from fanfold.contract.kinds.of_functions import ACT, READ, FunctionArgs
 from fanfold.embedding.python_functions import Function, Functions
+from fanfold.embedding.whereabouts import called_from
 from fanfold.workspace.actors import Part, Process
 
 
@@ -28,20 +30,31 @@ def handlers(functions: Functions, at_once: int) -> list[Awaited[FunctionArgs]]:
     def bind(call: Call[FunctionArgs], run: Serving) -> Callable[[], Any]:
         return find(call).bind(call.args["given"], run.limits)
 
+    async def invoke(call: Call[FunctionArgs], run: Serving, bound: Callable[[], Any]) -> Any:
+        with called_from(run.place.root) as here:
+            value = await find(call).run(bound, run.limits)
+        if call.place != WORKSPACE and not here.asked:
+            message = (
+                f'{call.args["name"]} was called to check the worktree "{call.place}", but never asked where that is. '
+                "Have it find the files with fanfold.folder(). If it needs none, call it outside the check."
+            )
+            raise ScriptFault("NotVerified", message, call.position)
+        return value
+
     async def read(call: Call[FunctionArgs], run: Serving) -> Any:
-        async with slots:
-            return await find(call).run(bind(call, run), run.limits)
+        async with slots if call.place == WORKSPACE else nullcontext():  # One in a worktree has had its turn.
+            return await invoke(call, run, bind(call, run))
 
     async def act(call: Call[FunctionArgs], run: Serving) -> Any:
         bound, text = bind(call, run), ACT.effect.names(call.args)
         try:
             async with run.place.running(Process(call.n, Part.CHECK if call.ties.custom else Part.SCRIPT, text)):
                 run.begin()
-                return await find(call).run(bound, run.limits)
+                return await invoke(call, run, bound)
         finally:
             run.place.observe_named(text)
 
     return [
-        Awaited(READ, read),
+        Awaited(READ, read, turn=lambda: slots),
         Awaited(ACT, act, vet=bind, turn=lambda: slots, gives=lambda call: find(call).signature.output_schema),
     ]

@@ -56,7 +56,7 @@ class Serving(Protocol):
     def spend(self, model: str, used: Spend) -> None: ...
 
     def done_before(self, key: str) -> Reached | None:
-        """An agent's use of a tool that has effects, in another run of the chain."""
+        """An agent's use of a tool that has effects, in another run of the chain, unless its writes are undone."""
 
     async def question(
         self, text: str, schema: dict[str, Any] | None = None, key: str = "", hole: str | None = None

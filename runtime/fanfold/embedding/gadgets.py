@@ -22,7 +22,7 @@ class Gadget:
     schema: dict[str, Any]
     acts: bool
     use: Callable[[dict[str, Any]], Awaitable[Content]]
-    """Raises CallFailed."""
+    """Raises CallFailed or Halt."""
 
 
 def fitted(text: str, limits: Limits) -> str:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial, update_wrapper
 from typing import Any, Generic, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 from anyio.to_thread import run_sync
 
-from fanfold.contract.errors import CallFailed
+from fanfold.contract.errors import CallFailed, Halt
 from fanfold.contract.limits import Limits, size
 from fanfold.contract.values import json_size, parse_json, shorten
 
@@ -46,6 +49,11 @@ class Function(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.wrapped(*args, **kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> Function[..., R]:
+        if instance is None or not inspect.isfunction(self.wrapped):
+            return self
+        return Function(self.wrapped.__get__(instance, owner), "write" if self.acts else "read", self.name)
+
     def bind(self, given: dict[str, Any], limits: Limits) -> Callable[[], Any]:
         """Raises CallFailed."""
         if (length := json_size(given)) > limits.result_bytes:
@@ -58,19 +66,28 @@ class Function(Generic[P, R]):
         return partial(self.wrapped, *args, **kwargs)
 
     async def run(self, bound: Callable[[], Any], limits: Limits) -> Any:
-        """Raises CallFailed."""
+        """Raises CallFailed or Halt."""
+        in_thread = not inspect.iscoroutinefunction(bound)
         with anyio.move_on_after(limits.function_seconds):
             try:
-                if inspect.iscoroutinefunction(bound):
+                if not in_thread:
                     value = bound()
                 else:  # No thread can be ended, so it is left behind at a stop.
                     value = await run_sync(bound, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+                in_thread = False
                 value = await value if inspect.isawaitable(value) else value
-            except (Exception, SystemExit) as error:
-                what = f"{type(error).__name__}: {error}".removesuffix(": ")
-                raise CallFailed("FunctionFailed", f"{self.name} raised {shorten(what, 4000)}") from error
+            except BaseException as error:
+                if not isinstance(error, Exception | SystemExit):
+                    if isinstance(error, KeyboardInterrupt | GeneratorExit) or _is_task_cancelled():
+                        raise
+                    await checkpoint_if_cancelled()
+                raise CallFailed("FunctionFailed", f"{self.name} raised {shorten(_worded(error), 4000)}") from error
             return self._as_json(value, limits)
-        raise CallFailed("Timeout", f"{self.name} took over {limits.function_seconds:g} s (function_seconds).")
+        late = f"{self.name} took over {limits.function_seconds:g} s (function_seconds)."
+        if in_thread and self.acts:  # It could write over whatever came next.
+            advice = "Its thread cannot be ended, and may still take effect. When it is over, resume the run."
+            raise Halt("needs-answer", f"{late} {advice}")
+        raise CallFailed("Timeout", late)
 
     def _as_json(self, value: Any, limits: Limits) -> Any:
         try:
@@ -83,6 +100,18 @@ class Function(Generic[P, R]):
             over = f"{size(length)}, over {size(limits.result_bytes)} (result_bytes)"
             raise CallFailed("WorldReadCapExceeded", f"{self.name} has run, but returned {over}. Have it return less.")
         return result
+
+
+def _is_task_cancelled() -> bool:
+    with suppress(RuntimeError):  # On trio.
+        return bool((task := asyncio.current_task()) and task.cancelling())
+    return False
+
+
+def _worded(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(_worded, error.exceptions))
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def _check_exact(digits: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import anyio
 from anyio.abc import TaskGroup
 
-from fanfold.contract.calls import Call
+from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.entries import Outcome
 from fanfold.contract.errors import CallFailed, Halt, ScriptFault
 from fanfold.contract.kinds.traits import Role, Rule
@@ -117,7 +117,7 @@ class Dispatch:
     async def look_up(self) -> list[Settled]:
         """For a plan: serves the next call of a function that only reads, if one waits."""
         for call in self._unstarted:
-            if call.kind.reuse is Rule.FUNCTION and not call.kind.pretend:
+            if call.kind.reuse is Rule.FUNCTION and not call.kind.pretend and call.place == WORKSPACE:
                 self._unstarted.remove(call)
                 try:
                     return [(call, Outcome.done(await self._router.serve(call)))]

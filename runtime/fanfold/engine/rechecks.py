@@ -13,7 +13,7 @@ from anyio.to_thread import run_sync
 
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.changes import Version
-from fanfold.contract.entries import Rechecking, Shift
+from fanfold.contract.entries import Rechecking, Shift, Wrote
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.settings import Settings
@@ -108,8 +108,14 @@ class Rechecks:
         return Recheck(call, case, made, writes, vantages, file_steps, shell, self._lookups, root_in, by_hand)
 
     def _has_acted_since(self, step: Step) -> bool:
-        asked_at = self._history.runs[step.ran.run].calls[step.ran.n].time
-        return any(run.acted_at >= asked_at for run in self._history.runs.values())
+        runs = self._history.runs
+        asked = runs[step.ran.run].calls[step.ran.n]
+        own = runs[step.ran.run].files[asked.call.place].log
+        logs = (files.log for run in runs.values() for files in run.files.values())
+        later = (entry for log in logs for entry in (log[step.span[1] :] if log is own else log))
+        return any(run.acted_at >= asked.time for run in runs.values()) or any(
+            time >= asked.time and isinstance(fact, Wrote) and fact.calls for time, fact in later
+        )
 
     def _by_hand(self, call: Call[Any], path: str) -> tuple[Version, Version] | None:
         if not (self._past.rewinding and (found := self._history.before_work(call.place, path))):

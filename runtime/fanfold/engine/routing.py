@@ -77,7 +77,7 @@ class Router:
             if call.id not in (known := self._pretender.looked_up):
                 known[call.id] = await self.serve_in(self._places[WORKSPACE], call)
             return known[call.id]
-        if not call.kind.uses_files:
+        if not (call.kind.uses_files or (call.kind.reuse is Rule.FUNCTION and call.place != WORKSPACE)):
             return await self.serve_in(self._places[WORKSPACE], call)
         handler = self._handlers[call.kind]
         turn = handler.turn() if isinstance(handler, Awaited) and handler.turn else nullcontext()

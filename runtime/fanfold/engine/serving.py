@@ -18,6 +18,7 @@ from fanfold.engine.lineage import Lineage
 from fanfold.engine.questions import Questions
 from fanfold.engine.recovery import Recovery
 from fanfold.journal import Journal
+from fanfold.replay.past import Act
 from fanfold.tracing import Tracing
 from fanfold.workspace.place import Place
 
@@ -33,7 +34,7 @@ class Services:
     recovery: Recovery
     briefing: Briefing
     tracing: Tracing
-    acts: Mapping[str, Reached]
+    acts: Mapping[str, Act]
     """Those of the chain's other runs."""
 
 
@@ -83,7 +84,10 @@ class CallServing:
         self._run.budget.spend(self._call.n, model, used)
 
     def done_before(self, key: str) -> Reached | None:
-        return self._run.acts.get(key)
+        if (act := self._run.acts.get(key)) is None:
+            return None
+        now = self.place.observe(act.undone)
+        return None if any(now[path] in act.undone[path] for path in now.keys() & act.undone.keys()) else act.use
 
     async def question(
         self, text: str, schema: dict[str, Any] | None = None, key: str = "", hole: str | None = None

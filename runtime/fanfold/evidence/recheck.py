@@ -71,7 +71,7 @@ class Recheck:
         is_exposed = bool(self.case.ignored)
         for step in self.steps:
             if step.reached:
-                if isinstance(found := await self.lookups.check(step), Untold):
+                if isinstance(found := await self.lookups.check(step, self.vantages.place.root), Untold):
                     self._unsure.append(found)
                 else:
                     self._note(found)

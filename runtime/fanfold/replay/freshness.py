@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from fanfold.contract import doubts
@@ -63,7 +63,12 @@ def judge(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
     verdict = _judge_by_files(offer, drift, work)
     has_looked_up = any(not use.acts for use in offer.trace.reached.values())
     if verdict.action == "reuse" and has_looked_up and ANY_FILE not in drift.changes:
-        return _recheck(offer, drift, work, verdict)
+        verdict = _recheck(offer, drift, work, verdict)
+    act = next((use for use in offer.trace.reached.values() if use.acts), None)
+    if act and verdict.action != "live" and (change := _any_change(drift)):
+        why = f"{change}, and its use of {act.source} has effects, so that was not repeated"
+        doubt = verdict.doubt if verdict.doubt and verdict.doubt.until == "redone" else Doubt(doubts.redo(why, call.id))
+        return replace(verdict, doubt=doubt)
     return verdict
 
 

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from fanfold.contract import entries
 from fanfold.contract.calls import WORKSPACE, Call, Ref
-from fanfold.contract.changes import Changes, Version
+from fanfold.contract.changes import Changes, Version, is_file
 from fanfold.contract.doubts import unexplained
 from fanfold.contract.entries import Entry, Incoherent
 from fanfold.contract.kinds.of_work import exit_code
@@ -76,6 +76,14 @@ class Trace:
         return joined
 
 
+class Act(NamedTuple):
+    """An agent's use of a tool that has effects."""
+
+    use: entries.Reached
+    undone: dict[str, set[Version]]
+    """By path that it wrote: the versions which show that its write is gone."""
+
+
 @dataclass(slots=True)
 class PastCall:
     """One call of a run. `made`, `settled` and `last_write` are positions in its journal."""
@@ -105,6 +113,8 @@ class PastCall:
     last_write: int = 0
     spend: Spend = NOTHING
     repairs: int = 0
+    acting: Act | None = None
+    """The one that is under way."""
 
     @property
     def succeeded(self) -> bool:
@@ -168,7 +178,7 @@ class PastRun:
         self.rewinding: entries.Rewinding | None = None
         self.ignored: entries.Ignored | None = None
         self.briefings: list[entries.Briefed] = []
-        self.acts: dict[str, entries.Reached] = {}
+        self.acts: dict[str, Act] = {}
         """By key: its agents' uses of tools that have effects, unless those failed."""
         self.acted_at = 0.0
         """When it last called a function or a server's tool that has effects."""
@@ -269,6 +279,7 @@ class PastRun:
                 past.prompted = True
             case entries.Saw():
                 trace = past.trace = past.trace or Trace()
+                past.acting = None
                 trace.paths.update(fact.paths)
                 trace.globs.update(fact.globs)
                 trace.texts += fact.texts
@@ -279,10 +290,12 @@ class PastRun:
             case entries.Reached():
                 trace = past.trace = past.trace or Trace()
                 trace.reached[fact.id] = fact
+                act = Act(fact, past.acting.undone if past.acting and past.acting.use.id == fact.id else {})
+                past.acting = act if fact.acts and fact.result is None and not fact.failed else None
                 if fact.failed:
                     self.acts.pop(fact.key, None)
                 elif fact.acts:
-                    self.acts[fact.key], self.acted_at = fact, entry.time
+                    self.acts[fact.key], self.acted_at = act, entry.time
             case entries.Unchecked():
                 past.doubt = _doubt(past, True, fact.doubt)
             case entries.Document():
@@ -300,6 +313,10 @@ class PastRun:
             trace.add_changes(wrote.changes)
             trace.used_file_tools |= wrote.tool
             past.last_write = position
+            if past.acting and not wrote.tool:
+                for path in filter(is_file, wrote.changes):
+                    before, after = wrote.changes[path]
+                    past.acting.undone[path] = {None, before, files.own[path][0]} - {after}
 
 
 def _doubt(past: PastCall, unchecked: bool, stored: entries.Doubt | None) -> entries.Doubt | None:

@@ -19,7 +19,7 @@ from fanfold.contract.kinds.traits import (
     blind,
     nothing,
 )
-from fanfold.contract.shapes import NUMBER, OBJECT, WORDS, optional
+from fanfold.contract.shapes import NUMBER, OBJECT, PLACE, WORDS, optional
 from fanfold.contract.values import digest, shorten
 
 
@@ -31,7 +31,7 @@ class FunctionArgs(TypedDict):
     custom: NotRequired[Attempt]
 
 
-_SHAPES = {"name": WORDS, "given": OBJECT, "custom": optional(ATTEMPT)}
+_SHAPES = {"name": WORDS, "given": OBJECT, "custom": optional(ATTEMPT), "worktree": PLACE}
 
 
 def _label(args: FunctionArgs) -> str:

@@ -142,11 +142,12 @@ def _is_output(value: Any) -> bool:
 
 
 def _ask_ties(args: AskArgs) -> Ties:
+    tools = args["agent"]["tools"]
     return Ties(
         agent=args["agent"]["index"],
         anonymous=not args["agent"]["name"],
         marks=args["agent"].get("marks"),
-        read_only=args["agent"]["tools"] != "full",
+        read_only=tools == "readonly" or (tools == "none" and not args["agent"].get("uses")),
         works_on=args.get("check"),
         watch=args.get("watch", ()),
         protect=args.get("protect", ()),
