@@ -4,7 +4,7 @@ import type { Converse } from "./agents.ts";
 import { describe, fingerprint } from "./values.ts";
 import { CallError, failedAt, type Where, type Wire } from "./wire.ts";
 
-interface AgentType { system?: string; model?: string; effort?: string; tools?: string[]; disallowedTools?: string[] }
+interface AgentType { system?: string; model?: string; effort?: string; isolation?: string; tools?: string[]; disallowedTools?: string[] }
 
 /** What the compiler found for a script: the kinds of agent that it may name, and how many web searches an ask may make. */
 export interface Cast { types: Record<string, AgentType>; searches: number }
@@ -47,7 +47,7 @@ export function claudeCodeApi({ wire, converse, worktree, tokenTarget }: Parts, 
     const persona = personaOf(kind ?? {}, opts, cast.searches);
     const marks = inHand.length ? { item: fingerprint(describe(inHand)) } : {};
     const ask = (tree?: Worktree) => converse(name, { ...persona, worktree: tree }, where, marks).ask(prompt as string, where, { schema: opts.schema });
-    const answer = opts.isolation === "worktree" ? fork(`${name}@${fingerprint(prompt)}`, where).then(ask) : ask();
+    const answer = (opts.isolation ?? kind?.isolation) === "worktree" ? fork(`${name}@${fingerprint(prompt)}`, where).then(ask) : ask();
     return answer.catch(() => null); // The summary lists the call that failed.
   }
 

@@ -19,8 +19,10 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 }
 _PARTS = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 # Claude Code takes front matter that is not YAML, such as a description with colons in it. So it is read by lines.
-_FIELD = re.compile(r"(?m)^(\w+):(.*(?:\n[ \t-].*)*)")
+_FIELD = re.compile(r"(?m)^(\w+):(.*(?:\n(?:[ \t#-].*|$))*)")
 _WORD = re.compile(r"[\w*][\w*.:/@-]*(?:\[\w+\]|\([^)]*\))?")
+_EDITORS = ("MultiEdit", "NotebookEdit")
+_ALIASES = {"opusplan": "opus", "default": "inherit"} | {name: name for name in ("haiku", "sonnet", "opus", "inherit")}
 
 
 def find(around: Surroundings) -> dict[str, dict[str, Any]]:
@@ -37,12 +39,21 @@ def find(around: Surroundings) -> dict[str, dict[str, Any]]:
 
 
 def _kind(fields: dict[str, str], system: str) -> dict[str, Any]:
-    words = {key: _WORD.findall(fields.get(key, "")) for key in ("tools", "disallowedTools", "model", "effort")}
+    def words(key: str) -> list[str]:
+        return _WORD.findall(fields.get(key, ""))
+
+    tools, barred = words("tools"), words("disallowedTools")
+    if [word.lower() for word in tools[:1]] == ["all"]:
+        tools, barred = ["*"], barred + (tools[tools.index("except") + 1 :] if "except" in tools else [])
+    if "plan" in words("permissionMode"):
+        barred += ["Edit", "Write", "Bash"]
+    model, bracket, suffix = next(iter(words("model")), "").partition("[")
     kind = {
         "system": system,
-        "tools": words["tools"],
-        "disallowedTools": words["disallowedTools"],
-        "model": next(iter(words["model"]), None),
-        "effort": next((word for word in words["effort"] if word in EFFORTS), None),
+        "disallowedTools": barred,
+        "model": _ALIASES.get(model.lower(), model) + bracket + suffix,
+        "isolation": "worktree" if "worktree" in words("isolation") else None,
+        "effort": next((word for word in words("effort") if word in EFFORTS), None),
     }
-    return {key: value for key, value in kind.items() if value}
+    listed = {"tools": ["Edit" if tool.partition("(")[0] in _EDITORS else tool for tool in tools if tool not in barred]}
+    return {key: value for key, value in kind.items() if value} | (listed if "tools" in fields else {})

@@ -39,6 +39,7 @@ def completed(reply: Reply, source: str, around: Surroundings) -> Reply:
         code=f"((__ff) => {program.code}(__ff.claudeCode({cast}))(__ff))",
         header=Header(reply.meta["description"], reply.meta["whenToUse"]),
         models=list(dict.fromkeys(re.sub(r"\[\w+\]$", "", name) for name in models if name not in ("", "inherit"))),
+        needs=replace(program.needs, worktrees=program.needs.worktrees or any("isolation" in kind for kind in own)),
         searches=searches,
         dialect="claude-code",
     )
