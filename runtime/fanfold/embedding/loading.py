@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import inspect
+import os
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +16,26 @@ from types import ModuleType
 from fanfold.contract.errors import Refused
 from fanfold.contract.values import shorten
 from fanfold.embedding.python_functions import Function, Functions, by_name
+
+
+@contextmanager
+def off_stdout() -> Iterator[None]:
+    """Sends to stderr all that is printed, by child processes and C code too."""
+    _flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _flush()
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def _flush() -> None:
+    sys.stdout.flush()
+    ctypes.CDLL(None).fflush(None)
 
 
 @cache
@@ -28,7 +50,7 @@ def load(file: str) -> Functions:
     module.__file__, sys.modules[module.__name__] = str(path), module
     sys.path.append(str(path.parent))
     try:
-        with redirect_stdout(sys.stderr):
+        with off_stdout():
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         found = by_name(_listed(module))
     except (Exception, SystemExit) as error:
@@ -46,11 +68,17 @@ def load(file: str) -> Functions:
     return found
 
 
+def _is_function(value: object) -> bool:
+    """Also under a decorator that gives an object, as `functools.cache` does."""
+    is_wrapper = callable(value) and callable(inspect.getattr_static(value, "__wrapped__", None))
+    return inspect.isfunction(value) or (is_wrapper and not isinstance(value, Function | type))
+
+
 def _listed(module: ModuleType) -> list[Callable[..., object]]:
     names = vars(module)
     if lists := [names[key] for key in ("functions", "FUNCTIONS") if isinstance(names.get(key), list | tuple)]:
         return list(lists[0])
     public = [value for name, value in names.items() if not name.startswith("_")]
     marked = list(dict.fromkeys(value for value in public if isinstance(value, Function)))
-    plain = (value for value in public if inspect.isfunction(value) and value.__module__ == module.__name__)
+    plain = (value for value in public if _is_function(value) and value.__module__ == module.__name__)
     return [*marked, *(value for value in dict.fromkeys(plain) if all(one.wrapped is not value for one in marked))]

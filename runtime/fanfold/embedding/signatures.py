@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import inspect
 import json
+import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
@@ -33,16 +35,18 @@ class Signature:
         if inspect.isgeneratorfunction(wrapped) or inspect.isasyncgenfunction(wrapped):
             raise TypeError(f"The function {name} is a generator. Have it return a list.")
         try:
-            signature = inspect.signature(wrapped, eval_str=True)
+            signature = inspect.signature(wrapped)
             fixed = wrapped.keywords if isinstance(wrapped, partial) else {}
             self._parameters = [one for one in signature.parameters.values() if one.name not in fixed]
             if loose := [one for one in self._parameters if one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]:
                 raise TypeError(f"`{loose[0]}` has no name that a script could give")
+            wanted = {one.name: one.annotation for one in self._parameters} | {"return": signature.return_annotation}
+            hints = _resolved(wanted, wrapped)
             # Under their own names, parameters such as `json` and `schema` would clash with the model's methods.
-            fields: dict[str, Any] = {f"p{at}": _field(one) for at, one in enumerate(self._parameters)}
+            fields: dict[str, Any] = {f"p{at}": _field(one, hints[one.name]) for at, one in enumerate(self._parameters)}
             model = create_model(f"{name}_arguments", __config__=ConfigDict(extra="forbid"), **fields)
             self.takes: TypeAdapter[Any] = TypeAdapter(model)
-            self.gives: TypeAdapter[Any] = TypeAdapter(_type(signature.return_annotation))
+            self.gives: TypeAdapter[Any] = TypeAdapter(hints["return"])
             self.input_schema, self.output_schema = (
                 _schema(self.takes, "validation"),
                 _schema(self.gives, "serialization"),
@@ -71,13 +75,20 @@ class Signature:
             raise ValueError(_problems(error, "result")) from None
 
 
-def _type(annotation: Any) -> Any:
-    return Any if annotation is _EMPTY else annotation
+def _resolved(annotations: dict[str, Any], wrapped: Any) -> dict[str, Any]:
+    while isinstance(wrapped := inspect.unwrap(wrapped), partial):
+        wrapped = wrapped.func
+    module = sys.modules.get(getattr(wrapped, "__module__", ""))
+    names = getattr(wrapped, "__globals__", None) or getattr(module, "__dict__", {})
+    generics = {one.__name__: one for one in getattr(wrapped, "__type_params__", ())}
+    holder = SimpleNamespace(__annotations__={key: Any if one is _EMPTY else one for key, one in annotations.items()})
+    return get_type_hints(holder, names, generics, include_extras=True)
 
 
-def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
-    """The default may itself be a `Field`."""
-    named = Annotated[_type(parameter.annotation), Field(alias=parameter.name)]  # type: ignore[valid-type]
+def _field(parameter: inspect.Parameter, hint: Any) -> tuple[Any, Any]:
+    """The default may itself be a `Field`. An alias there or in the hint comes later than the name, and so wins."""
+    base, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    named = Annotated[(base, Field(alias=parameter.name), *notes)]  # type: ignore[valid-type]
     return named, ... if parameter.default is _EMPTY else parameter.default
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import signal
-import sys
 import time
 from argparse import Namespace
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from typing import Any
 
 from fanfold.contract.errors import Refused
 from fanfold.contract.summary import Summary
+from fanfold.embedding.loading import off_stdout
 from fanfold.frontends.cli import inputs, managing, next_steps, output, progress, terminal
 from fanfold.frontends.cli.orders import Order
 from fanfold.host.archive import Archive
@@ -64,7 +64,7 @@ def _drive(order: Order) -> int:
         return plain_summary(started)
 
     try:
-        with redirect_stdout(sys.stderr) if options.functions else nullcontext():  # They may print.
+        with off_stdout() if options.functions else nullcontext():  # They may print.
             summary = progress.run_loop(main)
     except Refused as refused:
         return output.refuse(refused, as_json=options.json, name=inputs.label(options))
