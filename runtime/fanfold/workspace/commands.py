@@ -37,6 +37,7 @@ __all__ = ["Commands", "Finished", "Pipes", "can_confine", "package_caches"]
 # How long a filter such as `> >(tee log)` has to pass on the last output of a command that has exited.
 _LINGER_SECONDS = 0.05
 _KEEPER_GONE = -1
+_LONGEST_LINE = 128 * MIB
 _ENDING_SECONDS = warden.PATIENCE_SECONDS + 4 * warden.GRACE_SECONDS
 
 
@@ -59,6 +60,20 @@ class Pipes(NamedTuple):
 
     async def send(self, data: bytes) -> None:
         await _write(self.stdin.fileno(), data)
+
+    async def lines(self) -> AsyncIterator[bytes]:
+        """Of stdout, until it ends or one is too long to hold."""
+        line = bytearray()
+        while len(line) < _LONGEST_LINE and (chunk := await _chunk(self.stdout)):
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                yield bytes(line + end)
+                line.clear()
+            line += rest
+
+    async def drain(self, stderr: Capture) -> None:
+        while chunk := await _chunk(self.stderr):
+            stderr.add(chunk)
 
 
 class Commands:
@@ -376,6 +391,13 @@ async def _read(pipe: FileIO, capture: Capture, drained: anyio.Event, on_overflo
             return
         capture.add(chunk or b"")
     on_overflow.cancel()
+
+
+async def _chunk(pipe: FileIO) -> bytes:
+    while True:
+        await anyio.wait_readable(pipe)
+        if (chunk := pipe.read(65536)) is not None:
+            return chunk
 
 
 async def _feed(pipe: FileIO, text: str) -> None:

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from io import FileIO
 from itertools import count
 from typing import Any
 
@@ -27,7 +26,6 @@ from fanfold.workspace.commands import Pipes
 
 NO_SUCH_METHOD = -32601
 _SETUP_SECONDS = 120
-_LONGEST_MESSAGE = 128 * MIB
 
 
 class Broken(PassingFault):
@@ -74,23 +72,14 @@ class Link:
 
     async def pump(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._drain)
-            line = bytearray()
-            while len(line) < _LONGEST_MESSAGE and (chunk := await _chunk(self._pipes.stdout)):
-                *ends, rest = chunk.split(b"\n")
-                for end in ends:
-                    if message := tool_input(without_keys((line + end).decode(errors="replace"), self._keys)):
-                        self.overhear(message)
-                        self.put(message)
-                    line.clear()
-                line += rest
+            tasks.start_soon(self._pipes.drain, self._stderr)
+            async for line in self._pipes.lines():
+                if message := tool_input(without_keys(line.decode(errors="replace"), self._keys)):
+                    self.overhear(message)
+                    self.put(message)
             tasks.cancel_scope.deadline = anyio.current_time() + 0.5
         self._is_over = True
         self._arrived.set()
-
-    async def _drain(self) -> None:
-        while chunk := await _chunk(self._pipes.stderr):
-            self._stderr.add(chunk)
 
     def put(self, event: Json | Served) -> None:
         self._inbox.append(event)
@@ -156,13 +145,6 @@ def result_of(reply: Json) -> Any:
     if reply.get("error") is not None:
         raise Declined(reply["error"])
     return reply.get("result")
-
-
-async def _chunk(pipe: FileIO) -> bytes:
-    while True:
-        await anyio.wait_readable(pipe)
-        if (chunk := pipe.read(65536)) is not None:
-            return chunk
 
 
 @asynccontextmanager
