@@ -22,10 +22,11 @@ export function findWorkflows(script: Script, calls: Call[]): Inner[] {
   });
 }
 
-/** `[site, line, column]` for each open hole: where its body would go. */
+/** `[site, line, column, fixed]` for each open hole: where its body would go, and 1 if it has only one name. */
 export function findHoles(script: Script, sites: Call[]): number[][] {
   return sites.flatMap(({ name, node }, site) => {
     if (name !== "hole" || !node.arguments.length || isFilled(script.checker, node)) return [];
-    return [[site, ...script.sourceOf(node).position(node.arguments.slice(0, 2).at(-1)!.end)]];
+    const fixed = valuesOf(script.checker, node.arguments[0])?.length === 1;
+    return [[site, ...script.sourceOf(node).position(node.arguments.slice(0, 2).at(-1)!.end), Number(fixed)]];
   });
 }

@@ -43,8 +43,9 @@ export function hostCalls(wire: Wire) {
       board: dashboard("board"),
     } satisfies typeof artifact,
     async hole(name: string, ...rest: unknown[]): Promise<unknown> {
-      const [where, body] = [wire.here(), rest.find((part) => typeof part === "function")];
-      return body ? body() : wire.call("hole", { name, prompt: rest[0] }, where);
+      const [where, named] = [wire.here(), rest.filter(Array.isArray).find(([only]) => only === name)];
+      const body = named?.[1] ?? rest.find((part) => typeof part === "function");
+      return body ? body() : wire.call("hole", { name, prompt: Array.isArray(rest[0]) ? undefined : rest[0] }, where);
     },
     askUser: (question: string) => wire.call("askUser", { question }),
     sleep: (ms: number) => wire.call("sleep", { ms }).then(() => {}),

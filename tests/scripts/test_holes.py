@@ -44,7 +44,17 @@ def test_a_script_grows_hole_by_hole_and_pays_once(project, tools):
 def test_a_hole_in_another_file_is_filled_in_the_stored_copy(project, tools):
     project.write({"lib.ts": (text := "export const pick = (n: number) => hole<number>(`pick ${n}`);")})
     first = project.run('import { pick } from "./lib"; return [await pick(1), await pick(2)];')
-    assert fill(tools, first.run_id, "q1", "return n * 2;")["result"] == [2, 4] and project.read("lib.ts") == text
+    second = fill(tools, first.run_id, "q1", "return n * 2;")
+    assert fill(tools, second["runId"], "pick 2", "return n * 3;")["result"] == [2, 6]
+    assert project.read("lib.ts") == text
+
+
+def test_only_the_named_hole_of_a_call_is_filled(project, tools):
+    first = project.run('const step = (n: string) => hole<string>(n, "Go."); return Promise.all(["a", "b"].map(step));')
+    second = fill(tools, first.run_id, "b", 'return "B";')
+    [question] = second["questions"]
+    assert question["hole"] == "a" and question["question"].endswith("Go.")
+    assert fill(tools, second["runId"], "a", 'return "A";')["result"] == ["A", "B"]
 
 
 def test_other_branches_go_on_and_a_value_will_do(project, tools):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import textwrap
 
@@ -31,7 +32,8 @@ def filled(stored: StoredRun, hole_id: str, statements: str | bytes) -> Loaded:
     if where is None:
         raise Refused("NotFound", f"That hole is not written as a plain call. Edit the script, and amend {stored.id}.")
     texts = {"": compiled.source, **program.files}
-    texts[position.file] = _spliced(texts[position.file], where[0], where[1], lay_out(decode(statements)).body)
+    body, only = lay_out(decode(statements)).body, None if any(where[2:]) else found.hole
+    texts[position.file] = _spliced(texts[position.file], where[0], where[1], body, only)
     folder = control.workspace_of(view.header) / program.folder
     return Loaded(texts.pop(""), folder=folder, kept=texts)
 
@@ -46,11 +48,14 @@ def _require_latest(stored: StoredRun) -> None:
                 raise Refused("InvalidArgument", f"Run {stored.id} has been amended. Fill the hole in run {member.id}.")
 
 
-def _spliced(source: str, line: int, column: int, body: str) -> str:
+def _spliced(source: str, line: int, column: int, body: str, only: str | None) -> str:
+    """With `only`, the body is for the hole of that name, and the others at this place stay open."""
     lines = source.split("\n")
     before, after = cut(lines[line - 1], column)
     indent = re.split(r"\S", lines[line - 1], maxsplit=1)[0]
     # Indenting would change a template's text, and with it an ask.
     body = body.strip("\n") if re.search(r"`|\\\n", body) else textwrap.indent(body.strip("\n"), f"{indent}  ")
-    lines[line - 1] = f"{before}, async () => {{\n{body}\n{indent}}}{after}"
+    function = f"async () => {{\n{body}\n{indent}}}"
+    argument = function if only is None else f"[{json.dumps(only)}, {function}]"
+    lines[line - 1] = f"{before}, {argument}{after}"
     return "\n".join(lines)
