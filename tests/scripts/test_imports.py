@@ -142,3 +142,27 @@ def test_a_saved_script_still_finds_its_imports(project):
             return await runtime.call_tool("CreateWorkflow", {"saved": "s", "wait_seconds": 60})
 
     assert anyio.run(main)["result"] == 1
+
+
+def test_a_linked_helper_imports_from_its_real_place(project):
+    project.write({"shared/a.ts": 'export { n } from "./b";', "shared/b.ts": "export const n = 1;", str(MAIN): ""})
+    (project.dir / "flows/a.ts").symlink_to("../shared/a.ts")
+    assert run(project, 'import { n } from "./a"; return n;', {"flows/b.ts": "export const n = 2;"}).result == 1
+
+
+@pytest.mark.parametrize("specifier, advice", [("j.ts", '"./"'), ("./j.js", "plain .ts"), ("./t.d.ts", "plain .ts")])
+def test_a_near_miss_gets_its_own_advice(project, specifier, advice):
+    assert advice in refusal(project, f'import "{specifier}";', {"flows/j.js": "", "flows/t.d.ts": ""}).message
+
+
+def test_a_save_that_loses_an_inner_workflow_writes_nothing(project):
+    saved = ".fanfold/workflows/out.dwf.ts"
+    project.write({saved: "return 1;", "flows/in.dwf.ts": "return 2;", str(MAIN): 'return workflow("in");'})
+
+    async def main():
+        async with project.runtime() as runtime:
+            return await runtime.call_tool(
+                "SaveWorkflow", {"name": "out", "script_path": str(MAIN), "description": "d", "scope": "project"}
+            )
+
+    assert "save that one first" in anyio.run(main)["response"] and project.read(saved) == "return 1;"

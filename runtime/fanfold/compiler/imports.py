@@ -63,7 +63,8 @@ class Imports:
 
     def _link(self, one: Import) -> None:
         importer = self._files[one.file]
-        path = self._find(importer.path.parent, one.specifier)
+        real = Path(os.path.realpath(importer.path)) if one.file else importer.path
+        path = self._find(real.parent, one.specifier)
         if (name := self._around.name(path)) not in self._files:
             if len(self._files) > _MOST_FILES:
                 raise Refused("InvalidArgument", f"A script can import at most {_MOST_FILES} files. Import fewer.")
@@ -83,6 +84,8 @@ class Imports:
     def _find(self, folder: Path, specifier: str) -> Path:
         shown = f'"{shorten(specifier, 200)}"'
         if not specifier.startswith(("./", "../")):
+            if specifier.endswith(".ts") and not specifier.startswith(("/", "~")):
+                raise Refused("NotFound", f'{shown} is not a relative path. Start it with "./".')
             what = "not a relative path" if specifier.startswith(("/", "~")) else "a package, and scripts have none"
             advice = 'Import a file, as in "./helpers.ts", or use `world.run` to run a program that needs libraries.'
             raise Refused("NotFound", f"{shown} is {what}. {advice}")
@@ -91,6 +94,8 @@ class Imports:
         for path in map(Path, forms):
             if self._around.has(path) and not path.name.endswith(".d.ts"):
                 return path
+        if os.path.isfile(base) and base.endswith((".js", ".mjs", ".cjs", ".d.ts")):
+            raise Refused("NotText", f"{shown} cannot be imported. Put what it holds in a plain .ts file.")
         if os.path.isfile(base):
             raise Refused("NotText", f"{shown} cannot be imported: only a .ts file can. Read data with `files.read`.")
         name = self._around.name(Path(forms[0]))

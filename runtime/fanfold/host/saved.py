@@ -17,7 +17,7 @@ from fanfold.contract.errors import CallFailed, Refused
 from fanfold.contract.program import Argument, Checked, Header
 from fanfold.contract.values import shorten, utf8
 from fanfold.host import config
-from fanfold.host.scripts import Desk, Script
+from fanfold.host.scripts import Desk, Loaded, Script
 from fanfold.workspace import files
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -92,6 +92,7 @@ class SavedWorkflows:
         replaced = (root / relative).exists()
         if checked.files and suffix == SAVED:
             source = self._moved(source, loaded.path.parent if loaded.path else workspace, (root / relative).parent)
+        self._require_sound(source, root / relative, name)
         try:
             files.write_bytes(
                 root, relative, utf8(source.removesuffix("\n") + "\n"), self.desk.settings.limits.file_bytes
@@ -99,6 +100,15 @@ class SavedWorkflows:
         except CallFailed as error:
             raise Refused(error.code, error.message) from error
         return root / relative, replaced
+
+    def _require_sound(self, source: str, path: Path, name: str) -> None:
+        """In its saved place, where what lay beside it is out of reach. It may run itself, which is not there yet."""
+        checked = self.desk.check(Loaded(source, folder=path.parent))
+        itself = re.compile(f"[\"'`]{re.escape(name)}[\"'`]")
+        for one in checked.diagnostics:
+            if one.severity == "error" and not itself.search(one.message):
+                advice = "If it runs a workflow that lies beside it, save that one first."
+                raise Refused("NotFound", f"Nothing was saved, since it would fail as {path}: {one.message} {advice}")
 
     def _moved(self, source: str, was: Path, folder: Path) -> str:
         """With its imports leading from `folder` to the same files."""
