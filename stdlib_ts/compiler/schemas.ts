@@ -64,7 +64,7 @@ export class Schemas {
     const { checker } = this.script;
     return options !== undefined && members(checker.getTypeAtLocation(options)).every((type) => {
       const property = checker.getPropertyOfType(type, "schema");
-      return property && members(checker.getTypeOfSymbol(property)).every(({ flags }) => !(flags & ABSENT));
+      return property && members(checker.getTypeOfSymbol(property)).every((one) => checker.getPropertyOfType(one, "__type"));
     });
   }
 

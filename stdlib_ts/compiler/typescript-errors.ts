@@ -15,6 +15,8 @@ const HINTS: [string[], string][] = [
   [["performance"], "Use `Date.now()`."],
 ];
 const NO_FUNCTION = "`host` has only the Python functions that fanfold was given, with --functions FILE or `Runtime(functions=...)`.";
+const NO_RESULT = /'(\(\) => )?Promise<void>' is not assignable/;
+const RETURNING = "A hole's body must `return` its value.";
 const UNKNOWN_VALUE = new Set([2571, 18046]);
 const NARROWING =
   "Give it a type: cast an argument, as in `(args.paths as string[])`. Show a caught error with `String(error)`, " +
@@ -30,6 +32,7 @@ export function passOn(script: Script, source: Source, diagnostics: readonly Dia
     if (code === 2339 && diagnostic.text.includes("'HostFunctions'")) script.error(code, pos, `${diagnostic.text} ${NO_FUNCTION}`);
     // TypeScript's own advice for these is to install types or change a tsconfig, which a script does not have.
     else if (hint) script.error(code, pos, `Cannot find name '${name}'. ${hint}`);
+    else if (NO_RESULT.test(flatten(diagnostic, "")) && source.body.includes("/* fill ")) script.error(code, pos, `${flatten(diagnostic, "")}\n${RETURNING}`);
     else if (UNKNOWN_VALUE.has(code)) script.error(code, pos, `${diagnostic.text} ${NARROWING}`);
     else script.error(code, pos, flatten(diagnostic, ""));
   }

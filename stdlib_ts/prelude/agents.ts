@@ -45,7 +45,7 @@ export function conversations(wire: Wire): (prefix?: string, invocation?: string
       model,
       effort: persona.effort,
       webSearch: persona.budget?.webSearch,
-      uses: persona.uses,
+      uses: Array.isArray(persona.uses) && persona.uses.every((one) => typeof one === "string") ? persona.uses : undefined,
       worktree: placeOf(persona.worktree),
     }, where);
     return {
@@ -69,8 +69,8 @@ export function agentApi(wire: Wire, converse: Converse): typeof agent {
     const conversation = converse(name, persona, wire.here());
     return {
       ask(text, opts) {
-        const given: unknown = opts?.schema;
-        return conversation.ask(text, wire.here(), { timeoutMs: opts?.timeoutMs, schema: given instanceof Carried ? given.schema : given });
+        const given = (opts as { schema?: unknown } | undefined)?.schema;
+        return conversation.ask(text, wire.here(), { timeoutMs: opts?.timeoutMs, schema: given instanceof Carried ? given.schema : undefined });
       },
       cancel: () => conversation.cancel(wire.here()),
     };

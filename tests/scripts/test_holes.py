@@ -36,7 +36,7 @@ def test_a_script_grows_hole_by_hole_and_pays_once(project, tools):
         tools, first["runId"], question["id"], '```ts\nawait agent("b").ask(`x\ny`);\nreturn hole("last"); // more\n```'
     )
     assert "has been amended" in fill(tools, first["runId"], "next", "return found;")["response"]
-    assert "Open: " in fill(tools, "last", "next", "return found;")["response"]
+    assert "Open: " in fill(tools, "last", "other", "return found;")["response"]
     assert fill(tools, second["runId"], "last", "return found;")["result"] == "😀😀 first"
     assert [ask.text for ask in project.agents.asks] == ["😀 first", "x\ny"]
 
@@ -82,3 +82,35 @@ def test_what_a_body_needs_is_approved_anew(project):
             return await runtime.call_tool("FillWorkflowHole", {"run_id": first.run_id, "hole_id": "n", "script": body})
 
     assert anyio.run(main)["error"]["code"] == "NotApproved"
+
+
+def test_a_fill_can_be_replaced_and_its_loss_is_noted(project, tools):
+    project.write({"lib.ts": 'export const pick = () => hole<number>("n");'})
+    first = project.run(script := 'import { pick } from "./lib"; return pick();')
+    assert "must `return`" in fill(tools, first.run_id, "n", "log('x');")["response"]
+    broken = fill(tools, first.run_id, "n", 'throw new Error("no");')
+    assert broken["status"] == "errored"
+    mended = fill(tools, broken["runId"], "n", "return 2;")
+    assert mended["result"] == 2 and not mended.get("notices")
+    amended = tools("AmendWorkflow", run_id=mended["runId"], script=script, wait_seconds=60)
+    assert 'filled in for "n"' in amended["response"]
+
+
+def test_a_fill_does_not_cut_a_once_command_short(project):
+    wait = 'world.run("sh", ["-c", "touch began; until [ -e go ]; do sleep 0.02; done"], { once: "deploy" })'
+
+    async def main():
+        async with project.runtime() as runtime:
+            script = f'return Promise.all([hole("x"), {wait}]);'
+            run = (await runtime.call_tool("CreateWorkflow", {"script": script, "wait_seconds": 0}))["runId"]
+            while not (project.dir / "began").exists():
+                await anyio.sleep(0.02)
+            reply = await runtime.call_tool("FillWorkflowHole", {"run_id": run, "hole_id": "x", "script": 'return "";'})
+            project.write({"go": ""})
+            return reply
+
+    assert "must not be cut short" in anyio.run(main)["response"]
+
+
+def test_a_dry_run_says_that_a_hole_needs_code(project):
+    assert "Give the hole a body" in project.run('await hole<Map<string, number>>("h");', dry_run=True).error.message

@@ -145,9 +145,11 @@ def test_a_saved_script_still_finds_its_imports(project):
 
 
 def test_a_linked_helper_imports_from_its_real_place(project):
-    project.write({"shared/a.ts": 'export { n } from "./b";', "shared/b.ts": "export const n = 1;", str(MAIN): ""})
+    project.write(
+        {"shared/a.ts": 'export { n as default } from "./b";', "shared/b.ts": "export const n = 1;", str(MAIN): ""}
+    )
     (project.dir / "flows/a.ts").symlink_to("../shared/a.ts")
-    assert run(project, 'import { n } from "./a"; return n;', {"flows/b.ts": "export const n = 2;"}).result == 1
+    assert run(project, 'import n from "./a"; return n;', {"flows/b.ts": "export const n = 2;"}).result == 1
 
 
 @pytest.mark.parametrize("specifier, advice", [("j.ts", '"./"'), ("./j.js", "plain .ts"), ("./t.d.ts", "plain .ts")])
@@ -166,3 +168,15 @@ def test_a_save_that_loses_an_inner_workflow_writes_nothing(project):
             )
 
     assert "save that one first" in anyio.run(main)["response"] and project.read(saved) == "return 1;"
+
+
+def test_an_objects_own_uses_and_schema_are_ignored(project):
+    project.agents.on("", lambda text: submit({"n": 1}))
+    script = 'const p = { system: "x", uses: "pytest" }, o = { timeoutMs: 5000, schema: "public" };\n'
+    assert run(project, script + 'return agent("a", p).ask<{ n: number }>("hi", o);').result == {"n": 1}
+    assert refusal(project, 'agent("a", { system: "x", uses: 3 });').code == 2322
+    assert refusal(project, 'await agent("a").ask("hi", { timeoutMs: 1, schema: "public" });').code == 2322
+
+
+def test_a_plain_file_beside_the_script_is_no_workflow(project):
+    assert "plain.dwf.ts" in refusal(project, 'return workflow("plain");', {"flows/plain.ts": "return 1;"}).message

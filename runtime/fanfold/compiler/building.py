@@ -110,6 +110,8 @@ class _Build:
         if found := self._around.named(mention.name or "") or beside:
             return found[0]
         advice = "Save it with `fanfold save`, or check the name with `fanfold saved`."
+        if os.path.isfile(self._folder / f"{mention.name}.ts"):
+            advice = f"To run {mention.name}.ts, which is beside the script, name it {mention.name}{SAVED}."
         raise Refused("NotFound", f"No workflow is saved as {shorten(mention.name or '', 100)!r}. {advice}")
 
     def _add_all(self, source: str) -> None:

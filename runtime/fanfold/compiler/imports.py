@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -17,7 +19,9 @@ from fanfold.contract.errors import Refused
 from fanfold.contract.values import shorten
 
 UNIMPORTABLE = 9026
+FORWARDS = "// A symbolic link.\n"
 _MOST_FILES = 200
+_DEFAULT = re.compile(r"(?:^|;)\s*export\s+(default\b|\{[^}]*\bdefault\s*[,}])", re.MULTILINE)
 
 
 @dataclass
@@ -63,8 +67,7 @@ class Imports:
 
     def _link(self, one: Import) -> None:
         importer = self._files[one.file]
-        real = Path(os.path.realpath(importer.path)) if one.file else importer.path
-        path = self._find(real.parent, one.specifier)
+        path = self._find(importer.path.parent, one.specifier)
         if (name := self._around.name(path)) not in self._files:
             if len(self._files) > _MOST_FILES:
                 raise Refused("InvalidArgument", f"A script can import at most {_MOST_FILES} files. Import fewer.")
@@ -76,6 +79,8 @@ class Imports:
             if layout.dialect:
                 advice = "Save it, and run it with `workflow(name, args)`."
                 raise Refused("InvalidArgument", f"{name} is a workflow, which cannot be imported. {advice}")
+            if name not in self._around.kept and (real := path.resolve()) != path and real.suffix == ".ts":
+                layout = lay_out(source := _forwarding(path, real, layout.body))
             self.sources[name], self._files[name] = source, _File(path, layout.body)
         importer.links[one.specifier] = str(path)
         if not one.type_only:
@@ -100,6 +105,12 @@ class Imports:
             raise Refused("NotText", f"{shown} cannot be imported: only a .ts file can. Read data with `files.read`.")
         name = self._around.name(Path(forms[0]))
         raise Refused("NotFound", f"{shown} is not there: there is no file {shorten(name, 300)}. Check the path.")
+
+
+def _forwarding(link: Path, real: Path, body: str) -> str:
+    """What stands for a link, so that the real file runs once and its imports start from where it is."""
+    way = json.dumps(f"./{os.path.relpath(real, link.parent)}", ensure_ascii=False)
+    return f"{FORWARDS}export * from {way};\n" + f"export {{ default }} from {way};\n" * bool(_DEFAULT.search(body))
 
 
 def _problem(at: Import, message: str) -> Diagnostic:

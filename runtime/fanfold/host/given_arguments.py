@@ -45,7 +45,7 @@ def given_arguments(program: Program, args: Arguments | None, inherited: Mapping
         whole = args if isinstance(args, str) else {"": None}
         with suppress(ValueError, TypeError, RecursionError):
             whole = _as_value(args)
-        if not isinstance(whole, dict) or not (whole or inherited):
+        if not isinstance(whole, dict) or not (whole or inherited.keys() - {WHOLE}):
             return {WHOLE: {"value": whole}}
     typed_in = (
         {name for name, value in args.items() if isinstance(value, TypedIn)} if isinstance(args, Mapping) else set()

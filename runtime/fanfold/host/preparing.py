@@ -10,11 +10,13 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from fanfold.compiler import decode
+from fanfold.compiler.imports import FORWARDS
+from fanfold.contract.entries import Compiled
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.program import Checked
 from fanfold.contract.settings import Settings
 from fanfold.contract.values import listing
-from fanfold.host import config, control, provisions
+from fanfold.host import config, control, holes, provisions
 from fanfold.host.reader import Reader
 from fanfold.host.scripts import Desk, Loaded, Script
 from fanfold.host.starts import RunSettings, Start
@@ -77,7 +79,11 @@ class Preparer:
         source, program, workspace = compiled.source, compiled.program, control.workspace_of(header)
         if script is not None:
             folder = workspace / program.folder if program.files else None
-            return await self.new(script, name, settings, folder=folder, earlier=header, **more)
+            start = await self.new(script, name, settings, folder=folder, earlier=header, **more)
+            if lost := holes.dropped_fills(compiled, Compiled(start.source, start.program)):
+                advice = f"Run {stored.id} has them: amend that with no script, or fill the holes again."
+                start.notices.append(f"This script drops the bodies that were filled in for {listing(lost)}. {advice}")
+            return start
         provisions.require(program, self.desk.functions, settings, is_real=not more.get("dry_run"))
         path = Path(header.script_path) if header.script_path else None
         start = Start(
@@ -109,6 +115,8 @@ class Preparer:
 
 def _was_edited(path: Path, source: str) -> bool:
     try:
-        return path.is_file() and decode(path.read_bytes()).split() != source.split()
+        return (
+            not source.startswith(FORWARDS) and path.is_file() and decode(path.read_bytes()).split() != source.split()
+        )
     except (OSError, ValueError, FanfoldError):
         return False

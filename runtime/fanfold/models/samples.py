@@ -68,6 +68,8 @@ class Samples:
 
     def value(self) -> Any:
         """Raises CallFailed if the type has no value of a reasonable size."""
+        if self._root == CODE_ONLY:
+            raise _impossible("JSON cannot carry. Give the hole a body")
         try:
             return self._of(self._root, _REPLY, ())
         except (_Endless, RecursionError):

@@ -45,6 +45,10 @@ _OPTIONS = {
 def init(options: Namespace) -> int:
     with inputs.desk(options) as desk:
         folder = Path(os.path.normpath(desk.workspace / os.path.expanduser(options.folder)))
+        if not folder.is_dir() and (folder.exists() or folder not in desk.surroundings.saved):
+            raise Refused(
+                "NotFound", f"{folder} is not a folder. Name the one that holds your scripts, or make it first."
+            )
         if (config := folder / "tsconfig.json").exists() and _OWN.encode() not in config.read_bytes():
             advice = "Keep scripts in a folder of their own, and name that: `fanfold init .fanfold/workflows`."
             raise Refused("InvalidArgument", f"{config} is not fanfold's, so it is left as it is. {advice}")

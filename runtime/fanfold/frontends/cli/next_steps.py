@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from fanfold.contract.errors import MADE_UP
+from fanfold.contract.program import CODE_ONLY
 from fanfold.frontends.cli.spelling import command
 from fanfold.host.reader import Reader
 from fanfold.journal import StoredRun
@@ -21,8 +22,11 @@ def answer(run: str, question: str) -> str:
 
 
 def after(summary: dict[str, Any], stored: StoredRun) -> list[str]:
-    lines = [step(answer(stored.id, question["id"])) for question in summary["questions"][:3]]
-    if any(question["hole"] is not None for question in summary["questions"]):
+    answerable = [question for question in summary["questions"] if question["answerSchema"] != CODE_ONLY]
+    lines = [step(answer(stored.id, question["id"])) for question in answerable[:3]]
+    if len(answerable) < len(summary["questions"]):
+        lines.insert(0, "No JSON value is of a hole's type. Give it a body in the script, and amend.")
+    elif any(question["hole"] is not None for question in answerable):
         lines.insert(0, "A hole takes a value as its answer. For code, give it a body in the script, and amend.")
     if summary["status"] == "stopped" and summary["stopReason"] != "superseded":
         return [*lines, *_going_on(summary, stored)]

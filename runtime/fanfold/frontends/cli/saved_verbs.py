@@ -25,6 +25,8 @@ def save(options: Namespace) -> int:
     with inputs.desk(options) as desk:
         workflows = SavedWorkflows(desk)
         path, replaced = workflows.save(name, script, options.scope, options.description, options.when_to_use)
+        if path.suffix == ".js" and (options.description or options.when_to_use):
+            output.note("--description and --when-to-use were not applied: edit this workflow's own `meta` instead.")
         nearest = workflows.find(name)
         meant = inputs.file_named(name, options) or (nearest and nearest[0])
         if shadowed := meant and meant.resolve() != path.resolve():
