@@ -180,3 +180,12 @@ def test_an_objects_own_uses_and_schema_are_ignored(project):
 
 def test_a_plain_file_beside_the_script_is_no_workflow(project):
     assert "plain.dwf.ts" in refusal(project, 'return workflow("plain");', {"flows/plain.ts": "return 1;"}).message
+
+
+@pytest.mark.parametrize(
+    "words, advice",
+    [("run w hello", "--args"), ("run latin", "not valid UTF-8"), ("init typo", "not a folder")],
+)
+def test_a_slip_at_the_command_line_is_explained(project, words, advice):
+    project.write({".claude/workflows/latin.js": b'export const meta = { name: "latin" }; return "\xe9";'})
+    assert advice in project.cli(*words.split(), status=2).stderr

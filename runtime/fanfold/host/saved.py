@@ -51,8 +51,12 @@ class SavedWorkflows:
         return {"workflows": [workflows[name] for name in sorted(workflows)], "invalid": invalid}
 
     def find(self, name: str) -> tuple[Path, str] | None:
-        """The nearest sound workflow with this name, and a warning if a broken one is nearer."""
-        paths = self.desk.surroundings.named(name)
+        """The nearest sound workflow with this name, and a warning if a broken one is nearer. Raises Refused."""
+        around = self.desk.surroundings
+        paths = around.named(name)
+        for path in () if paths or "/" in name else (folder / f"{name}.js" for folder in around.saved):
+            if around.has(path):
+                around.read(path)  # One that is not text goes by no name, and this says why.
         for path in paths if len(paths) > 1 else ():
             with suppress(Refused):
                 self._header(path)

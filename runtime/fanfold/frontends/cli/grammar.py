@@ -20,6 +20,8 @@ _WITH_SCRIPTS = ("check", "eval", "run", "resume", "amend", "save", "saved", "ty
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if self.prog.endswith((" run", " amend")) and re.match(r"unrecognized arguments: [^-]", message):
+            message += ". Give a workflow its arguments with --args"
         raise Refused("InvalidArgument", f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
