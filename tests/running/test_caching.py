@@ -46,6 +46,11 @@ def test_a_fan_out_writes_what_it_shares_once(project, claude, ask):
     assert claude.dollars() < claude.dollars(cached=False) / 4
 
 
+def test_the_items_of_a_pipeline_share_their_opening(project, claude):
+    script = "export const meta = {};" + LONG + "return pipeline([1, 2, 3], (i) => agent(`${long}job ${i}`))"
+    assert project.run(script, sdk=True).result == ["ok"] * 3 and writers(claude) == 1
+
+
 def test_a_task_that_is_split_for_the_cache_is_sent_and_shown_whole(project, claude):
     claude.on("job", tool("glob", pattern="*"), say("ok"))
     script = FAN % "agent(`a${i}`).ask(`${long}job ${i}.`)"

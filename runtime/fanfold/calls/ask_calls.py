@@ -251,7 +251,8 @@ class Asks:
 
 
 def _before_the_task(call: Call[AskArgs]) -> tuple[object, ...]:
-    return tuple(str(value) for key, value in sorted(call.args["agent"].items()) if key not in ("index", "name"))
+    unsent = "index", "name", "marks"
+    return tuple(str(value) for key, value in sorted(call.args["agent"].items()) if key not in unsent)
 
 
 def _shared_memory() -> list[Path]:
