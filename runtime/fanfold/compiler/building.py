@@ -106,8 +106,8 @@ class _Build:
     def _find(self, mention: Mention) -> Path:
         if mention.path is not None:
             return Path(os.path.normpath(self._around.workspace / os.path.expanduser(mention.path.replace("\0", ""))))
-        beside = [path for path, names in self._around.workflows_in(self._folder) if mention.name in names]
-        if found := self._around.named(mention.name or "") or beside:
+        beside = (path for path, names in self._around.workflows_in(self._folder) if mention.name in names)
+        if found := self._around.named(mention.name or "") or list(beside):
             return found[0]
         advice = "Save it with `fanfold save`, or check the name with `fanfold saved`."
         if os.path.isfile(self._folder / f"{mention.name}.ts"):

@@ -28,7 +28,7 @@ class LooseEnds:
     def notice(self) -> Notice | None:
         if not (calls := self._open.values()):
             return None
-        names = listing(list(map(_label, calls)))
+        names = listing(list(map(label, calls)))
         return Notice(
             f"The script returned without waiting for {plural(len(calls), 'call')}, so that work was cut off or never "
             f"looked at: {names}. Await each branch, as with `await Promise.all(items.map(...))`, or cancel its agent."
@@ -36,8 +36,8 @@ class LooseEnds:
 
 
 def failed_late(call: Call[Any], failure: Failure) -> Notice:
-    return Notice(f"{_label(call)} failed after the script returned: {failure.message}")
+    return Notice(f"{label(call)} failed after the script returned: {failure.message}")
 
 
-def _label(call: Call[Any]) -> str:
+def label(call: Call[Any]) -> str:
     return f"{call.kind.name} {shorten(call.name, 80)}" + f" ({call.position})" * bool(call.position.line)

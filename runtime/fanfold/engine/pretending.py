@@ -10,7 +10,8 @@ from fanfold.contract.calls import Call
 from fanfold.contract.diagnostics import Position
 from fanfold.contract.errors import MADE_UP
 from fanfold.contract.kinds.traits import Pretence, Role
-from fanfold.contract.values import plural, shorten
+from fanfold.contract.values import plural
+from fanfold.engine.loose_ends import label
 from fanfold.models.samples import Samples, Variation
 
 _TIMES = 25
@@ -44,9 +45,7 @@ class Pretender:
         if not (pretence.sample or pretence.otherwise):
             return pretence.value
         self._served[call.position] += 1
-        self._latest = who = f"{call.kind.name} {shorten(call.name, 80)}" + f" ({call.position})" * bool(
-            call.position.line
-        )
+        self._latest = who = label(call)
         holds = self._served[call.position] <= _TIMES
         taken = [turn.variation for turn in self.turns if holds and turn.position == call.position]
         if pretence.otherwise:

@@ -42,13 +42,12 @@ class Router:
         self._verifying = verifying
         self._once = once
         self._pretender = pretender
-        self._dry = pretender is not None
 
     def is_instant(self, call: Call[Any]) -> bool:
         """Whether the call is served without waiting, and changes nothing outside the journal."""
         if isinstance(self._handlers.get(call.kind), Instant):
-            return self._dry or call.place == WORKSPACE
-        return bool(call.problem or (self._dry and call.kind.pretend))
+            return self._pretender is not None or call.place == WORKSPACE
+        return bool(call.problem or (self._pretender and call.kind.pretend))
 
     def expect(self, call: Call[Any]) -> None:
         if isinstance(handler := self._handlers[call.kind], Awaited) and handler.expect:

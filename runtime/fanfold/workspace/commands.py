@@ -12,7 +12,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import anyio
 import anyio.to_thread
@@ -24,6 +24,7 @@ from fanfold.workspace.capture import Capture
 from fanfold.workspace.confinement import can_confine, package_caches
 from fanfold.workspace.environment import inherited
 from fanfold.workspace.lingering import Background
+from fanfold.workspace.pipes import Pipes, read_chunk, write_all
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -32,12 +33,11 @@ if TYPE_CHECKING:
 
     from fanfold.workspace.enclosure import Enclosure, Mount, Unreadable
 
-__all__ = ["Commands", "Finished", "Pipes", "can_confine", "package_caches"]
+__all__ = ["Commands", "Finished", "can_confine", "package_caches"]
 
 # How long a filter such as `> >(tee log)` has to pass on the last output of a command that has exited.
 _LINGER_SECONDS = 0.05
 _KEEPER_GONE = -1
-_LONGEST_LINE = 128 * MIB
 _ENDING_SECONDS = warden.PATIENCE_SECONDS + 4 * warden.GRACE_SECONDS
 
 
@@ -49,31 +49,6 @@ class Finished:
     dropped: int
     """How many bytes, of both streams together, `output` left out."""
     background: Background | None = None
-
-
-class Pipes(NamedTuple):
-    """The runner's ends of a program's streams. None of them blocks."""
-
-    stdin: FileIO
-    stdout: FileIO
-    stderr: FileIO
-
-    async def send(self, data: bytes) -> None:
-        await _write(self.stdin.fileno(), data)
-
-    async def lines(self) -> AsyncIterator[bytes]:
-        """Of stdout, until it ends or one is too long to hold."""
-        line = bytearray()
-        while len(line) < _LONGEST_LINE and (chunk := await _chunk(self.stdout)):
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                yield bytes(line + end)
-                line.clear()
-            line += rest
-
-    async def drain(self, stderr: Capture) -> None:
-        while chunk := await _chunk(self.stderr):
-            stderr.add(chunk)
 
 
 class Commands:
@@ -240,7 +215,7 @@ class _Command:
     async def start(self, request: bytes) -> None:
         assert self._control is not None
         self._theirs.close()
-        await _write(self._control.fileno(), warden.LENGTH.pack(len(request)) + request)
+        await write_all(self._control.fileno(), warden.LENGTH.pack(len(request)) + request)
         notice, value = await self._notice()
         if notice == _KEEPER_GONE:  # The command may have started even so.
             raise self._ended_from_outside()
@@ -384,37 +359,16 @@ def _encoded(word: str) -> bytes:
 
 async def _read(pipe: FileIO, capture: Capture, drained: anyio.Event, on_overflow: anyio.CancelScope) -> None:
     while not capture.overflowed:
-        await anyio.wait_readable(pipe)
-        chunk = pipe.read(65536)
-        if chunk == b"":
+        if not (chunk := await read_chunk(pipe)):
             drained.set()
             return
-        capture.add(chunk or b"")
+        capture.add(chunk)
     on_overflow.cancel()
-
-
-async def _chunk(pipe: FileIO) -> bytes:
-    while True:
-        await anyio.wait_readable(pipe)
-        if (chunk := pipe.read(65536)) is not None:
-            return chunk
 
 
 async def _feed(pipe: FileIO, text: str) -> None:
     with pipe:
-        await _write(pipe.fileno(), text.encode(errors="replace"))
-
-
-async def _write(descriptor: int, data: bytes) -> None:
-    """Write as much as the other side cares to read."""
-    rest = memoryview(data)
-    while rest:
-        try:
-            rest = rest[os.write(descriptor, rest) :]
-        except BlockingIOError:
-            await anyio.wait_writable(descriptor)
-        except OSError:
-            return
+        await write_all(pipe.fileno(), text.encode(errors="replace"))
 
 
 async def _hang_up(line: socket.socket) -> None:

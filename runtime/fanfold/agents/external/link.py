@@ -22,7 +22,7 @@ from fanfold.models.keys import without_keys
 from fanfold.models.protocol import PassingFault
 from fanfold.models.streams import tool_input
 from fanfold.workspace.capture import Capture
-from fanfold.workspace.commands import Pipes
+from fanfold.workspace.pipes import Pipes
 
 NO_SUCH_METHOD = -32601
 _SETUP_SECONDS = 120

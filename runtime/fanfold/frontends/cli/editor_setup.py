@@ -28,6 +28,7 @@ from fanfold.host.scripts import Desk
 _OWN = ".fanfold-editor"
 _ANY_ARGS = "Readonly<Record<string, unknown>>"
 _MOST_SCRIPTS = 200
+_OWN_FOLDER = "Keep scripts in a folder of their own, and name that: `fanfold init .fanfold/workflows`."
 _OPTIONS = {
     "strict": True,
     "noEmit": True,
@@ -50,8 +51,7 @@ def init(options: Namespace) -> int:
                 "NotFound", f"{folder} is not a folder. Name the one that holds your scripts, or make it first."
             )
         if (config := folder / "tsconfig.json").exists() and _OWN.encode() not in config.read_bytes():
-            advice = "Keep scripts in a folder of their own, and name that: `fanfold init .fanfold/workflows`."
-            raise Refused("InvalidArgument", f"{config} is not fanfold's, so it is left as it is. {advice}")
+            raise Refused("InvalidArgument", f"{config} is not fanfold's, so it is left as it is. {_OWN_FOLDER}")
         files, unchecked = _projects(desk, folder)
     shutil.rmtree(folder / _OWN, ignore_errors=True)
     (folder / _OWN).mkdir(parents=True)
@@ -83,10 +83,9 @@ def _projects(desk: Desk, folder: Path) -> tuple[dict[str, str], list[str]]:
         options = _OPTIONS | {"noCheck": not is_checked}
         files[f"{name}.json"] = json.dumps({"compilerOptions": options, **paths}, indent=2) + "\n"
 
-    for number, path in enumerate(scripts := sorted(_scripts(folder)), 1):
-        if number > _MOST_SCRIPTS:
-            advice = "Keep scripts in a folder of their own, and name that: `fanfold init .fanfold/workflows`."
-            raise Refused("InvalidArgument", f"{folder} has {len(scripts):,} TypeScript files. {advice}")
+    if len(scripts := sorted(_scripts(folder))) > _MOST_SCRIPTS:
+        raise Refused("InvalidArgument", f"{folder} has {len(scripts):,} TypeScript files. {_OWN_FOLDER}")
+    for number, path in enumerate(scripts, 1):
         with suppress(Refused):
             layout, name = lay_out(source := desk.surroundings.read(path)), path.relative_to(folder).as_posix()
             args = type_of_args(parse_header(layout)[0]) if layout.dialect == "workflow" else None
