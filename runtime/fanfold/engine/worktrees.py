@@ -43,6 +43,11 @@ from fanfold.workspace.place import Place
 from fanfold.workspace.tracked_place import TrackedPlace
 
 
+def folder_name(name: str) -> str:
+    readable = re.sub("[^A-Za-z0-9]+", "-", name)[-40:].strip("-") or "tree"
+    return f"{readable}-{digest(name)[:10]}"
+
+
 class Worktrees:
     def __init__(
         self,
@@ -289,9 +294,8 @@ class Worktrees:
         self._journal.store(state)
 
     def _top(self, name: str, run: str | None = None) -> Path:
-        readable = re.sub("[^A-Za-z0-9]+", "-", name)[-40:].strip("-") or "tree"
         parent = self._parent.resolve()
-        return parent.with_name(run or parent.name) / f"{readable}-{digest(name)[:10]}"
+        return parent.with_name(run or parent.name) / folder_name(name)
 
     @cached_property
     def _folders(self) -> Folders:
