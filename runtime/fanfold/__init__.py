@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fanfold.contract.approval import ApprovalRequest, allow_all, allow_commands
     from fanfold.contract.diagnostics import Diagnostic
     from fanfold.contract.errors import FanfoldError, Refused
-    from fanfold.contract.summary import RunInfo, Summary
+    from fanfold.contract.summary import PackInfo, RunInfo, Summary
     from fanfold.embedding.python_functions import function
     from fanfold.embedding.whereabouts import folder
     from fanfold.frontends.library import Runtime
@@ -22,6 +22,7 @@ __all__ = [
     "ApprovalRequest",
     "Diagnostic",
     "FanfoldError",
+    "PackInfo",
     "Refused",
     "Run",
     "RunInfo",
@@ -38,7 +39,7 @@ _HOMES = {
     "contract.approval": ("ApprovalRequest", "allow_all", "allow_commands"),
     "contract.errors": ("FanfoldError", "Refused"),
     "contract.diagnostics": ("Diagnostic",),
-    "contract.summary": ("RunInfo", "Summary"),
+    "contract.summary": ("PackInfo", "RunInfo", "Summary"),
     "embedding.python_functions": ("function",),
     "embedding.whereabouts": ("folder",),
     "frontends.library": ("Runtime",),

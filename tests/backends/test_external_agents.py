@@ -7,6 +7,7 @@ import pytest
 import fanfold
 from backends.any_model import bash, edit, escalate, fault, once, read, say, submit
 from fanfold.workspace.confinement import can_confine
+from packs.support import pack, unpack
 from project import ran_live
 
 pytestmark = pytest.mark.skipif(not can_confine(moves=True), reason="this system cannot confine an agent")
@@ -261,3 +262,16 @@ def test_where_nothing_can_be_confined_a_reader_is_refused_its_shell_and_that_is
     done = run(lab, 'return agent("w", { tools: "readonly" }).ask("Hello.");')
     assert model.requests[-1].results == ["one\n", "Permission was refused."]
     assert any("this system cannot confine it" in notice for notice in done.notices)
+
+
+def test_an_unpacked_agent_is_approved_again_and_goes_on_from_the_journal(lab, model):
+    model.on("FIRST", bash("pwd"), say("after first"))
+    model.on("OTHER", say("Done."))
+    first, project, asked = run(lab, TWO), lab.project, []
+    project.dir = project.dir.rename(project.base / "moved")
+    unpack(project, pack(project, first))
+    model.requests.clear()
+    again = lab.amend(first, TWO.replace("SECOND", "OTHER"), approve=lambda request: asked.append(request) or True)
+    assert again.result == ["after first", "Done."] and asked[0].external == ("plain",)
+    [sent] = model.requests
+    assert len(sent.entries) == 1 and "after first" in sent.text and f"are now in {project.dir}" in sent.text

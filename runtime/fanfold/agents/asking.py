@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET
 
-from fanfold.agents import prompts
+from fanfold.agents import bearings, prompts
 from fanfold.agents.conversation import Conversation
 from fanfold.agents.idling import CUT_OFF_WEIGHT
 from fanfold.agents.toolbox import Toolbox
@@ -73,6 +73,7 @@ class Ask(ABC):
             self._fail(talk.unanswered[0], prompts.UNKNOWN)
         if not progress.prompted:
             await self._begin()
+        has_bearings = False
         while True:
             if talk.unanswered:
                 await self._use(talk.unanswered[0])
@@ -84,6 +85,9 @@ class Ask(ABC):
                 raise self._failure(
                     "ValidationFailed", f"gave no fitting answer after {tries}: {progress.complaint}. {advice}"
                 )
+            elif progress.stop_reason is None and not has_bearings:
+                has_bearings = True
+                self._give_bearings()
             elif progress.stop_reason in (None, "pause_turn"):
                 await self._take_turn()
             elif progress.stop_reason in _FINAL and self.schema is None and progress.reply.strip():
@@ -127,6 +131,13 @@ class Ask(ABC):
 
     def _open(self, tools: list[Block], *texts: str) -> None:
         self._add(Opened(self.system, tools, list(map(well_formed, texts)), self.instructions, self.choice.speaker))
+        if texts:
+            self._give_bearings()
+
+    def _give_bearings(self) -> None:
+        has_files = any(tool["name"] == "read" for tool in self.tools)
+        if has_files and (note := bearings.due(self.conversation, self.toolbox.place.address)):
+            self._say("moved", note)
 
     def _task(self) -> list[str]:
         return [*prompts.task(self.text, self.schema), *self.conversation.ask.revision]
@@ -221,7 +232,7 @@ class Ask(ABC):
         self.record(fact)
         self.conversation.apply(fact)
 
-    def _say(self, why: Literal["reminder", "continue", "idle"], *texts: str) -> None:
+    def _say(self, why: Literal["reminder", "continue", "idle", "moved"], *texts: str) -> None:
         self._add(Said(why, [well_formed(text) for text in texts]))
 
     def _fail(self, use: Block, message: str) -> ToolResult:

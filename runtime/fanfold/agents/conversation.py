@@ -14,7 +14,7 @@ from msgspec import UNSET
 
 from fanfold.agents import prompts
 from fanfold.agents.idling import Idling
-from fanfold.contract.entries import Fact, Opened, Rechecked, Replied, Said, Session, ToolResult
+from fanfold.contract.entries import Arrived, Fact, Home, Opened, Rechecked, Replied, Said, Session, ToolResult
 from fanfold.models.protocol import Block
 
 _IMAGE_TOKENS = 5000
@@ -79,6 +79,8 @@ class Conversation:
         self.withdrawn = 0
         """How many tasks in a row have been taken out again."""
         self.first_task: list[str] = []
+        self.homes: list[Home] = []
+        """Where its chain has been, if that has travelled."""
         self.files: dict[str, str] = {}
         """By path: a hash of each file that the agent has read, as it last knew it."""
         self._written: dict[str, str] = {}
@@ -116,6 +118,8 @@ class Conversation:
                 self.ask.stop_reason = None
                 if fact.why != "continue":
                     self.ask.reply = ""
+            case Arrived():
+                self.homes = fact.homes
             case Replied():
                 self._turn(fact)
             case ToolResult():

@@ -101,6 +101,16 @@ def elsewhere(workspace: str) -> str:
     return f"The workspace is not the folder that you were started in. Run every command in {workspace}"
 
 
+MOVED = "The files that you work on have moved."
+
+
+def moved(former: list[str], now: str) -> str:
+    return (
+        f"{MOVED} They are now in {now}, which is also your shell's folder. Paths under {' or '.join(former)} "
+        "lead to where they were before, so use the new path, or a relative one."
+    )
+
+
 def bounds(only: list[str] | None) -> str:
     """Follows a worker's task. It is no part of what the ask matches on, so a new `only` costs no new ask."""
     return f"\n\nChanges to anything but these are put back before the check: {', '.join(only)}" if only else ""

@@ -57,6 +57,8 @@ class ApprovalRequest:
     """The functions, and the MCP servers as `mcp:NAME`, that its agents are given."""
     files: Mapping[str, str] = field(default_factory=dict, hash=False)
     """By path: the text of each file that it imports, and of each workflow that it runs."""
+    unpacked: bool = False
+    """Whether its chain came in a pack, and has not been approved here."""
 
     def __str__(self) -> str:
         budget = [
@@ -66,6 +68,7 @@ class ApprovalRequest:
         ]
         over = " (more than the settings allow)" * self.over_budget
         rows = {
+            "From": _UNPACKED * self.unpacked,
             "Includes": _listed(tuple(self.files)),
             "Phases": _listed(self.phases, " → "),
             "Agents": _listed(self.agents),
@@ -96,6 +99,7 @@ class ApprovalRequest:
         return "\n".join(printable(line, one_line=True) for line in lines)
 
 
+_UNPACKED = "a pack. Its agents may go on from what it recorded, and its commands may be repeated in a sealed copy"
 _UNASKED = "Such an agent runs the hooks and MCP servers of your settings and the repository's, unasked"
 NO_SEARCH = "none, since no persona has `budget: { webSearch: N }`"
 

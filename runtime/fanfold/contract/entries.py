@@ -9,6 +9,7 @@ import time
 from typing import Any, ClassVar, Literal, NamedTuple, NotRequired, Self, TypeAlias, TypedDict
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from fanfold.contract.calls import WORKSPACE, Call, Ref, stored_kind
 from fanfold.contract.changes import Changes, Version
@@ -61,6 +62,13 @@ class StoredSettings(TypedDict):
     max_cost_usd: int | float
 
 
+class Home(NamedTuple):
+    """Where a chain has been: its workspace, and the folder that held its runs' worktrees."""
+
+    workspace: str
+    worktrees: str
+
+
 class Started(Fact):
     tag = "started"
     run_id: str
@@ -91,6 +99,18 @@ class Started(Fact):
     """By the name of each model that it was known to use: its provider's, which for Claude is empty."""
     token_target: int | None = None
     """The `max_tokens` that it began with. Its script may go by that, so no resume changes it."""
+    homes: list[Home] = []
+    """Of a chain that has been unpacked: where it began, where it has been since, and last where it is."""
+    unapproved: bool = False
+    """Whether it, or what it rehearses, came in a pack and has not been approved here. Then no command is rechecked."""
+
+    def after(self, fact: "Resumed | Arrived") -> Self:
+        """The header as it stands after that event."""
+        if isinstance(fact, Arrived):
+            return replace(self, homes=fact.homes, approved=Needs(), unapproved=True)
+        if fact.approved is None:
+            return replace(self, settings=fact.settings)
+        return replace(self, settings=fact.settings, approved=fact.approved, unapproved=False)
 
 
 class Rewinding(Fact):
@@ -121,6 +141,27 @@ class Resumed(Fact):
     settings: StoredSettings
     died_at: float | None = None
     """The last heartbeat of the owner before, if that was killed."""
+    approved: Needs | None = None
+    """What it was approved for, if it had come in a pack."""
+
+
+class Left(_Stored):
+    """How a run left what no snapshot has. Locally the times of files tell, but those do not travel."""
+
+    ignored: dict[str, str] = {}
+    """The workspace's ignored files and folders, each with a hash. That is empty where it cannot be vouched for."""
+    refs: dict[str, str] = {}
+    """The same for its repository's refs, with the objects that they name."""
+    stripped: list[str] = []
+    """The kept worktrees whose ignored files stayed behind."""
+
+
+class Arrived(Fact):
+    """A pack has added to the chain, which ends its approval. With `left`, this run's latest events came in it."""
+
+    tag = "arrived"
+    homes: list[Home]
+    left: Left | None = None
 
 
 class Stop(Fact):
@@ -420,7 +461,7 @@ class Session(NamedTuple):
 
 class Said(Fact):
     tag = "said"
-    why: Literal["task", "reminder", "continue", "idle", "sent", "billed"]
+    why: Literal["task", "reminder", "continue", "idle", "moved", "sent", "billed"]
     texts: list[str]
     shared: int = 0
     """How many characters of the first text other agents' tasks open with too. They are sent as a block."""

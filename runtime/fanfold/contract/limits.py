@@ -46,6 +46,7 @@ class Limits:
     function_seconds: float = 300
     snippet_seconds: float = 60
     snippet_result_bytes: int = 256 * KIB
+    pack_bytes: int = GIB
     snapshot_seconds: float = 30
     recheck_seconds: float = 900
     provider_retry_seconds: float = 600

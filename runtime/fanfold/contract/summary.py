@@ -164,3 +164,18 @@ class Summary(RunInfo):
     """Those that the script names for its agents and critics."""
     web_search: bool | None = None
     """Whether any of its agents may search the web. None if it has none, or if that is not known."""
+
+
+class PackInfo(_Model):
+    run_id: str
+    """The run that was named when it was packed."""
+    runs: list[str]
+    """Its chain, oldest first."""
+    path: str
+    bytes: int
+    workspace: str
+    added: list[str] = []
+    """The runs that an unpacking brought, or took further."""
+    missing: list[str] = []
+    """After an unpacking: the files that lack the run's work, which an amend with `rewind` puts back."""
+    notices: list[str]

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from functools import cache
 from typing import Any
+
+from anyio.to_thread import run_sync
 
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.entries import Ignored
 from fanfold.journal import Journal
 from fanfold.replay.past import PastRun
+from fanfold.workspace import ignored_files
 from fanfold.workspace.tracked_place import TrackedPlace
 
 _HEARTBEAT_SLACK = 0.2
@@ -28,21 +32,31 @@ class IgnoredChanges:
         self._unexamined: defaultdict[str, list[str | None]] = defaultdict(list)
         """By place: the names of the live calls since then. None is a check that only confirmed."""
         self._during_stops: dict[str, str] = {}
+        self._fingerprint = cache(ignored_files.fingerprint)
 
     async def open(self, name: str, place: TrackedPlace, uncounted: Collection[str]) -> None:
         self._places[name], self._uncounted = place, uncounted
-        if self._amends or self._past.ignored:
+        if self._amends or self._past.ignored or self._past.left:
             self._known[name] = await place.ignored_now()
-        if name == WORKSPACE and self._past.ignored:
+        if name == WORKSPACE and (self._past.ignored or self._past.left):
             self._during_stops = (await self.since(self._past))[0]
 
     async def since(self, run: PastRun) -> tuple[dict[str, str], set[str]]:
         """The workspace's entries that have changed since a run ended, each with a path, and those that are gone."""
+        if run.left:
+            return await run_sync(self._since_elsewhere, run.left.ignored)
         if run.ended and (recorded := run.ignored):
             changed, gone = await self._compare(WORKSPACE, recorded.entries, recorded.at, self._known[WORKSPACE][0])
             return recorded.changed | changed, gone
         entries = self._known[WORKSPACE][0]
         return await self._compare(WORKSPACE, entries, self.end_of(run), entries)
+
+    def _since_elsewhere(self, left: dict[str, str]) -> tuple[dict[str, str], set[str]]:
+        place, now = self._places[WORKSPACE], self._known[WORKSPACE][0]
+        entries = {*left, *now} - {*self._uncounted}
+        gone = {entry for entry in entries if not place.has(entry)}
+        same = {one for one in entries - gone if left.get(one) and self._fingerprint(place.address, one) == left[one]}
+        return {entry: entry for entry in sorted(entries - same)}, gone
 
     def end_of(self, run: PastRun) -> int:
         """In nanoseconds."""

@@ -20,6 +20,7 @@ from fanfold.contract.program import Program
 from fanfold.contract.shapes import sift
 from fanfold.contract.values import digest, encode, json_size, shorten
 from fanfold.engine.artifacts import Artifacts
+from fanfold.engine.moves import Moves, in_texts
 from fanfold.journal import Journal
 from fanfold.replay.pairing import Pairing
 from fanfold.replay.past import PastRun
@@ -34,8 +35,11 @@ _MOST_NOTICES = 100
 class _Agent:
     persona: dict[str, Any]
     place: str
-    key: str
-    """Hashes its persona and all its asks so far, so that an ask matches only after the same ones."""
+    keys: list[str]
+    """Hashes its persona and all its asks so far, so that an ask matches only after the same ones.
+
+    Before its first ask there is one for each spelling of its persona.
+    """
 
 
 class Intake:
@@ -55,6 +59,7 @@ class Intake:
         self._journal = journal
         self._past = past
         self._pairing = pairing
+        self._moves = Moves(past.header.homes)
         self._program = program
         self._artifacts = artifacts
         self._limits = limits
@@ -105,17 +110,28 @@ class Intake:
         kind, call.place = call.kind, call.args.pop("worktree", WORKSPACE)
         label = kind.label(call.args)
         call.name = shorten((call.place or kind.name) if label is None else label, _TITLE)
-        call.key = digest([kind.name, call.place, kind.matches_on(call.args)])
+        call.key = self._key([kind.name, call.place, kind.matches_on(call.args)])
 
     def _identify_by_agent(self, call: Call[Any], agent: _Agent) -> None:
         kind, call.place = call.kind, agent.place
         if kind.role is Role.ASKS:
             call.args["agent"] = agent.persona
-            call.key = agent.key = digest([agent.key, *kind.matches_on(call.args)])
+            call.key = self._key(*([key, *kind.matches_on(call.args)] for key in agent.keys))
+            agent.keys = [call.key]
         else:
             call.args["of"] = agent.persona["index"]
-            call.key = digest([kind.name, agent.key, kind.matches_on(call.args)])
+            call.key = self._key(*([kind.name, key, kind.matches_on(call.args)] for key in agent.keys))
         call.name = kind.label(call.args) or agent.persona["name"]
+
+    def _key(self, *forms: list[Any]) -> str:
+        if not self._moves:
+            return digest(forms[0])
+        keys = [key for form in forms for key in self._spellings(form)]
+        return next((key for key in keys if key in self._pairing.keys), keys[-1])
+
+    def _spellings(self, form: list[Any]) -> list[str]:
+        """The workspace's path counts as the one that the chain began at, unless that text has matched as it is."""
+        return [digest(form), *([digest(in_texts(form, self._moves.to_first))] if self._moves else [])]
 
     def _agent(self, message: Message) -> _Agent:
         index = message.body.get("agent")
@@ -185,8 +201,8 @@ class Intake:
             {"uses": uses} if uses else {}
         )
         # An unnamed agent is known by its run, so it matches nothing in any other.
-        key = digest([name or [self._past.id, index], system, tools, place, *uses])
-        self._agents.append(_Agent(persona, place, key))
+        keys = self._spellings([name or [self._past.id, index], system, tools, place, *uses])
+        self._agents.append(_Agent(persona, place, keys))
 
     def _report(self, message: Message) -> None:
         limits, item, target = self._limits, message.body.get("item"), message.body.get("artifact")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Entry, Fact, Rechecked
+from fanfold.contract.entries import Arrived, Entry, Fact, Rechecked
 from fanfold.contract.errors import FanfoldError
 from fanfold.contract.kinds.traits import Role
 from fanfold.journal import Journal
@@ -65,7 +65,8 @@ class Lineage:
         was_begun = (earlier := self._past.calls.get(last)) and earlier.began and earlier.takeover
         for ask in reversed(asks):
             # A tool call that was to be made anew may have been cut short since.
-            yield [fact for _, fact in self.whole(ask)] + [Rechecked()] * bool(was_begun and ask is asks[0])
+            facts = [fact for _, fact in self.whole(ask)] + [Rechecked()] * bool(was_begun and ask is asks[0])
+            yield [*facts, Arrived(homes)] if (homes := self._past.header.homes) else facts
 
     def _link(self, ref: Ref) -> _Link:
         if ref in self._links:

@@ -15,6 +15,7 @@ from fanfold.contract.errors import CallFailed, Halt, Refused
 from fanfold.contract.kinds.of_work import SILENT_SUCCESS, exit_code, was_signalled
 from fanfold.contract.kinds.traits import CUT_SHORT
 from fanfold.contract.values import listing, shorten
+from fanfold.engine.moves import Moves, in_texts
 from fanfold.journal import Journal
 from fanfold.replay import outdated_passes
 from fanfold.replay.history import History
@@ -37,6 +38,7 @@ class OnceLedger:
         self._resumed = bool(past.calls)
         self._rulings = rulings
         self._now = now
+        self._moves = Moves(past.header.homes)
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._done: dict[str, Any] = {}
         self._doubtful: set[str] = set()
@@ -89,7 +91,7 @@ class OnceLedger:
         """Of a command that is not to run: if what ran under its name was different, says what that was."""
         if (ran := self._ran.get(name := call.ties.once)) is None:
             return None
-        mine, theirs = call.ties.particulars, ran.ties.particulars
+        mine, theirs = (in_texts(dict(one.ties.particulars), self._moves.to_here) for one in (call, ran))
         differing = [part for part in mine if mine[part] != theirs[part]] + ["worktree"] * (call.place != ran.place)
         if differing:
             other = f", with another {' and '.join(differing)}" if call.name == ran.name else ""

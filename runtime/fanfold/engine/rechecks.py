@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from fanfold.contract.kinds.traits import Rule
 from fanfold.contract.settings import Settings
 from fanfold.embedding.outfit import Outfit
 from fanfold.engine.lineage import Lineage
+from fanfold.engine.moves import Moves, in_texts
 from fanfold.engine.places import Places
 from fanfold.engine.worktrees import Worktrees
 from fanfold.evidence import steps
@@ -34,6 +36,8 @@ from fanfold.replay.freshness import Case, Verdict
 from fanfold.replay.history import History, Offer
 from fanfold.replay.past import PastRun
 from fanfold.workspace.rehearsing.rehearsals import Rehearsals
+
+_PATHS = ("path", "pattern", "glob")
 
 
 class Rechecks:
@@ -57,7 +61,10 @@ class Rechecks:
         self._lineage = lineage
         self._home = home
         self._settings = settings
-        self._lookups = Lookups(outfit if past.header.recheck else None, self._has_acted_since)
+        self._moves = Moves(past.header.homes)
+        self._repeats = past.header.recheck and not past.header.unapproved
+        self._why_not = "its chain has not been approved here" if past.header.recheck else "you gave --no-recheck"
+        self._lookups = Lookups(outfit if self._repeats else None, self._why_not, self._has_acted_since)
         self._rebuilding: defaultdict[str, set[str]] = defaultdict(set)
         self._at_once = anyio.Semaphore(2 * settings.limits.commands_at_once)
 
@@ -86,8 +93,26 @@ class Rechecks:
         else:
             span = offer.trace.span
             found = span and [steps.of_command(offer.origin, call, span, offer.value, self._settings.limits)]
+        if found and self._past.header.homes:
+            if self._repeats and not all(map(self._is_approved, found)):
+                return None
+            found = list(map(self._led_here, found))
         snapshots = (self._history.runs[step.ran.run].files[call.place].snapshot for step in found or ())
         return found if all(snapshot and snapshot.tree for snapshot in snapshots) else None
+
+    def _is_approved(self, step: Step) -> bool:
+        """A record that came in a pack may hold a step that its agent could not have taken."""
+        approved = self._past.header.approved
+        if step.reached:
+            return step.reached.source in approved.uses
+        return not (step.invocation and step.tool and approved.tools == "none")
+
+    def _led_here(self, step: Step) -> Step:
+        lead, given, what = self._moves.to_here, step.given or {}, step.invocation
+        if what:
+            argv, env = tuple(map(lead, what.argv)), tuple((name, lead(value)) for name, value in what.env)
+            return replace(step, invocation=what._replace(argv=argv, env=env, cwd=lead(what.cwd)))
+        return replace(step, given=given | in_texts({key: given[key] for key in given.keys() & _PATHS}, lead))
 
     async def _prepare(self, call: Call[Any], offer: Offer, case: Case, made: list[Step]) -> Recheck:
         place, root_in = self._places.tracked(call.place), partial(self._worktrees.address, call.place)
@@ -100,8 +125,9 @@ class Rechecks:
         def announce(step: Step) -> None:
             self._journal.store(Rechecking(step.label.strip("`")), call.n)
 
-        lanes = Lanes([step for step in made if step.invocation], vantages, self._rehearsals, root_in, announce)
-        shell = ShellSteps(lanes, case, self._rebuilding[call.place]) if self._past.header.recheck else None
+        commands = [step for step in made if step.invocation]
+        lanes = Lanes(commands, vantages, self._rehearsals, root_in, self._moves.to_here, announce)
+        shell = ShellSteps(lanes, case, self._rebuilding[call.place]) if self._repeats else None
         writes = [Write(*write) for write in self._history.writes(offer.origin)]
         file_steps = FileSteps(vantages, self._settings.limits, bool(case.ignored))
         by_hand = partial(self._by_hand, call)

@@ -95,6 +95,12 @@ class Recovery:
                 )
                 place.note(Notice(message))
 
+    async def unrecorded(self, name: str, place: TrackedPlace) -> list[Wrote]:
+        """Before a run is packed: the writes that a resume would blame on the calls that a kill cut short."""
+        changes = differences(await compare(place, self._past.files[name]))
+        changes = {path: one for path, one in changes.items() if place.changed_at(path) >= self._past.started - 1}
+        return self._last_writes(self._past, name, place, changes, self._last_beat)
+
     async def compare_with(self, run: PastRun, name: str, place: TrackedPlace, as_it_used: Place) -> States:
         """How a place differs from what another run of the chain knew, once that run has its last writes."""
         states = await compare(place, run.files[name])
@@ -124,7 +130,8 @@ class Recovery:
 
     def _last_writes(self, run: PastRun, name: str, place: Place, changes: Changes, last_beat: float) -> list[Wrote]:
         """The events for those of `changes` that the calls in flight at the run's death are to blame for."""
-        if run.ended or not changes or not (suspects := list(self._suspects(run, name))):
+        # A run that came in a pack was given its last writes where it died. No file's time here tells of them.
+        if run.ended or run.left or not changes or not (suspects := list(self._suspects(run, name))):
             return []
         named: dict[int, Set[str]] = {
             s.n: naming.candidates(s.text, place.address)
@@ -182,7 +189,7 @@ class Recovery:
 def last_removals(run: PastRun, workspace: Place) -> Iterator[Wrote]:
     """For `diff` and `undo` of a run that was killed and not resumed: what it announced, and is gone, it removed."""
     files = run.files[WORKSPACE]
-    for n, past in () if run.ended else run.calls.items():
+    for n, past in () if run.ended or run.left else run.calls.items():
         if past.trace and not past.outcome and past.call.kind.effect.reach is Reach.NAMED_PATHS:
             for path in past.trace.paths:
                 known = files.seen.get(path) or files.own.get(path) or [None]

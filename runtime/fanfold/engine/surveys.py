@@ -10,11 +10,13 @@ from fanfold.contract.calls import WORKSPACE
 from fanfold.contract.changes import ANY_FILE, GIT_STATE, Changes, Version, is_file
 from fanfold.contract.errors import FanfoldError
 from fanfold.engine.ignored_changes import IgnoredChanges
+from fanfold.engine.moves import Moves
 from fanfold.engine.recovery import Recovery
 from fanfold.replay.drift import Drift, Drifts
 from fanfold.replay.history import History, Offer
 from fanfold.replay.past import PastRun
 from fanfold.replay.seen_paths import Paths
+from fanfold.workspace import checkouts
 from fanfold.workspace.place import Place
 from fanfold.workspace.tracked_place import TrackedPlace
 
@@ -95,6 +97,7 @@ class Surveys:
         opened, run = self._opened[name], self._history.whole(run.id).run
         place, theirs = opened.place, opened.as_used_by(run.id)
         drift = Drift(theirs.address, opened.lost_ignored, stirred=self._drifts.stirred[name])
+        drift.former = Moves(self._past.header.homes).formerly(theirs.address)
         drift.presence = place.store.patching.presence
         if run.files[name].snapshot:
             states = await self._recovery.compare_with(run, name, place, theirs)
@@ -103,7 +106,7 @@ class Surveys:
             drift.add_edits(states, {path: was[0] for path, was in written.items() if was}, self._uncounted(name))
             if name == WORKSPACE:
                 drift.ignored, drift.vanished = await self._ignored.since(run)
-                drift.refs = await place.refs_moved_since(self._ignored.end_of(run))
+                drift.refs = await self._moved_refs(run, place)
             elif opened.links and WORKSPACE in self._opened:
                 ignored, vanished = await self._ignored.since(run)
                 drift.ignored = {entry: path for entry, path in ignored.items() if opened.shares(entry)}
@@ -112,8 +115,14 @@ class Surveys:
             history, writers = self._history, self._history.sources[run.id].written.get(name)
             drift.by_runs = self._written_since(run.id) if name == WORKSPACE else history.written_since(run.id, name)
             if writers and (overwritten := set(filter(is_file, drift.edited & writers.all))):
-                drift.by_git = await place.brought_by_git(overwritten, run.started)
+                drift.by_git = await place.brought_by_git(overwritten, 0 if run.left else run.started)
         self._drifts.found[run.id, name] = drift
+
+    async def _moved_refs(self, run: PastRun, place: TrackedPlace) -> set[str]:
+        if run.left is None:
+            return await place.refs_moved_since(self._ignored.end_of(run))
+        now, checked_out = await checkouts.refs(place.scanner.repository)
+        return {name for name, _ in now.items() ^ run.left.refs.items()} - {checked_out}
 
     def _uncounted(self, name: str) -> set[str]:
         """A worktree made again is a new repository, whose HEAD and index mean nothing."""

@@ -38,6 +38,8 @@ class Lanes:
     rehearsals: Rehearsals
     root_in: Callable[[str], str]
     """The place's path in the run with this id."""
+    to_here: Remapping
+    """From the paths that the chain had before it travelled."""
     announce: Callable[[Step], None]
     _done: dict[tuple[Lane, Step], Rehearsal | CannotRehearse] = field(default_factory=dict)
 
@@ -73,9 +75,10 @@ class Lanes:
     def lines(self, step: Step, run: Rehearsal | None = None) -> list[str]:
         """What a run shows, or with none what the step was shown."""
         if run is None:
-            text = self._moved(step)(str(step.shown))
+            text = self._moved(step)(self.to_here(str(step.shown)))
         else:
             text = well_formed(shell_result(run.finished)) if step.tool else command_result(run.finished)
+            text = self.to_here(text)  # A file may hold such a path, and show it on both sides.
         lines = text.split("\n")
         if command_lines.uses_git(step.text):
             lines = command_lines.without_tracking(lines)

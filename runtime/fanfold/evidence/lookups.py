@@ -18,6 +18,7 @@ from fanfold.evidence.steps import Step
 class Lookups:
     outfit: Outfit | None
     """None if nothing is to be repeated."""
+    why_not: str
     is_own_doing: Callable[[Step], bool]
     """Whether the chain has since written a file, or called anything that has effects."""
 
@@ -25,7 +26,7 @@ class Lookups:
         if not step.reached or step.reached.acts:
             return None
         if self.outfit is None:
-            return Untold(step, "you gave --no-recheck")
+            return Untold(step, self.why_not)
         try:
             gadgets = await self.outfit.gadgets(step.reached.source)
             if not (gadget := next((one for one in gadgets if one.name == step.tool and not one.acts), None)):

@@ -86,7 +86,7 @@ class Recheck:
                 vantage = await self.vantages.of(step)
                 is_exposed |= bool(vantage.changes)
                 if is_exposed or naming.named_ref(step.text, self.case.refs):
-                    skipped = Untold(step, "you gave --no-recheck", passing=True)
+                    skipped = Untold(step, self.lookups.why_not, passing=True)
                     self._note(await self.shell.check(step, vantage) if self.shell else skipped, vantage.changes)
             if self._differences and self._differences[0].step is step and (start := await self._start_again(step)):
                 return await self._go_on_from(start, self._differences[0], self._doubt(doubt, start))

@@ -67,11 +67,12 @@ def find(state: StateFolder, workspace: Path | None, age: float) -> Garbage:
         for file in shelf.checks.glob(f"*/{TASK_FILE}")
         if file.stat().st_mtime <= cutoff
     ]
-    owned = {run.id for run in state.runs(None)}
+    owned = {run.worktrees for run in state.runs(None)}
     orphans = [
         folder
-        for folder in (state.home / "worktrees").glob("[0-9a-f]*")
-        if folder.name not in owned and folder.stat().st_mtime <= min(cutoff, time.time() - _ORPHANED_SECONDS)
+        for parent in (state.home / "worktrees", *(shelf.unpacked_worktrees for shelf in shelves))
+        for folder in parent.glob("[0-9a-f]*")
+        if folder not in owned and folder.stat().st_mtime <= min(cutoff, time.time() - _ORPHANED_SECONDS)
     ]
     return Garbage(shelves, old, sorted(kept), closed + orphans)
 

@@ -16,6 +16,7 @@ from fanfold.contract.errors import FanfoldError, Refused, StopReason
 from fanfold.contract.values import listing
 from fanfold.engine import once
 from fanfold.host import blame, sweeping
+from fanfold.host.archive import how_to_take_up
 from fanfold.host.reader import Reader, read_past
 from fanfold.journal import Ownership, StoredRun
 from fanfold.workspace import copies
@@ -95,10 +96,8 @@ async def undo(stored: StoredRun, keep_in: Path | None = None) -> list[str]:
 
 def workspace_of(header: Started) -> Path:
     if not (root := Path(header.workspace)).is_dir():
-        raise Refused(
-            "NotFound",
-            f"The workspace of run {header.run_id}, {root}, is gone. Put it back, or link that path to it.",
-        )
+        message = f"The workspace of run {header.run_id}, {root}, is gone. {how_to_take_up(header.run_id)}"
+        raise Refused("NotFound", message)
     return root.resolve()
 
 

@@ -108,7 +108,7 @@ def nobody(wanted: ApprovalRequest) -> bool:
 
 
 def approved_settings(stored: StoredRun, settings: Settings) -> Mapping[str, Any] | None:
-    """Those of the nearest real run with agents, its script's `models`, and its `cast`.
+    """Those of the nearest real run with agents, its script's `models`, its `cast`, and whether it is `unapproved`.
 
     Nobody is shown any other run's budget.
     """
@@ -118,7 +118,8 @@ def approved_settings(stored: StoredRun, settings: Settings) -> Mapping[str, Any
         with Reader(member) as reader:
             header, program = reader.header(), reader.script().program
         if program.has_agents and not header.dry_run:
-            return {**header.settings, "models": program.models, "cast": stored_cast(header, program, settings)}
+            cast = stored_cast(header, program, settings)
+            return {**header.settings, "models": program.models, "cast": cast, "unapproved": header.unapproved}
         member = members.get(header.amended_from or "")
     return None
 

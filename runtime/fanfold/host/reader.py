@@ -11,6 +11,7 @@ from msgspec import UNSET
 
 from fanfold.contract.calls import Ref
 from fanfold.contract.entries import (
+    Arrived,
     Compiled,
     Document,
     Entry,
@@ -91,7 +92,7 @@ class Reader:
     def header(self) -> Started:
         """What the run was started with, and its latest settings."""
         with folding(self.journal):
-            return RunView(self.journal.read(only=[Started, Resumed])).header
+            return RunView(self.journal.read(only=[Started, Resumed, Arrived])).header
 
     def rehearsed(self) -> dict[str, Any]:
         """What a dry amend was told to redo, keep or rewind. It has changed nothing, so that is still to be done."""

@@ -20,6 +20,7 @@ from fanfold.host import blame, diffs
 from fanfold.host.blame import OwnWrite
 from fanfold.host.chains import Chain
 from fanfold.host.starts import Start
+from fanfold.replay.past import PastRun
 from fanfold.workspace import checkouts, files, leftovers, repository
 from fanfold.workspace.snapshots import Store
 from fanfold.workspace.snapshots.patching import Clash, Patching
@@ -43,6 +44,28 @@ async def prepare(start: Start, chain: Chain, snapshots: Path, *, asked: bool) -
         with suppress(Refused):
             start.rewinding = await plan(start, chain, snapshots)
             start.notices.append("The last rewind ended with work still out of the files, so this amend rewinds too.")
+
+
+async def lacking(chain: Chain, run: PastRun, root: Path) -> list[str]:
+    """The paths in which a run left work of its chain that is not there now. What a build makes again is left out."""
+    store, files = Store(chain.runs[run.id].snapshots), run.files[WORKSPACE]
+    if run.header.dry_run or run.unfinished_rewind or not files.snapshot:
+        return []
+    writes = sorted((await run_sync(_writes, chain))[0], key=lambda write: write.time, reverse=True)
+    found = {write.path: write.before for write in writes if write.time <= run.latest}
+    left = await store.lookup(files.snapshot.tree, found) if files.snapshot.tree else {}
+    left |= {path: marks[-1].after for path, marks in files.timeline.marks.items() if path in found}
+    now = await run_sync(lambda: {path: store.version(root, path) for path in left if left[path] != found[path]})
+    by_git = await checkouts.brought_by_git(root, set(now), 0)
+
+    def is_lacking(path: str) -> bool:
+        if (presence := store.patching.presence(found[path], left[path], now[path])) is Presence.REPLACED:
+            return path in by_git or now[path] is None
+        return presence is Presence.ABSENT
+
+    paths = await run_sync(lambda: sorted(filter(is_lacking, now)))
+    built = [path for path in paths if leftovers.is_output(path) or leftovers.is_remade(path)]
+    return sorted({*paths} - await repository.ignored_among(root, built))
 
 
 def _is_unfinished(chain: Chain) -> bool:
@@ -74,7 +97,8 @@ async def plan(start: Start, chain: Chain, snapshots: Path) -> Rewinding:
     )
     patches = _patches(writes, max(rewinds, default=0))
     now = await run_sync(lambda: {path: store.version(root, path) for path in patches})
-    by_git = await checkouts.brought_by_git(root, set(patches), runs[0].started) if runs else set()
+    began = 0 if any(run.header.homes for run in runs) else min((run.started for run in runs), default=0)
+    by_git = await checkouts.brought_by_git(root, set(patches), began)
     changes, conflicts = await run_sync(_take_out, store, now, patches, by_git)
     ignored = await repository.ignored_among(root, conflicts)
     conflicts = [path for path in conflicts if path not in ignored and not leftovers.is_product(path)]

@@ -17,7 +17,7 @@ from anyio.to_thread import run_sync
 from fanfold.compiler import Compiler
 from fanfold.contract.approval import ApprovalRequest, Approver
 from fanfold.contract.cast import Cast, cast_of
-from fanfold.contract.errors import FanfoldError, Halt, ScriptFault
+from fanfold.contract.errors import FanfoldError, Halt, Refused, ScriptFault
 from fanfold.embedding.python_functions import by_name
 from fanfold.engine.driver import Driver
 from fanfold.host import chains, config, control, permission, provisions, rewinds
@@ -25,6 +25,7 @@ from fanfold.host.archive import Archive
 from fanfold.host.checks import Checks
 from fanfold.host.given_arguments import Arguments
 from fanfold.host.handle import Run, as_model
+from fanfold.host.packs import admission
 from fanfold.host.preparing import Preparer
 from fanfold.host.reader import Reader, read_past
 from fanfold.host.scripts import Desk, Script
@@ -36,7 +37,7 @@ from fanfold.replay.overrides import Overrides
 from fanfold.views.summarising import of_check
 
 if TYPE_CHECKING:
-    from fanfold.contract.summary import RunInfo, Summary
+    from fanfold.contract.summary import PackInfo, RunInfo, Summary
 
 _OF_CLIENT = "with_options", "messages"
 
@@ -193,7 +194,8 @@ class Host:
         if rewind and any(member.is_owned() for member in earlier.chain()):  # A refusal must leave that run going.
             with earlier.shelf.held():
                 await rewinds.plan(start, await run_sync(chains.load, earlier), earlier.snapshots)
-        await self._get_approval(start, approve, await run_sync(permission.approved_settings, earlier, self._settings))
+        approved = await run_sync(permission.approved_settings, earlier, self._settings)
+        await self._get_approval(start, approve, approved, is_stored=script is None)
         async with chains.locked(earlier):
             for member in () if dry_run else earlier.chain():  # Two live runs would pay for the same work.
                 await control.stop(member, "superseded", f"Run {start.id} took its place.")
@@ -220,6 +222,8 @@ class Host:
             earlier, script, None, settings, args=args, overrides=overrides, recheck=recheck
         )
         chain = await run_sync(chains.load_for, earlier, overrides)
+        if recheck and admission.lacks_approval(start):
+            await self._approve_rechecks(start, is_stored=script is None)
         start.notices += chain.notices
         with earlier.shelf.held():
             await rewinds.prepare(start, chain, earlier.snapshots, asked=rewind)
@@ -247,20 +251,44 @@ class Host:
             merged = self._preparer.settings_for(settings, header.settings)
             workspace = control.workspace_of(header)
             provisions.require(compiled.program, self._desk.functions, merged, is_real=not header.dry_run)
+            if past.left:
+                await admission.require_its_work(stored, past, workspace)
+            notices: list[str] = []
             if not header.dry_run:
                 wanted = await permission.request(
                     header.name, compiled.source, compiled.program, workspace, merged, header.approved
                 )
                 cast = cast_of(compiled.program, header.args, merged)
                 before = permission.stored_cast(header, compiled.program, merged)
-                outlook = await self._supervisor.readiness.check(cast, before, merged)
-                await permission.obtain(outlook.added_to(wanted), approve or self._approve, header.settings)
+                wanted = (await self._supervisor.readiness.check(cast, before, merged)).added_to(wanted)
+                if header.unapproved:
+                    external, code = cast.external(merged.choose), (compiled, prelude)
+                    wanted, notices = await admission.request(wanted, external, code, self._preparer)
+                await permission.obtain(wanted, approve or self._approve, header.settings)
             header.settings = per_run(merged)
             chain = await run_sync(chains.load, stored, stored.id)
+            chain.notices += notices
             supervisor = self._supervisor
             held.pop_all()
         course = Course(compiled.program, prelude, merged, chain, rulings, resumed=True)
         return supervisor.take_up(stored, ownership, past, course)
+
+    async def pack(self, run: str, file: str | os.PathLike[str]) -> PackInfo:
+        """Writes a run's chain as one file, which holds its prompts and the workspace's files."""
+        from fanfold.contract.summary import PackInfo
+        from fanfold.host.packs import packing
+
+        return PackInfo.model_validate(await packing.pack(self._archive, run, file, self._settings.limits))
+
+    async def unpack(self, file: str | os.PathLike[str], *, overwrite: bool = False) -> PackInfo:
+        """Takes up a packed chain in this workspace, with no approval. A `once` command holds only within one copy.
+
+        With `overwrite`, a worktree that has been edited here gives way to the pack's later one, and is kept aside.
+        """
+        from fanfold.contract.summary import PackInfo
+        from fanfold.host.packs import unpacking
+
+        return PackInfo.model_validate(await unpacking.unpack(self._archive, file, self._settings, overwrite=overwrite))
 
     def get(self, run: str) -> Run:
         """The handle on a run, whichever process started it."""
@@ -288,8 +316,11 @@ class Host:
         return Checks(self._archive, self._settings, obtain, evaluate)
 
     async def _get_approval(
-        self, start: Start, approve: Approver | None, earlier: Mapping[str, Any] | None = None
+        self, start: Start, approve: Approver | None, earlier: Mapping[str, Any] | None = None, is_stored: bool = False
     ) -> None:
+        """`is_stored` says that its program is the earlier run's."""
+        if start.dry_run and admission.lacks_approval(start):
+            admission.forgo_rechecks(start)
         if not start.dry_run:
             wanted = await permission.request(
                 start.name, start.source, start.program, start.workspace, start.settings, start.granted
@@ -303,7 +334,21 @@ class Host:
                 needs_claude=bool(start.program.agents and (earlier or not start.earlier)),
             )
             start.notices += outlook.caveats
-            await permission.obtain(outlook.added_to(wanted), approve or self._approve, earlier)
+            wanted = outlook.added_to(wanted)
+            if (start.earlier and start.earlier.unapproved) or (earlier and earlier["unapproved"]):
+                wanted = await admission.request_for(start, wanted, self._preparer, is_stored=is_stored)
+            await permission.obtain(wanted, approve or self._approve, earlier)
+
+    async def _approve_rechecks(self, start: Start, *, is_stored: bool) -> None:
+        """A plan needs no approval, but the commands that a pack recorded do."""
+        wanted = await permission.request(
+            start.name, start.source, start.program, start.workspace, start.settings, start.granted
+        )
+        wanted = await admission.request_for(start, wanted, self._preparer, is_stored=is_stored)
+        try:
+            await permission.obtain(wanted, self._approve)
+        except Refused:
+            admission.forgo_rechecks(start)
 
 
 def _overrides(*lists: Sequence[str]) -> Overrides:

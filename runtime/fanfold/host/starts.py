@@ -52,6 +52,8 @@ class Start:
     rewinding: Rewinding | None = None
     recheck: bool = True
     dry_run: bool = False
+    unapproved: bool = False
+    """Of a plan or a dry run: whether the commands that a pack recorded must be left alone."""
     id: str = field(default_factory=lambda: secrets.token_hex(5))
     notices: list[str] = field(default_factory=list)
 
@@ -111,6 +113,8 @@ class Start:
             routes=self.cast.routes,
             plain_summaries=earlier.plain_summaries if earlier else True,
             token_target=self.settings.max_tokens,
+            homes=earlier.homes if earlier else [],
+            unapproved=self.unapproved,
         )
         script = Compiled(self.source, self.program), Prelude(self.prelude)
         return [header, *script, *filter(None, [self.rewinding]), *map(Notice, self.notices)]

@@ -88,7 +88,10 @@ class Supervisor:
             cursor = past.cursor if past else 0
             if past:
                 journal.upgrade()
-                journal.append(Resumed(past.header.settings, None if past.ended else ownership.last_beat))
+                approved = course.program.needs if past.header.unapproved and not past.header.dry_run else None
+                resumed = Resumed(past.header.settings, None if past.ended else ownership.last_beat, approved)
+                journal.append(resumed)
+                past.header = past.header.after(resumed)
             held.enter_context(stored.shelf.held())
             for message in filter(None, (*course.chain.notices, mounts.warning(self.state.home))):
                 journal.append(Notice(message))
@@ -128,7 +131,8 @@ class Supervisor:
             for fact in start.first_events():
                 journal.append(fact)
             journal.commit()
-            past, worktrees = PastRun(journal.read(skip=UNNEEDED)), self.state.home / "worktrees" / start.id
+            past, member = PastRun(journal.read(skip=UNNEEDED)), next(iter(chain.runs.values()), None)
+            worktrees = (member.worktrees.parent if member else self.state.home / "worktrees") / start.id
             course = Course.of(start, chain, pretender)
             driver = Driver(self._job(mode, journal, past, course, snapshots, worktrees, None))
             async with anyio.create_task_group() as timer:

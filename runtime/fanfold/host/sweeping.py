@@ -38,6 +38,14 @@ def unneeded(shelf: Shelf, runs: Sequence[StoredRun]) -> list[Path]:
 
 
 def _needed(shelf: Shelf, runs: Sequence[StoredRun]) -> Needed:
+    needed = named_by(shelf, runs)
+    for folder in (folder for run in runs for folder in run.worktrees.glob("*")):
+        needed.add_repository(folder)
+    return needed
+
+
+def named_by(shelf: Shelf, runs: Sequence[StoredRun]) -> Needed:
+    """What their journals name."""
     needed = Needed(Store(shelf.snapshots))
     for run in runs:
         with run.open() as journal:
@@ -62,6 +70,4 @@ def _needed(shelf: Shelf, runs: Sequence[StoredRun]) -> Needed:
                         needed.add_tree(fact.merged)
                         needed.add_tree(fact.held)
                         needed.add_versions(v for pairs in fact.displaced.values() for pair in pairs for v in pair)
-        for folder in run.worktrees.glob("*"):
-            needed.add_repository(folder)
     return needed

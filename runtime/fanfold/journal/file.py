@@ -101,8 +101,9 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
-    def append(self, fact: Fact, call: int | None = None) -> None:
-        self._rows.append((time.time(), fact.tag, call, encode(msgspec.to_builtins(fact))))
+    def append(self, fact: Fact, call: int | None = None, *, at: float | None = None) -> None:
+        """`at` is for an event that happened before now."""
+        self._rows.append((at or time.time(), fact.tag, call, encode(msgspec.to_builtins(fact))))
 
     def store(self, fact: Fact, call: int | None = None) -> None:
         """Appends and commits."""

@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 from fanfold.contract.entries import Fact
@@ -24,6 +24,7 @@ from fanfold.journal.file import Journal
 
 _NAME = re.compile(r"\d+-[0-9a-f]+\.sqlite")
 _CHAIN_LOCK = "chain.lock"
+_UNPACKED = "unpacked"
 _BEAT_SLACK = 0.25
 _KINDS = ("runs", "snapshots", "worktrees", "checks", "kept", "agents")
 
@@ -61,7 +62,9 @@ class StoredRun:
 
     @property
     def worktrees(self) -> Path:
-        return self.path.parents[3] / "worktrees" / self.id
+        """Another workspace may have a copy of an unpacked chain, with the same ids."""
+        is_copy = self.path.with_name(_UNPACKED).exists()
+        return (self.shelf.unpacked_worktrees if is_copy else self.shelf.home / "worktrees") / self.id
 
     @property
     def shelf(self) -> Shelf:
@@ -132,12 +135,24 @@ class StoredRun:
     def hide(self) -> None:
         self.path.with_suffix(".removed").touch()
 
+    def unhide(self) -> None:
+        self.path.with_suffix(".removed").unlink(missing_ok=True)
+
+    def mark_unpacked(self) -> None:
+        """Before the first run of its chain is stored."""
+        self.path.with_name(_UNPACKED).touch(0o600)
+
+    def set_last_active(self, moment: float) -> None:
+        (lock := self.path.with_suffix(".lock")).touch(0o600)
+        os.utime(lock, (moment, moment))
+
     def delete(self) -> None:
         self.path.unlink(missing_ok=True)
         for file in self.path.parent.glob(f"{self.path.stem}.*"):
             file.unlink(missing_ok=True)
-        if all(file.name == _CHAIN_LOCK for file in self.path.parent.iterdir()):
-            self.path.with_name(_CHAIN_LOCK).unlink(missing_ok=True)
+        if all(file.name in (_CHAIN_LOCK, _UNPACKED) for file in self.path.parent.iterdir()):
+            for name in (_CHAIN_LOCK, _UNPACKED):
+                self.path.with_name(name).unlink(missing_ok=True)
             self.path.parent.rmdir()
 
 
@@ -161,6 +176,11 @@ class Shelf:
     @property
     def checks(self) -> Path:
         return self.home / "checks" / self.key
+
+    @property
+    def unpacked_worktrees(self) -> Path:
+        """Holds a folder for each run of the chains that came here in a pack."""
+        return self.home / "worktrees" / f"of-{self.key}"
 
     def runs(self) -> list[StoredRun]:
         """Removed ones too, oldest first."""
@@ -225,6 +245,10 @@ class StateFolder:
         start = max([time.time(), *(run.started + 0.001 for run in _listed(chain, "*.sqlite"))])
         return StoredRun(chain / f"{int(start * 1e6)}-{run_id}.sqlite")
 
+    def copy_of(self, workspace: Path, chain: str, name: str) -> StoredRun:
+        """The place here for a run that was stored elsewhere under that name."""
+        return StoredRun(self.of(workspace, "runs", chain) / f"{name}.sqlite")
+
     def runs(self, workspace: Path | None) -> list[StoredRun]:
         """A workspace's runs, or with None everyone's, newest first."""
         found = _listed(self.home / "runs", f"{_key(workspace) if workspace else '*'}/*/*.sqlite")
@@ -239,20 +263,21 @@ class StateFolder:
         found = {path.name for kind in _KINDS for path in (self.home / kind).glob(pattern)}
         return [Shelf(self.home, key) for key in sorted(found)]
 
-    def find(self, reference: str, workspace: Path) -> StoredRun:
-        """The run that an id, a unique prefix of one, or `last` names."""
+    def find(self, reference: str, workspace: Path) -> list[StoredRun]:
+        """The run that an id, a unique prefix of one, or `last` names. Several are its copies in other workspaces."""
         found: list[StoredRun] = []
         if reference == "last":
             found = self.runs(workspace)[:1]
         elif re.fullmatch("[0-9a-f]{1,32}", reference):
             found = [run for run in _listed(self.home / "runs", f"*/*/*-{reference}*.sqlite") if not run.removed]
-        if len(found) > 1:
-            ids = ", ".join(run.id for run in found[:5])
+        if len(distinct := list(dict.fromkeys(run.id for run in found))) > 1:
+            ids = ", ".join(distinct[:5])
             raise Refused("NotFound", f"Several runs begin with {reference!r}: {ids}. Give more of the id.")
         if not found:
             what = f"run in {workspace} yet" if reference == "last" else f"run {shorten(reference, 80)!r}"
             raise Refused("NotFound", f"There is no {what}. List runs with `fanfold runs`.")
-        return found[0]
+        nearest = (run for above in (workspace, *workspace.parents) for run in found if run.shelf.key == _key(above))
+        return list(islice(nearest, 1)) or found if found[1:] else found
 
 
 def _key(workspace: Path) -> str:

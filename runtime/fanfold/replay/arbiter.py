@@ -289,6 +289,9 @@ def _is_its_own_doing(offer: Offer, path: str, witness: Witness) -> bool:
         return True
     if source.last_process.get(place, 0) < offer.past.made:
         return False
+    if left := source.run.left:
+        entries = (f"{entry.rstrip('/')}/" for entry in left.ignored)
+        return not offer.value and any(one.startswith(f"{path}/") or f"{path}/".startswith(one) for one in entries)
     return witness.changed_at(path) <= (source.run.ignored.at / 1e9 if source.run.ignored else source.run.latest)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
@@ -36,6 +36,8 @@ class Drift:
     lost_ignored: bool = False
     """Of a worktree: whether it lacks files that git ignores, and that the source had."""
     rewound: bool = False
+    former: Sequence[str] = ()
+    """The paths that the place had before its chain travelled."""
     changes: Changes = field(default_factory=dict)
     changed: Paths = field(default_factory=Paths)
     """The paths of `changes`."""

@@ -148,7 +148,7 @@ def _judge_by_names(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
     """Goes by the paths that a call used or named."""
     call, trace = offer.past.call, offer.trace
     blind, is_opaque = ANY_FILE in drift.changes, call.kind.reuse is Rule.COMMAND or trace.used_shell
-    seen = saw(call, trace, drift.changed, drift.root, blameless=work.others)
+    seen = {path for root in {drift.root, *drift.former} for path in saw(call, trace, drift.changed, root, work.others)}
     if call.sight.searches:
         rules = [path for path in drift.changes if path.rpartition("/")[2] == _IGNORE_RULES]
         if blind or rules:  # Files may have come into view, or left it, without changing.
@@ -168,7 +168,8 @@ def _judge_by_names(offer: Offer, drift: Drift, work: OwnWork) -> Verdict:
 
 
 def _recheck(offer: Offer, drift: Drift, work: OwnWork, by_names: Verdict) -> Verdict:
-    prompted = named(offer.past.call.sight.texts, drift.changed, drift.root) - work.fixed
+    texts, roots = offer.past.call.sight.texts, {drift.root, *drift.former}
+    prompted = {path for root in roots for path in named(texts, drift.changed, root)} - work.fixed
     case = Case(
         changes={path: change for path, change in drift.changes.items() if is_file(path) and path not in work.fixed},
         outright=frozenset(drift.outright),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -18,6 +19,7 @@ class Pairing:
 
     def __init__(self, earlier: Iterable[PastRun], own: PastRun) -> None:
         self._own = own
+        self._runs = [*(earlier := list(earlier)), own]
         self._taken: defaultdict[str, dict[int, _Marks]] = defaultdict(dict)
         self._earlier: defaultdict[str, dict[int, _Marks]] = defaultdict(dict)
         self._telling: dict[str, set[str]] = {}
@@ -29,6 +31,11 @@ class Pairing:
                     siblings[call.key].append(marks)
             for key, (first, *rest) in siblings.items():
                 self._telling[key] = {name for marks in rest for name in _differences(first, marks)}
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Those of all the calls that the chain has made."""
+        return {past.call.key for run in self._runs for past in run.calls.values()}
 
     def number(self, call: Call[Any]) -> str | None:
         """Sets its `nth`. Returns the id of a call that came first and was taken for it, if one was."""

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from fanfold.contract import entries
 from fanfold.contract.calls import WORKSPACE, Call, Ref
 from fanfold.contract.changes import Changes, Version, is_file
@@ -177,6 +175,8 @@ class PastRun:
         self.rigged: list[entries.Rigged] = []
         self.rewinding: entries.Rewinding | None = None
         self.ignored: entries.Ignored | None = None
+        self.left: entries.Left | None = None
+        """Only if its latest events came in a pack, so that no file's time says anything about it."""
         self.briefings: list[entries.Briefed] = []
         self.acts: dict[str, Act] = {}
         """By key: its agents' uses of tools that have effects, unless those failed."""
@@ -238,7 +238,11 @@ class PastRun:
                 self.briefings.append(fact)
             case entries.Resumed():
                 self.pauses.append((previous, entry.time))
-                self.header, self.ended = replace(self.header, settings=fact.settings), None
+                self.header, self.ended, self.left = self.header.after(fact), None, None
+            case entries.Arrived():
+                self.header, self.left, self.latest = self.header.after(fact), fact.left or self.left, previous
+                for name in self.worktrees.keys() & (fact.left.stripped if fact.left else ()):
+                    self.worktrees[name].lost_ignored = True
             case entries.Ended():
                 self.ended = fact
             case _:

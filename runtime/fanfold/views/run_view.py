@@ -173,7 +173,8 @@ class RunView:
     def apply(self, entry: Entry) -> None:
         """Raises Incoherent."""
         self.cursor, previous, fact = entry.seq, self.updated_at, entry.fact
-        if not isinstance(fact, entries.Answer | entries.Stop):  # Others store these, maybe long after it has stopped.
+        # Others store these, maybe long after it has stopped.
+        if not isinstance(fact, entries.Answer | entries.Stop | entries.Arrived):
             self.updated_at = entry.time
         match fact:
             case entries.Made():
@@ -191,7 +192,9 @@ class RunView:
                 self.start, self.started_at = fact, entry.time
             case entries.Resumed():
                 self._resume(self.ended_at or max(previous, fact.died_at or 0), entry.time)
-                self.start = replace(self.header, settings=fact.settings)
+                self.start = self.header.after(fact)
+            case entries.Arrived():
+                self.start = self.header.after(fact)
             case entries.Forecast():
                 self._forecast = fact
             case entries.Compiled():

@@ -99,6 +99,15 @@ async def brought_by_git(root: Path, paths: set[str], since: float) -> set[str]:
     return set()
 
 
+async def refs(users: Repository | None) -> tuple[dict[str, str], str]:
+    """The object that each ref names, and the ref that is checked out. Each is named as it is under `refs/`."""
+    if users is None:
+        return {}, ""
+    listed = await children.git(users.top, "for-each-ref", "--format=%(objectname) %(refname:lstrip=1) %(HEAD)")
+    rows = [row.split(" ", 2) for row in listed.line.split("\n") if row]
+    return {name: target for target, name, _ in rows}, next((name for _, name, mark in rows if mark == "*"), "")
+
+
 def moved_refs(users: Repository, since: int) -> set[str]:
     """The refs that have been written since a time in nanoseconds, but for the branch that is checked out.
 

@@ -1,16 +1,21 @@
-"""Tells by their times which of the files that git ignores have changed. No snapshot has their contents."""
+"""Tells which of the files that git ignores have changed. No snapshot has their contents."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
+import stat
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import islice
 
-from fanfold.workspace import leftovers
+from fanfold.contract.limits import MIB
+from fanfold.workspace import leftovers, walking
 
 _MOST_VISITED = 300_000
+_MOST_HASHED_BYTES = 256 * MIB
 _SECOND = 10**9
 _CHATTER = re.compile(r"(?:\.(?:log|pid|sw[a-p]|tmp)|~|(?:^|/)nohup\.out)\Z|(?:^|/)\.(?:idea|vscode)(?:/|\Z)")
 
@@ -42,3 +47,22 @@ def modified(root: str, entries: Iterable[str], since: int, passed_over: Callabl
             if at > since:
                 found[entry] = path
     return found
+
+
+def fingerprint(root: str, entry: str) -> str:
+    """A hash of what matters in an ignored file or folder. It is empty if that is too large or cannot be read."""
+    digest, found = hashlib.sha256(), islice(walking.beneath(root, entry.rstrip("/"), matters), _MOST_VISITED)
+    try:
+        statuses = {path: os.lstat(f"{root}/{path}") for path, _ in found if matters(path)}
+        if len(statuses) == _MOST_VISITED or sum(status.st_size for status in statuses.values()) > _MOST_HASHED_BYTES:
+            return ""
+        for path, status in sorted(statuses.items()):
+            digest.update(b"%s\0%o\0" % (os.fsencode(path), stat.S_IFMT(status.st_mode)))
+            if stat.S_ISLNK(status.st_mode):
+                digest.update(os.fsencode(os.readlink(f"{root}/{path}")))
+            elif stat.S_ISREG(status.st_mode):
+                with open(f"{root}/{path}", "rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+    except OSError:
+        return ""
+    return digest.hexdigest()[:32]

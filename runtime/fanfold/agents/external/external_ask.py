@@ -175,7 +175,7 @@ class ExternalAsk(Ask):
     async def _open_session(self, connection: Connection) -> bool:
         """Gives whether it is a new one."""
         talk = self.conversation
-        if (known := talk.session) and talk.speaker == self.choice.speaker:
+        if (known := talk.session) and known.id and talk.speaker == self.choice.speaker:
             is_own = known.owner == self.ref
             # Once this ask has added to the original, a later run cannot go on from the ask before it.
             may_add = is_own or (known.owner.run == self.ref.run and not talk.withdrawn and not connection.can("fork"))

@@ -123,6 +123,13 @@ def _run_verbs(verb: Callable[..., ArgumentParser]) -> None:
     sub = verb("export", "browsing:export", "write a run's page as one self-contained HTML file", _run)
     sub.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
 
+    sub = verb("pack", "travelling:pack", "write a run's chain as one file, which holds its prompts and files", _run)
+    sub.add_argument("-o", "--output", metavar="FILE", required=True, help="best outside the workspace")
+
+    sub = verb("unpack", "travelling:unpack", "take up a packed chain in this workspace, with no approval")
+    sub.add_argument("file", metavar="FILE")
+    sub.add_argument("-y", "--yes", action="store_true", help="set aside a worktree that was edited here, unasked")
+
     verb("stop", "managing:stop", "stop a run so that it can be resumed", _run)
 
     sub = verb("answer", "managing:answer", "answer a run's question", _run)

@@ -45,7 +45,7 @@ def undo(options: Namespace) -> int:
     stored = _find(options)
     plan, folder = anyio.run(control.plan_undo, stored), stored.next_undone()
     if changed := [path + " (removed, as it is new)" * (version is None) for path, version in plan.due.items()]:
-        _confirm(
+        confirm(
             options, f"This puts back {plural(len(changed), 'file')} as run {stored.id} found them:{_lines(changed)}"
         )
     restored, kept, left = anyio.run(control.undo, stored, folder), folder.exists(), list(plan.left)
@@ -62,7 +62,7 @@ def undo(options: Namespace) -> int:
 def remove(options: Namespace) -> int:
     stored = _find(options)
     if not stored.is_owned() and any(stored.worktrees.glob("[!.]*")):
-        _confirm(options, f"This also deletes the unmerged work in {stored.worktrees}.")
+        confirm(options, f"This also deletes the unmerged work in {stored.worktrees}.")
     advice = f"`{spelling.command('gc')}` frees them."
     kept = control.remove(stored, lambda why: output.note(f"Snapshots stay for now: {why}. {advice}"))
     text = f"Removed run {stored.id}." + " Its journal stays until the runs that rely on it are removed too." * kept
@@ -82,7 +82,7 @@ def collect(options: Namespace) -> int:
             options, fields, "\n".join([*preview, f"This would free about {size(freed)}. Nothing was removed."])
         )
     if preview:
-        _confirm(options, "\n".join([*preview, f"This removes them for good, and frees about {size(freed)}."]))
+        confirm(options, "\n".join([*preview, f"This removes them for good, and frees about {size(freed)}."]))
     if reasons := garbage.remove():
         fields["bytes"] = freed = max(0, freed - collecting.Garbage(garbage.shelves, [], [], []).size())
     text = f"Removed {plural(len(ids), 'run')}, and freed about {size(freed)}."
@@ -116,7 +116,7 @@ def _summary(stored: StoredRun) -> dict[str, Any]:
         return summarise(reader.refresh())
 
 
-def _confirm(options: Namespace, what: str) -> None:
+def confirm(options: Namespace, what: str) -> None:
     if options.yes:
         return
     if not terminal.is_present():

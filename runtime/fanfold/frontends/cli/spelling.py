@@ -7,7 +7,7 @@ import re
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -24,7 +24,7 @@ _MENTION = re.compile(r"(?:(?<=`)|(?<=: ))fanfold ([a-z]+)(?=[ `])")
 
 def command(verb: str, *words: str, run: Mapping[str, Any] | None = None) -> str:
     """`run` is the summary of the run that it acts on."""
-    return " ".join(map(_quoted, [*_program(), verb, *words, *_flags(verb, run)]))
+    return " ".join(map(_quoted, [*_program(), verb, *words, *_flags(verb, run, words)]))
 
 
 def in_prose(text: str, run: Mapping[str, Any] | None = None) -> str:
@@ -32,7 +32,7 @@ def in_prose(text: str, run: Mapping[str, Any] | None = None) -> str:
     return _MENTION.sub(lambda found: command(found[1], run=run), text)
 
 
-def _flags(verb: str, run: Mapping[str, Any] | None) -> list[str]:
+def _flags(verb: str, run: Mapping[str, Any] | None, words: Sequence[str]) -> list[str]:
     """Those that a run does not pass on by itself. A project's settings come from `-C`, also for a stored run."""
     given, flags = _given(), []
     if verb in _IN_A_RUNS_WORKSPACE:
@@ -40,10 +40,17 @@ def _flags(verb: str, run: Mapping[str, Any] | None) -> list[str]:
         flags += [f"--writable={folder}" for folder in getattr(given, "writable", ())]
     if verb in _WITH_FUNCTIONS and (functions := getattr(given, "functions", None)):
         flags.append(f"--functions={functions}")
-    if verb in _IN_A_WORKSPACE:
+    if verb in _IN_A_WORKSPACE or (words and given.workspace != "." and _has_copies(words[0])):
         workspace = os.path.expanduser(run["workspace"] if run and verb in _IN_A_RUNS_WORKSPACE else given.workspace)
         flags += [] if _is_same(workspace, ".") else ["-C", os.path.abspath(workspace)]
     return flags
+
+
+def _has_copies(run: str) -> bool:
+    from fanfold.host import config
+    from fanfold.journal import StateFolder
+
+    return sum(one.id == run for one in StateFolder(config.state_folder()).runs(None)) > 1
 
 
 @cache

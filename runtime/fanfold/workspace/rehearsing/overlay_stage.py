@@ -44,13 +44,16 @@ class OverlayStage:
         return setting
 
     def _lay(self, scene: Scene, layer: Path) -> None:
+        links = {path for path, version in scene.differences.items() if is_link(version)}
         for path, version in scene.differences.items():
             if version:
+                if links and not links.isdisjoint(map(str, Path(path).parents)):  # Only a forged record has this.
+                    raise NotADirectoryError(f"{path} lies beyond a symlink")
                 (layer / path).parent.mkdir(parents=True, exist_ok=True)
                 self._place(version, layer / path, scene.root / path)
         gone = {path for path, version in scene.differences.items() if not version}
         emptied: dict[str, bool] = {}
-        for path in sorted(gone):
+        for path in sorted(one for one in gone if links.isdisjoint(map(str, Path(one).parents))):
             for above in map(str, reversed(Path(path).parents[:-1])):
                 if f"{above}/" not in scene.folders and emptied.get(above, True):
                     if above not in emptied:

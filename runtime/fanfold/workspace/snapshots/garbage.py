@@ -44,8 +44,12 @@ class Needed:
             done = subprocess.run(argv, env=children.git_environment(), capture_output=True, check=False)
             self._names.update(line[:40].decode(errors="replace") for line in done.stdout.splitlines())
 
+    @property
+    def names(self) -> set[str]:
+        return self._names | self._trees
+
     def unneeded(self) -> list[Path]:
-        needed = self._names | self._trees
+        needed = self.names
         return [file for file in self._store.objects.folder.glob("??/*") if file.parent.name + file.name not in needed]
 
     def remove_the_rest(self) -> None:

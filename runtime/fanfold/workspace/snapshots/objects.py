@@ -64,13 +64,17 @@ class Objects:
             return False
 
     def get(self, kind: bytes, name: str) -> bytes:
+        return self.whole(name, kind).partition(b"\0")[2]
+
+    def whole(self, name: str, kind: bytes = b"") -> bytes:
+        """With the header that gives its kind and length."""
         problem = "missing"
         if re.fullmatch(r"[0-9a-f]{40}", name):
             with suppress(OSError, zlib.error), open(self._place(name), "rb") as file:
                 problem = "damaged"
                 whole = zlib.decompress(file.read())
                 if hashlib.sha1(whole, usedforsecurity=False).hexdigest() == name and whole.startswith(kind):
-                    return whole.partition(b"\0")[2]
+                    return whole
         raise FanfoldError(
             "SnapshotMissing",
             f"The snapshot object {name} is {problem} in {self.folder}, so the files of that moment cannot be read. "

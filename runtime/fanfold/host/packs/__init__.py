@@ -1,0 +1,1 @@
+"""Runs that travel: a chain as one file, and taking that up in another workspace."""
