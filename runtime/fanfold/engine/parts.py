@@ -23,6 +23,7 @@ from fanfold.engine.intake import Intake
 from fanfold.engine.job import Job
 from fanfold.engine.lending import Lending
 from fanfold.engine.lineage import Lineage
+from fanfold.engine.moves import Redirection
 from fanfold.engine.once import OnceLedger
 from fanfold.engine.places import Places
 from fanfold.engine.protection import Protection
@@ -55,6 +56,7 @@ class Parts:
         protection = Protection(journal, job.kept)
         self.tracing = Tracing(past.header, wanted=job.mode != "plan" and not (job.pretender and job.pretender.turns))
         self.halting = Halting()
+        self._redirection = Redirection(past.header.homes, job.program.code, journal.append)
         self.briefing = Briefing(journal, past, history)
         self.forecaster = Forecaster(journal, budget)
         self.lineage = Lineage(journal, past, history, job.conversation)
@@ -147,5 +149,6 @@ class Parts:
         )
 
     def _go_live(self, call: Call[Any], takeover: Rechecked | None) -> None:
+        self._redirection.apply(call)
         self.lineage.expect(call, takeover)
         self.dispatch.add(call)
