@@ -8,6 +8,7 @@ import fanfold
 from amend.support import live, runs, stored
 from fanfold.host import control
 from fanfold.host.archive import Archive
+from fanfold.journal import StoredRun
 from packs.support import STORY, answer, carry, copy_files, pack, shown, stored_files, unpack
 
 
@@ -125,3 +126,22 @@ def test_a_failure_on_the_way_leaves_nothing(here, there, monkeypatch):
     with pytest.raises(fanfold.FanfoldError, match=r"No space left.* unpack it again"):
         carry(here, there)
     assert stored_files(there) == {}
+
+
+def test_an_unpacking_that_is_cut_short_between_two_runs_is_finished_by_the_next(here, there, monkeypatch):
+    first = here.run(STORY)
+    second = here.amend(first)
+    copy_files(here, there)
+    set_last_active = StoredRun.set_last_active
+
+    def failing(run, moment):
+        if run.id == second.run_id:
+            raise OSError(5, "Input/output error")
+        set_last_active(run, moment)
+
+    with monkeypatch.context() as patch, pytest.raises(fanfold.FanfoldError, match="unpack it again"):
+        patch.setattr(StoredRun, "set_last_active", failing)
+        carry(here, there)
+    assert carry(here, there).added == [second.run_id]
+    answer(there, second)
+    assert there.resume(second).status == "completed" and there.read("b.txt") == "b"

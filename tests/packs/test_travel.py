@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -157,6 +158,30 @@ else log("found");"""
     assert "node_modules/, which git ignores, has changed" in there.plan(first).calls[0].reason
 
 
+def test_what_was_installed_alike_has_not_changed_and_what_is_absent_is_named(here, there):
+    def install(project):
+        project.write(
+            {"node_modules/bin/x": f"#!{project.dir}/y", "node_modules/x.dist-info/RECORD": project.base.name}
+        )
+
+    install(here)
+    first = here.run('await world.run("cat", ["README.md"]);')
+    clone(here, there)
+    assert "had node_modules/, which git ignores" in carry(here, there).notices[0]
+    assert live(there.plan(first)) == ["cat README.md"]
+    install(there)
+    assert live(there.plan(first)) == []
+
+
+def test_a_clone_shows_an_agent_the_same_status(here, there):
+    here.agents.on("look", bash("git status"), "seen")
+    first = here.run('await agent("w").ask("look");')
+    clone(here, there)
+    there.write({".env": "A=1"})
+    carry(here, there)
+    assert live(there.amend(first)) == []
+
+
 def test_an_ignored_file_that_changed_before_the_packing_still_counts(here, there):
     here.write({".env": "A=1\n"})
     first = here.run('await world.run("cat", ["README.md"]);')
@@ -237,13 +262,37 @@ def test_a_killed_run_takes_its_unrecorded_writes_with_it(here, there):
     runner.kill()
     runner.wait()
     [first] = runs(here)
+    time.sleep(0.7)  # Past the slack that a heartbeat is given.
     here.write({"go": ""})
-    os.utime(stored(here, first).path.with_suffix(".lock"), (at := (here.dir / "half.txt").stat().st_ctime, at))
     copy_files(here, there)
     carry(here, there)
     assert carry(here, there).added == [] and shown(there, first).stopped_at == shown(here, first).stopped_at
     assert list(diffs.own(stored(there, first)).changes) == ["half.txt"]
     assert [notice.partition(" changed")[0] for notice in there.resume(first).notices] == ["go"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("where", ["workspace", "moved workspace", "worktree"])
+def test_a_protected_file_that_a_killed_worker_changed_is_put_back_elsewhere(here, there, where):
+    here.claude.on("Fix it", tool("bash", command="echo rigged > README.md; sleep 60"), say("done"))
+    script = f"""const done = await verify.loop("fix", {{
+  task: "Fix it", protect: ["README.md"], maxAttempts: 1, check: verify.command("grep", ["rigged", "README.md"]),
+  {'worktree: await worktree("t"),' * (where == "worktree")}
+}});
+return done.passed;"""
+    runner = here.spawn("run", here.script(script), "--yes")
+    pattern = "state/worktrees/*/t-*/README.md" if where == "worktree" else "workspace/README.md"
+    eventually(lambda: any(file.read_text() == "rigged\n" for file in here.base.glob(pattern)))
+    runner.kill()
+    runner.wait()
+    [first] = runs(here)
+    copy_files(here, there)
+    if where == "moved workspace":
+        time.sleep(0.7)  # Past the slack that a heartbeat is given.
+        old, here.dir = here.dir, shutil.copytree(here.dir, here.base / "moved")
+        shutil.rmtree(old)
+    carry(here, there, first)
+    assert there.resume(first).result is False and there.read("README.md") == "hello\n"
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from anyio.to_thread import run_sync
@@ -32,7 +32,9 @@ class IgnoredChanges:
         self._unexamined: defaultdict[str, list[str | None]] = defaultdict(list)
         """By place: the names of the live calls since then. None is a check that only confirmed."""
         self._during_stops: dict[str, str] = {}
-        self._fingerprint = cache(ignored_files.fingerprint)
+        self._fingerprint = cache(
+            partial(ignored_files.fingerprint, former=tuple(one.workspace for one in past.header.homes))
+        )
 
     async def open(self, name: str, place: TrackedPlace, uncounted: Collection[str]) -> None:
         self._places[name], self._uncounted = place, uncounted

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 from fanfold.workspace import leftovers
 
@@ -108,7 +109,8 @@ def without_bookkeeping(line: str) -> str:
 
 def without_tracking(lines: Iterable[str]) -> list[str]:
     """The lines of `git status`, less how far the branch is from its upstream, which any push or pull alters."""
-    return [_AHEAD.sub(r"\1", line) for line in lines if not _TRACKING.match(line)]
+    pairs = pairwise(["", *lines])  # An empty line follows those, and a branch with no upstream has neither.
+    return [_AHEAD.sub(r"\1", line) for above, line in pairs if not _TRACKING.match(line or above)]
 
 
 def is_long_listing(line: str) -> bool:

@@ -29,8 +29,7 @@ class Archive:
         try:
             found = self.state.find(run, self.workspace)
         except Refused as refused:
-            if run == "last" and (lost := self._stranded()):
-                hint = f"The workspace of run {lost.id}, {_workspace(lost)}, is gone. {how_to_take_up(lost.id)}"
+            if run == "last" and (hint := self.if_moved()):
                 raise Refused(refused.code, f"{refused.message} {hint}") from None
             raise
         if found[1:] and len(found := [one for one in found if not _is_stranded(one)] or found[-1:]) > 1:
@@ -38,13 +37,14 @@ class Archive:
             raise Refused("NotFound", f"Run {found[0].id} has a copy in each of {places}. Choose one with -C.")
         return found[0]
 
-    def _stranded(self) -> StoredRun | None:
-        """The latest run whose workspace is gone, and that has not been taken up elsewhere."""
+    def if_moved(self) -> str:
+        """For a workspace with no runs: tells of the latest whose own is gone, and that has not been taken up."""
         runs = self.state.runs(None)
         copies, latest = Counter(run.id for run in runs), {run.shelf: run for run in reversed(runs)}
-        return next(
-            (run for run in runs if latest[run.shelf] == run and copies[run.id] == 1 and _is_stranded(run)), None
-        )
+        for run in runs:
+            if latest[run.shelf] == run and copies[run.id] == 1 and _is_stranded(run):
+                return f"The workspace of run {run.id}, {_workspace(run)}, is gone. {how_to_take_up(run.id)}"
+        return ""
 
     def outlines(self, *, everywhere: bool = False) -> Iterator[dict[str, Any]]:
         """The workspace's runs, or every workspace's, newest first."""

@@ -10,12 +10,15 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 from fanfold.contract.limits import MIB
 from fanfold.workspace import leftovers, walking
 
 _MOST_VISITED = 300_000
 _MOST_HASHED_BYTES = 256 * MIB
+_HASHES = ".dist-info/RECORD"
+"""Has the hashes of files that hold the path of their environment."""
 _SECOND = 10**9
 _CHATTER = re.compile(r"(?:\.(?:log|pid|sw[a-p]|tmp)|~|(?:^|/)nohup\.out)\Z|(?:^|/)\.(?:idea|vscode)(?:/|\Z)")
 
@@ -49,20 +52,27 @@ def modified(root: str, entries: Iterable[str], since: int, passed_over: Callabl
     return found
 
 
-def fingerprint(root: str, entry: str) -> str:
-    """A hash of what matters in an ignored file or folder. It is empty if that is too large or cannot be read."""
-    digest, found = hashlib.sha256(), islice(walking.beneath(root, entry.rstrip("/"), matters), _MOST_VISITED)
+def fingerprint(root: str, entry: str, former: tuple[str, ...]) -> str:
+    """A hash of what matters in an ignored file or folder. It is empty if that is too large or cannot be read.
+
+    Installers write the workspace's path into files, so that does not count, nor do the paths that it had before.
+    """
+    roots = sorted({os.fsencode(path) for path in (root, *former)}, key=len, reverse=True)
+    digest, found = hashlib.sha256(), list(islice(walking.beneath(root, entry.rstrip("/"), matters), _MOST_VISITED))
     try:
-        statuses = {path: os.lstat(f"{root}/{path}") for path, _ in found if matters(path)}
-        if len(statuses) == _MOST_VISITED or sum(status.st_size for status in statuses.values()) > _MOST_HASHED_BYTES:
+        statuses = {
+            path: os.lstat(f"{root}/{path}") for path, _ in found if matters(path) and not path.endswith(_HASHES)
+        }
+        if len(found) == _MOST_VISITED or sum(status.st_size for status in statuses.values()) > _MOST_HASHED_BYTES:
             return ""
         for path, status in sorted(statuses.items()):
-            digest.update(b"%s\0%o\0" % (os.fsencode(path), stat.S_IFMT(status.st_mode)))
-            if stat.S_ISLNK(status.st_mode):
-                digest.update(os.fsencode(os.readlink(f"{root}/{path}")))
-            elif stat.S_ISREG(status.st_mode):
-                with open(f"{root}/{path}", "rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
+            data = os.fsencode(os.readlink(f"{root}/{path}")) if stat.S_ISLNK(status.st_mode) else b""
+            if stat.S_ISREG(status.st_mode):
+                data = Path(root, path).read_bytes()
+            for one in roots:
+                data = data.replace(one, b"\0")
+            digest.update(b"%s\0%o\0%d\0" % (os.fsencode(path), stat.S_IFMT(status.st_mode), len(data)))
+            digest.update(data)
     except OSError:
         return ""
     return digest.hexdigest()[:32]

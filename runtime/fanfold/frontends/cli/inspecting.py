@@ -30,11 +30,8 @@ def runs(options: Namespace) -> int:
         rows = [[*_row(run), *[run["workspace"] or ""] * options.all] for run in found]
         output.say(aligned([["RUN", "STARTED", "STATUS", "COST", "NAME", *["WORKSPACE"] * options.all], *rows]))
     else:
-        output.note(
-            "There are no runs yet."
-            if options.all
-            else f"There are no runs in {archive.workspace}. Add --all for those elsewhere."
-        )
+        here = f"There are no runs in {archive.workspace}. Add --all for those elsewhere."
+        output.note("There are no runs yet." if options.all else f"{here} {archive.if_moved()}".strip())
     return 0
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -40,12 +40,22 @@ def workspace_now(pasts: list[PastRun], store: Store, present: Path) -> Path | N
     return None
 
 
+class _MovedPlace(TrackedPlace):
+    def changed_at(self, path: str) -> float:
+        """A move to another file system renews the time of a file's status, and keeps that of its contents."""
+        with suppress(OSError):
+            return os.lstat(self.root / path).st_mtime
+        return super().changed_at(path)
+
+
 @asynccontextmanager
-async def _looking_at(root: Path, store: Store, limits: Limits, home: Path | None) -> AsyncIterator[TrackedPlace]:
+async def _looking_at(
+    root: Path, store: Store, limits: Limits, home: Path | None, kind: type[TrackedPlace] = TrackedPlace
+) -> AsyncIterator[TrackedPlace]:
     """`home` is the state folder, for a workspace."""
     scanner = Scanner(store, root, limits, exclude=[home] if home else [], lasting=home is not None)
     try:
-        await (place := TrackedPlace(root, (), store, scanner, lambda _: None)).start()
+        await (place := kind(root, (), store, scanner, lambda _: None)).start()
         yield place
     finally:
         await scanner.aclose()
@@ -66,14 +76,16 @@ async def take_stock(chain: Chain, pasts: list[PastRun], root: Path | None, limi
                     await _settle(chain, past, name, place)
     if not (root and local):
         return found
-    async with _looking_at(root, store, limits, shelf.home) as place:
+    kind = TrackedPlace if os.path.isdir(pasts[-1].header.workspace) else _MovedPlace
+    async with _looking_at(root, store, limits, shelf.home, kind) as place:
         for past in (past for past in local if not past.ended):
             await _settle(chain, past, WORKSPACE, place)
         with Journal(None) as unused:
             changes = IgnoredChanges(unused, local[0], lambda run: chain.runs[run].last_active(), amends=True)
             await changes.open(WORKSPACE, place, {past.header.script_file or "" for past in pasts})
         entries, (refs, _) = (await place.ignored_now())[0], await checkouts.refs(place.scanner.repository)
-        fingerprint = cache(ignored_files.fingerprint)
+        former = pasts[-1].header.workspace, *(home.workspace for home in pasts[-1].header.homes)
+        fingerprint = cache(partial(ignored_files.fingerprint, former=former))
         for past in local:
             changed, moved = (await changes.since(past))[0], await place.refs_moved_since(changes.end_of(past))
             had = past.ignored.entries if past.ended and past.ignored else entries

@@ -19,10 +19,10 @@ from fanfold.host import diffs
 from fanfold.host.packs.manifest import KeptFolder
 from fanfold.journal import StoredRun
 from fanfold.replay.past import Files
-from fanfold.workspace import leftovers, own_commits, walking
+from fanfold.workspace import leftovers, own_commits, repository, walking
+from fanfold.workspace.copying import environments
 from fanfold.workspace.copying.filling import folders_of
 from fanfold.workspace.copying.folders import Folders
-from fanfold.workspace.repository import Repository
 from fanfold.workspace.snapshots import Store, trees
 
 _MOST_IGNORED_BYTES = 64 * MIB
@@ -40,26 +40,34 @@ def top_of(run: StoredRun, name: str) -> Path:
     return run.worktrees / folder_name(name)
 
 
-async def read(run: StoredRun, state: WorktreeState, files: Files, users: Repository | None, limits: Limits) -> Found:
+async def read(run: StoredRun, state: WorktreeState, files: Files, workspace: Path | None, limits: Limits) -> Found:
     """Its files go into the store."""
     store, root = Store(run.snapshots), (top := top_of(run, state.name)) / state.prefix
     tree = await diffs.tree_of(store, replace(state, path=str(root)), limits)
     recorded = await store.diff(trees.EMPTY, tree)
-    ignored, is_stripped = await run_sync(_ignored, str(root), state, set(recorded), files.timeline.marks)
+    ignored, is_stripped = await run_sync(_ignored, str(root), workspace, state, set(recorded), files.timeline.marks)
     versions = await run_sync(lambda: {path: one for path in ignored if (one := store.version(root, path))})
+    users = await repository.locate(workspace) if workspace else None
     commits, objects = await own_commits.find(top, store.objects, users) or (None, set[str]())
     return Found(KeptFolder(tree, versions, commits), objects, is_stripped or state.lost_ignored)
 
 
-def _ignored(root: str, state: WorktreeState, recorded: set[str], named: Container[str]) -> tuple[list[str], bool]:
+def _ignored(
+    root: str, workspace: Path | None, state: WorktreeState, recorded: set[str], named: Container[str]
+) -> tuple[list[str], bool]:
     """Those to take, and whether any stay. Packages are tied to their path, and without them the rest is no use."""
     folders, links = folders_of(list(recorded)), {*state.links, _ENVIRONMENTS}
 
     def enters(folder: str) -> bool:
         return folder in folders or (folder[:-1] not in links and walking.holds_work(root, folder))
 
+    def is_made_again(path: str) -> bool:
+        if path[:-1] in state.links and workspace:  # A private layer.
+            return environments.packages(Path(root, path)) <= environments.packages(workspace / path)
+        return path.endswith(".egg-info/") or (leftovers.is_cache(path) and path not in named)
+
     others = (path for path, _ in walking.beneath(root, "", enters) if path not in recorded and path not in links)
-    found = [path for path in others if not leftovers.is_cache(path) or path in named]
+    found = [path for path in others if not is_made_again(path)]
     plain = [path for path in found if path[-1] != "/"]
     if len(plain) == len(found) and sum(os.lstat(f"{root}/{path}").st_size for path in plain) <= _MOST_IGNORED_BYTES:
         return plain, False

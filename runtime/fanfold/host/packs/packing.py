@@ -22,8 +22,6 @@ from fanfold.host.packs.manifest import FORMAT, Manifest, PackedRun
 from fanfold.host.reader import read_past
 from fanfold.journal import Journal, StoredRun, migrations
 from fanfold.replay.past import PastRun
-from fanfold.workspace import repository
-from fanfold.workspace.repository import Repository
 from fanfold.workspace.snapshots import Store, trees
 from fanfold.workspace.snapshots.garbage import Needed
 
@@ -41,9 +39,8 @@ async def pack(archive: Archive, run: str, file: str | os.PathLike[str], limits:
             pasts = [await run_sync(read_past, member) for member in members]
             root = departure.workspace_now(pasts, store, archive.workspace)
             left = await departure.take_stock(chain, pasts, root, limits)
-            users = await repository.locate(root) if root else None
             needed = await run_sync(sweeping.named_by, named.shelf, members)
-            runs = [await _packed(chain.runs[p.id], p, left[p.id], users, needed, limits) for p in pasts]
+            runs = [await _packed(chain.runs[p.id], p, left[p.id], root, needed, limits) for p in pasts]
             header = pasts[-1].header
             homes = header.homes or [Home(header.workspace, str(named.worktrees.parent))]
             manifest = Manifest(FORMAT, migrations.FORMAT, header.chain_id, named.id, homes, runs)
@@ -74,12 +71,12 @@ def _target(file: str | os.PathLike[str], archive: Archive) -> Path:
 
 
 async def _packed(
-    member: StoredRun, past: PastRun, left: Left, users: Repository | None, needed: Needed, limits: Limits
+    member: StoredRun, past: PastRun, left: Left, root: Path | None, needed: Needed, limits: Limits
 ) -> PackedRun:
     folders, stripped = {}, list[str]()
     for name, state in past.worktrees.items():
         if state.path and (kept_folders.top_of(member, name) / state.prefix).is_dir():
-            found = await kept_folders.read(member, state, past.files[name], users, limits)
+            found = await kept_folders.read(member, state, past.files[name], root, limits)
             folders[name], stripped = found.kept, stripped + [name] * found.is_stripped
             await run_sync(needed.add_tree, found.kept.tree)
             needed.add_versions([*found.kept.ignored.values(), *(f":{one}" for one in found.objects)])

@@ -27,7 +27,7 @@ from fanfold.host.packs.manifest import KeptFolder
 from fanfold.host.packs.vetting import Vetted
 from fanfold.host.reader import Reader, read_past
 from fanfold.journal import Journal, StoredRun
-from fanfold.workspace import copies, repository
+from fanfold.workspace import copies
 from fanfold.workspace.copying.folders import Folders
 from fanfold.workspace.copying.original import Original
 from fanfold.workspace.snapshots import Store
@@ -90,6 +90,10 @@ async def unpack(
         chain = await run_sync(chains.load, named)
         missing = await rewinds.lacking(chain, chain.history.runs[named.id], archive.workspace)
     notices = [*unpacking.notices, *packing.in_workspace(path.resolve(), archive.workspace)]
+    left = chain.history.runs[named.id].left
+    if absent := sorted(one for one in (left.ignored if left else ()) if not os.path.lexists(archive.workspace / one)):
+        advice = "Install or copy those before an amend: an agent that relied on one would have to work again."
+        notices.append(f"The run had {listing(absent)}, which git ignores and this workspace lacks. {advice}")
     info = packing.described(pack.manifest, path, pack.bytes, str(archive.workspace))
     return info | {"added": added, "missing": missing, "notices": notices}
 
@@ -177,8 +181,8 @@ class _Unpacking:
         for name, state in past.worktrees.items() if past else ():
             if not (past and (kept_folders.top_of(stored, name) / state.prefix).is_dir()):
                 continue
-            users, kept = await repository.locate(self._archive.workspace), theirs.get(name)
-            ours = (await kept_folders.read(stored, state, past.files[name], users, limits)).kept
+            kept = theirs.get(name)
+            ours = (await kept_folders.read(stored, state, past.files[name], self._archive.workspace, limits)).kept
             edits = await kept_folders.edits_by_hand(stored, state, past.files[name], ours.tree)
             in_pack = await self._store.lookup(kept.tree, edits) | kept.ignored if kept else {}
             marks, logged = run.past.files[name].timeline.marks, len(past.files[name].log)
