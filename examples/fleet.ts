@@ -8,6 +8,7 @@ args:
   suite: { type: string, required: true, description: A shell command that must pass at the end. }
   protect: { type: string, default: "tests/**", description: What the agents may not change. }
   link: { type: string, description: "An ignored folder that the tests need, such as node_modules." }
+  setup: { type: string, description: "A shell command that installs what the tests need instead, as on a cluster." }
   attempts: { type: number, default: 3, description: How many tries each file gets. }
   commit: { type: boolean, default: false, description: "Once the suite passes, make one commit for each merged file, with any uncommitted lines of yours in it." }
 */
@@ -25,7 +26,7 @@ artifact.board("files", {
 });
 
 async function migrate(path: string): Promise<Row> {
-  const tree = await worktree(path, { link: args.link ? [args.link] : [] });
+  const tree = await worktree(path, { link: args.link ? [args.link] : [], setup: args.setup });
   const env = { FILE: path, NAME: path.replace(/^.*\/|\.[^./]*$/g, "") };
   const outcome = await verify.loop(path, {
     task: `Change ${path}: ${args.change}\nEdit no other file, since other agents are working on those.`,

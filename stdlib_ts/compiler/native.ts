@@ -15,6 +15,7 @@ import { FUNCTIONS, type Opened, type Session } from "./session.ts";
 import { bodyOf, survey } from "./structure.ts";
 import { passOn } from "./typescript-errors.ts";
 import { Catalogue, findUses } from "./uses.ts";
+import { findLinks } from "./worktree-options.ts";
 
 export interface Request {
   /** The script comes last, with its header, shebang and fence blanked out. */
@@ -118,6 +119,7 @@ export class Native {
       asks: calls.flatMap(({ name }, site) => (ASKS.has(name) ? [site] : [])),
       holes: findHoles(script, calls),
       functions: findFunctions(uses, request.functions),
+      links: findLinks(checker, uses),
       workflows,
       ...findChoices(checker, roots, uses.calls),
     };

@@ -5,6 +5,7 @@ import { TypeFlags } from "typescript/sync";
 import type { Checker, Type } from "typescript/sync";
 import { unwrapped, type Script } from "./script.ts";
 import { literals, members, valueOf, valuesOf, type Call, type Uses } from "./uses.ts";
+import { setupCommands } from "./worktree-options.ts";
 
 const TOOLS = ["none", "readonly", "full"] as const;
 const [NONE, READONLY, FULL] = [0, 1, 2];
@@ -39,6 +40,7 @@ export function startsAgent(call: Call): boolean {
 }
 
 function commandsOf(script: Script, { name, node }: Call): string[] {
+  if (name === "worktree") return setupCommands(script, node);
   if ((name !== "world.run" && name !== "verify.command") || !node.arguments.length) return [];
   const commands = valuesOf(script.checker, node.arguments[0]);
   const spaced = commands?.find((command) => /\s/.test(command));

@@ -11,7 +11,9 @@ export function placeOf(tree: Worktree | undefined): string | false | undefined 
 export function worktreeApi(wire: Wire, prefix = "", forOneAsk?: true): typeof worktree {
   return async (own, opts) => {
     const name = prefix && typeof own === "string" ? prefix + own : own;
-    await wire.call("worktree", { name, link: opts?.link ?? [], forOneAsk });
+    const { link, setup, cpus, memory } = opts ?? {};
+    const command = typeof setup === "string" ? ["sh", "-c", setup] : setup;
+    await wire.call("worktree", { name, link: link ?? [], setup: command, cpus, memory, forOneAsk });
     return Object.freeze<Worktree>({
       name,
       read: (path) => wire.call("read", { path, worktree: name }),

@@ -17,9 +17,9 @@ from fanfold.contract.errors import CallFailed
 from fanfold.contract.limits import Limits
 from fanfold.contract.values import well_formed
 from fanfold.models.protocol import Block
-from fanfold.workspace import search
 from fanfold.workspace.actors import Part, Process
 from fanfold.workspace.commands import Commands, Finished
+from fanfold.workspace.launching import Invoked, Shell
 from fanfold.workspace.place import Place
 
 SHELL_SECONDS = 600
@@ -72,7 +72,7 @@ class Toolbox:
     async def grep(self, pattern: str, glob: str = "") -> str:
         within = glob.removeprefix(f"{self.place.root}/") or None
         self.saw(Saw(globs=[(within, True)]))
-        found = await search.grep(self.place.root, pattern, within, self.limits, width=file_texts.HIT_CHARACTERS)
+        found = await self.place.grep(pattern, within, self.limits, file_texts.HIT_CHARACTERS)
         return file_texts.fitted(file_texts.hits(found), self.limits.tool_output_bytes)
 
     async def bash(self, command: str, timeout_seconds: int = SHELL_SECONDS) -> str:
@@ -82,16 +82,21 @@ class Toolbox:
             raise CallFailed(error.code, error.message.replace("timeoutMs", "timeout_seconds", 1)) from None
 
     def _bytes(self, path: str) -> bytes:
+        self._look_at(path)
+        return self.place.read(path, self.limits.file_bytes)
+
+    def _look_at(self, path: str) -> None:
         real = self.place.resolve(path)
         named = os.path.relpath(self.place.root / path, self.place.root)  # A link can be pointed elsewhere.
         self.saw(Saw(paths := [real] if named == real or named.startswith("..") else [real, named]))
         self.place.observe(paths)
         self.began_at = self.place.logged()
-        return self.place.read(path, self.limits.file_bytes)
 
     async def read(self, path: str, offset: int = 1, limit: int | None = None) -> str | list[Block]:
         try:
-            self.memory.read(self.place.resolve(path), content := self._bytes(path), offset, limit)
+            self._look_at(path)
+            content = await self.place.fetch(path, self.limits.file_bytes)
+            self.memory.read(self.place.resolve(path), content, offset, limit)
         except CallFailed as error:
             if error.code == "NotFound":
                 self.memory.shown(self.place.resolve(path), None)
@@ -113,29 +118,24 @@ class Toolbox:
 
     async def _bash(self, command: str, seconds: int) -> str:
         self.saw(Saw(texts=[command], shell=True))
-        scratch, writable = self.scratch(), self.writable()
-        process = Process(self.call, self.part, command)
-        read_only = writable == []  # Then what changes meanwhile is someone else's doing.
-        if read_only:
+        invoked = Invoked(
+            process=(process := Process(self.call, self.part, command)),
+            argv=shell(command),
+            env={},
+            timeout=min(seconds, 86_400),
+            output=self.limits.tool_output_bytes,
+            cap=self.limits.stream_bytes,
+            merge=True,
+            shell=(reach := Shell(self.scratch(), self.writable())),
+        )
+        if read_only := reach.is_read_only:  # Then what changes meanwhile is someone else's doing.
             await self.place.before_looking()
         async with (
-            self.place.enclosing(process, shell(command), {"TMPDIR": str(scratch)}) as enclosure,
+            self.place.ready(invoked, self.commands) as launch,
             nullcontext() if read_only else self.place.running(process),
         ):
             self.began_at, named = self.place.logged(), self.memory.before(command)
-            finished = await self.commands.run(
-                enclosure.argv,
-                cwd=self.place.root,
-                env=enclosure.env,
-                timeout=min(seconds, 86_400),
-                output=self.limits.tool_output_bytes,
-                cap=self.limits.stream_bytes,
-                merge=True,
-                writable=None if writable is None else [scratch, *writable],
-                may_signal=not read_only,
-                mounts=enclosure.mounts,
-                unreadable=enclosure.unreadable,
-            )
+            finished = await launch()
             self.place.left_running(process, None if read_only else finished.background)
         self.place.observe_named(command)
         self.memory.ran(command, named, finished.stdout)

@@ -33,7 +33,8 @@ from fanfold.models.gateway import Gateway, Meter
 from fanfold.workspace import copies
 from fanfold.workspace.actors import Part
 from fanfold.workspace.commands import Commands
-from fanfold.workspace.confinement import can_confine, package_caches
+from fanfold.workspace.confinement import can_confine
+from fanfold.workspace.launching import writable_by_shell
 
 _KEPT_CONVERSATIONS = 64
 
@@ -76,7 +77,7 @@ class Asks:
             self._openings.add(_before_the_task(call), call.args["text"])
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def turn(self, call: Call[AskArgs]) -> AsyncIterator[None]:
         await self._slots.acquire()
         try:
             yield
@@ -124,6 +125,8 @@ class Asks:
         kind: Callable[..., Ask] = OwnAsk
         if choice.is_external:
             kind = self._external_ask(call, run, choice.via, searches, is_briefed)
+            with _paused(timeout):
+                await place.provide_here()
         else:
             with _paused(timeout):
                 await self._gateway.prepare(choice)
@@ -232,13 +235,7 @@ class Asks:
     def _writable(self, folders: list[Path], access: str) -> list[Path] | None:
         if access != "full":  # Even a conversation that began where a shell could be confined gets no other.
             return []
-        if not can_confine(moves=True):
-            return None
-        # A grant covers all beneath it, and the workspace or the state folder may lie in one of these.
-        usual = [
-            p for p in (*_shared_memory(), *package_caches()) if not any(g.is_relative_to(p) for g in self._guarded)
-        ]
-        return [*folders, *usual, *self._settings.writable]
+        return writable_by_shell([*folders, *self._settings.writable], self._guarded)
 
     def _scratch_of(self, agent: int) -> Path:
         self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="fanfold-")).resolve()
@@ -253,11 +250,6 @@ class Asks:
 def _before_the_task(call: Call[AskArgs]) -> tuple[object, ...]:
     unsent = "index", "name", "marks"
     return tuple(str(value) for key, value in sorted(call.args["agent"].items()) if key not in unsent)
-
-
-def _shared_memory() -> list[Path]:
-    """Test runners and browsers need it for their worker processes."""
-    return [path.resolve()] if (path := Path("/dev/shm")).is_dir() else []
 
 
 @contextmanager

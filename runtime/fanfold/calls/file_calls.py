@@ -17,6 +17,12 @@ def _read(call: Call[PathArgs], run: Serving) -> str:
     return files.read_text(run.place.root, path, run.limits.file_bytes)
 
 
+async def _fetch(call: Call[PathArgs], run: Serving) -> str:
+    path = call.args["path"]
+    _looked(run, path, run.place.resolve(path))
+    return files.as_text(path, await run.place.fetch(path, run.limits.file_bytes))
+
+
 def _exists(call: Call[PathArgs], run: Serving) -> bool:
     path = call.args["path"]
     found = files.exists(run.place.root, path)
@@ -55,7 +61,7 @@ def _announce(run: Serving, real: str, permissions: int | None = None) -> None:
 
 
 HANDLERS: tuple[Handler, ...] = (
-    Instant(READ, _read),
+    Instant(READ, _read, in_worktree=_fetch),
     Instant(EXISTS, _exists),
     Awaited(WRITE, _write, vet=lambda call, run: run.place.resolve(call.args["path"])),
     Awaited(REMOVE, _remove, vet=_removable),

@@ -55,6 +55,6 @@ def handlers(functions: Functions, at_once: int) -> list[Awaited[FunctionArgs]]:
             run.place.observe_named(text)
 
     return [
-        Awaited(READ, read, turn=lambda: slots),
-        Awaited(ACT, act, vet=bind, turn=lambda: slots, gives=lambda call: find(call).signature.output_schema),
+        Awaited(READ, read, turn=lambda _: slots),
+        Awaited(ACT, act, vet=bind, turn=lambda _: slots, gives=lambda call: find(call).signature.output_schema),
     ]

@@ -73,6 +73,8 @@ class Instant(Generic[A]):
 
     kind: Kind[A]
     serve: Callable[[Call[A], Serving], Any]
+    in_worktree: Callable[[Call[A], Serving], Awaitable[Any]] | None = None
+    """Serves it instead where it may have to wait for another machine."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Awaited(Generic[A]):
     """In a dry run: raises the CallFailed that the arguments alone make certain."""
     update: Callable[[Call[A], Serving, Any, set[str], Laid], Awaitable[Any]] | None = None
     """Of a search: brings a recorded value up to date for some paths."""
-    turn: Callable[[], AbstractAsyncContextManager[object]] | None = None
+    turn: Callable[[Call[A]], AbstractAsyncContextManager[object]] | None = None
     """Waits for the call's turn, and holds it. A worktree gets its folder only after that."""
     expect: Callable[[Call[A]], None] | None = None
     """Hears of a call as soon as it is known to be live, before any that was made with it is served."""

@@ -24,17 +24,19 @@ class Table:
         guarded: Sequence[Path],
         external: ExternalAgents,
         outfit: Outfit,
+        turn_elsewhere: command_calls.TurnElsewhere,
     ) -> None:
         """`guarded` are folders that a shell must not be let into by way of a cache that holds them."""
         self._processes = Commands()
         self._asks = Asks(run_id, settings, gateway, self._processes, guarded, external, outfit)
+        commands = command_calls.handler(self._processes, settings.limits.commands_at_once, turn_elsewhere)
         self.handlers: list[Handler] = [
             *file_calls.HANDLERS,
             *search_calls.handlers(settings.limits.commands_at_once),
             *function_calls.handlers(outfit.functions, settings.concurrency),
             *waiting_calls.HANDLERS,
             Instant(WORKFLOW, lambda call, _: call.nth),
-            self._asks.idle.around(command_calls.handler(self._processes, settings.limits.commands_at_once)),
+            self._asks.idle.around(commands),
             Awaited(ASK, self._asks.answer, turn=self._asks.turn, expect=self._asks.expect),
         ]
 

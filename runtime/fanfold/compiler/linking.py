@@ -54,6 +54,7 @@ def _with(whole: Program, inner: Inner) -> Program:
         agents=[*whole.agents, *(f"{inner.name}/{name}" for name in program.agents)],
         models=list(dict.fromkeys([*whole.models, *program.models])),
         searches=bool(whole.searches or program.searches),
+        links=max(whole.links, program.links, key=(False, None, True).index),
         uses_default=whole.uses_default or program.uses_default,
         functions=whole.functions | program.functions,
         asks=[*whole.asks, *(site + sites for site in program.asks)],

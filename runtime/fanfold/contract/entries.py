@@ -60,6 +60,7 @@ class StoredSettings(TypedDict):
     max_asks: int
     max_tokens: int | None
     max_cost_usd: int | float
+    cluster: NotRequired[str]
 
 
 class Home(NamedTuple):
@@ -635,6 +636,13 @@ class WorktreeState(Fact, rename=None):
     branch: str | None = None
     prefix: str = ""
     """Where the workspace lies in its repository, and so the worktree in its folder, with a trailing slash."""
+    setup: list[str] = []
+    provided: list[str] = []
+    """What `setup` has made in its folder."""
+    cpus: float = 1
+    memory: int = 0
+    on_node: list[str] = []
+    """What commands have made that only a node of a cluster has."""
 
 
 FACTS: dict[str, type[Fact]] = {fact.tag: fact for fact in Fact.__subclasses__()}

@@ -50,6 +50,13 @@ class CallFailed(FanfoldError):
         self.draft = draft
 
 
+class NodeLost(CallFailed):
+    """The machine that was running a command is gone, and with it all that the command did to its files."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("Cancelled", message)
+
+
 class ScriptFault(FanfoldError):
     """The script is wrong. It cannot catch this, and the run ends as `errored`."""
 

@@ -48,6 +48,8 @@ class Limits:
     snippet_result_bytes: int = 256 * KIB
     pack_bytes: int = GIB
     snapshot_seconds: float = 30
+    setup_seconds: float = 1800
+    node_wait_seconds: float = 30
     recheck_seconds: float = 900
     provider_retry_seconds: float = 600
     stall_seconds: float = 300

@@ -92,6 +92,8 @@ class Program:
     """The sites at which it asks an agent."""
     holes: list[list[int]] = field(default_factory=list)
     """For each that is open: its site, and the line and column at which its body would go."""
+    links: bool | None = False
+    """Whether it gives a worktree a `link`. None if only the run will tell."""
     dialect: Literal["fanfold", "claude-code"] = "fanfold"
 
     def position(self, site: int | None) -> Position:

@@ -10,6 +10,8 @@ from fanfold.contract.limits import Limits
 from fanfold.contract.lineup import Effort
 from fanfold.contract.providers import ALIASES, BUILT_IN, CLAUDE, Choice, Provider
 
+NO_CLUSTER = "none"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Price:
@@ -40,7 +42,7 @@ class McpServer:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The first six are stored with a run, and inherited when it is resumed or amended."""
+    """The first seven are stored with a run, and inherited when it is resumed or amended."""
 
     model: str = "claude-sonnet-5-6"
     effort: Effort | None = None
@@ -48,6 +50,8 @@ class Settings:
     max_asks: int = 1000
     max_tokens: int | None = None
     max_cost_usd: float = 50
+    cluster: str | None = None
+    """The address of a Ray cluster's head, or NO_CLUSTER."""
     limits: Limits = field(default_factory=Limits)
     prices: Mapping[str, Price] = field(default_factory=dict)
     providers: Mapping[str, Provider] = field(default_factory=BUILT_IN.copy)
@@ -62,6 +66,11 @@ class Settings:
     """Use mount namespaces, where the kernel gives them, to lay a worktree over the workspace's path."""
     instructions: bool = True
     """Give agents the repository's AGENTS.md or CLAUDE.md."""
+
+    @property
+    def head(self) -> str | None:
+        """The address of the cluster on which worktrees' commands run, if they do."""
+        return None if self.cluster == NO_CLUSTER else self.cluster
 
     def choose(self, name: str) -> Choice:
         """`NAME:MODEL` goes to the provider `NAME`, if there is one, and any other name to Claude."""
@@ -79,4 +88,4 @@ class Settings:
 
 
 BUDGETS = ("max_asks", "max_tokens", "max_cost_usd")
-PER_RUN = ("model", "effort", "concurrency", *BUDGETS)
+PER_RUN = ("model", "effort", "concurrency", *BUDGETS, "cluster")

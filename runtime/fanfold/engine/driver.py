@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NoReturn
 
 import anyio
@@ -58,7 +58,8 @@ class Driver:
     async def run(self) -> Ended:
         """Drives the run to its end, and returns how it ended, even if that could not be stored."""
         with self._parts.tracing.run(resumed=self._job.resumed) as span:
-            span.ended(ending := await self._run())
+            async with self._parts.cluster.in_use() if self._parts.cluster else nullcontext():
+                span.ended(ending := await self._run())
         return ending
 
     async def _run(self) -> Ended:
@@ -210,6 +211,8 @@ class Driver:
         if self._uses_files and WORKSPACE not in self._places:
             await self._places.open_workspace()
         await self._parts.lending.lend()
+        if self._parts.cluster and dispatch.has_slow_calls:
+            await self._parts.cluster.connect()
         while True:
             dispatch.start(tasks, _BATCH)
             if dispatch.ready:

@@ -16,7 +16,7 @@ from fanfold.contract.limits import MIB
 from fanfold.contract.values import listing
 from fanfold.engine.places import Places
 from fanfold.journal import Journal
-from fanfold.workspace import named_files
+from fanfold.workspace import leftovers, named_files
 from fanfold.workspace.copying.copy_place import CopyPlace
 from fanfold.workspace.tracked_place import TrackedPlace
 
@@ -84,11 +84,18 @@ class Merges:
             ),
         )
         self._say(
+            [path for path in state.on_node if not leftovers.is_remade(path)],
+            lambda names: (
+                f'The worktree "{name}" did not merge {names}: git ignores that, and it is too large to bring from '
+                "its node."
+            ),
+        )
+        self._say(
             edited,
             lambda names: f'The worktree "{name}" changed {names}, which is installed and not merged. {advice}',
         )
         self._say(
-            copy.layers.added_packages(),
+            copy.added_packages(),
             lambda names: (
                 f'The worktree "{name}" installed {names} for itself. If its work needs that, install it here too.'
             ),

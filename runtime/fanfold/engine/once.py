@@ -11,7 +11,7 @@ import anyio
 from fanfold.contract.calls import Call, Ref
 from fanfold.contract.changes import Version
 from fanfold.contract.entries import Doubt, Notice, Unchecked
-from fanfold.contract.errors import CallFailed, Halt, Refused
+from fanfold.contract.errors import CallFailed, Halt, NodeLost, Refused
 from fanfold.contract.kinds.of_work import SILENT_SUCCESS, exit_code, was_signalled
 from fanfold.contract.kinds.traits import CUT_SHORT
 from fanfold.contract.values import listing, shorten
@@ -77,6 +77,9 @@ class OnceLedger:
             self._ran[name] = call
             try:
                 result = await execute()
+            except NodeLost as lost:
+                self._doubtful.add(name)
+                raise Halt("needs-answer", f"{lost.message} {_question(call, name)}") from None
             except CallFailed as error:
                 if error.code in CUT_SHORT:
                     self._doubt(call, name)
@@ -129,11 +132,14 @@ class OnceLedger:
             self._excusable.discard(name)
             self._doubtful.discard(name)
             return selects(rulings.assume_done, call)
-        message = (
-            f"{_cut_short(call, name)} Find out, then resume with --redo {call.id} to run it again, or with "
-            f"--assume-done {call.id} if it did."
-        )
-        raise Halt("needs-answer", message)
+        raise Halt("needs-answer", _question(call, name))
+
+
+def _question(call: Call[Any], name: str) -> str:
+    return (
+        f"{_cut_short(call, name)} Find out, then resume with --redo {call.id} to run it again, or with "
+        f"--assume-done {call.id} if it did."
+    )
 
 
 def _cut_short(call: Call[Any], name: str) -> str:

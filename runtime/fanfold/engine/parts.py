@@ -7,9 +7,10 @@ from typing import Any
 
 from fanfold.calls.ask_calls import ExternalAgents
 from fanfold.calls.table import Table
+from fanfold.cluster.nodes import Cluster
 from fanfold.contract.calls import Call
 from fanfold.contract.cast import cast_of
-from fanfold.contract.entries import Rechecked
+from fanfold.contract.entries import Notice, Rechecked
 from fanfold.embedding.outfit import Outfit
 from fanfold.engine.artifacts import Artifacts
 from fanfold.engine.briefing import Briefing
@@ -66,6 +67,7 @@ class Parts:
         self.lending = Lending(past, self.places, arbiter.temporary if live and not rewound else None)
         self.ignored = IgnoredChanges(journal, past, job.last_active, amends=bool(history.sources))
         self.surveys = Surveys(past, history, recovery, self.ignored, arbiter.drifts, job.written_since)
+        self.cluster = _cluster(job)
         self.worktrees = Worktrees(
             journal,
             past,
@@ -77,6 +79,8 @@ class Parts:
             job.worktrees,
             job.kept,
             job.settings,
+            self.cluster,
+            is_live=live,
         )
         guards = Guards(journal, past, history, protection, job.rivals)
         self.verifying = Verifying(journal, past, history, self.places, budget, recovery, protection, guards, limits)
@@ -85,7 +89,15 @@ class Parts:
         home, cast = job.home.resolve(), cast_of(job.program, past.header.args, job.settings)
         external = ExternalAgents(cast.external(job.settings.choose), StateFolder(home).for_agents)
         self.outfit = Outfit(job.functions, job.settings.mcp_servers, job.workspace, limits)
-        self.table = Table(past.id, job.settings, job.gateway, (job.workspace, home), external, self.outfit)
+        self.table = Table(
+            past.id,
+            job.settings,
+            job.gateway,
+            (job.workspace, home),
+            external,
+            self.outfit,
+            self.worktrees.turn_elsewhere,
+        )
         router = Router(
             [*self.table.handlers, *self.worktrees.handlers, *self.verifying.handlers, *self.artifacts.handlers],
             Services(
@@ -152,3 +164,12 @@ class Parts:
         self._redirection.apply(call)
         self.lineage.expect(call, takeover)
         self.dispatch.add(call)
+
+
+def _cluster(job: Job) -> Cluster | None:
+    def tell(message: str) -> None:
+        job.journal.store(Notice(message))
+
+    if not (job.mode == "live" and job.settings.head and (needs := job.program.needs).worktrees):
+        return None
+    return Cluster(job.settings, job.workspace, job.worktrees, tell, has_shells=needs.tools != "none")

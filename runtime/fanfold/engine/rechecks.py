@@ -76,7 +76,9 @@ class Rechecks:
             async with self._at_once, AsyncExitStack() as held:
                 if (made := self._steps(call, offer)) is None:
                     return None
-                await held.enter_async_context(self._worktrees.using(call))
+                place = await held.enter_async_context(self._worktrees.using(call))
+                if self._past.header.recheck and any(step.invocation for step in made):
+                    await place.provide_here()
                 recheck = await self._prepare(call, offer, case, made)
                 finding, changes = await recheck.run(verdict.doubt), recheck.vantages.changes
                 for shift in reversed(finding.cut_off):

@@ -11,7 +11,7 @@ from fanfold.calls.port import Awaited, Handler, Instant, Laid
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.kinds import KINDS
-from fanfold.contract.kinds.traits import Rule
+from fanfold.contract.kinds.traits import Role, Rule
 from fanfold.engine.once import OnceLedger
 from fanfold.engine.places import Places
 from fanfold.engine.pretending import Pretender
@@ -79,9 +79,11 @@ class Router:
         if not (call.kind.uses_files or (call.kind.reuse is Rule.FUNCTION and call.place != WORKSPACE)):
             return await self.serve_in(self._places[WORKSPACE], call)
         handler = self._handlers[call.kind]
-        turn = handler.turn() if isinstance(handler, Awaited) and handler.turn else nullcontext()
+        turn = handler.turn(call) if isinstance(handler, Awaited) and handler.turn else nullcontext()
         async with turn, self._worktrees.using(call) as place:
             await self._services.recovery.rescue(call.place, place)
+            if call.kind.role is not Role.FOLLOWS:
+                await place.provide()
             serve = partial(self._once.serve, call, partial(self.serve_in, place, call))
             return await self._verifying.serve(call, place, serve)
 
@@ -91,6 +93,8 @@ class Router:
         if isinstance(handler, Awaited):
             return await handler.serve(call, serving)
         try:
+            if handler.in_worktree and call.place != WORKSPACE:
+                return await handler.in_worktree(call, serving)
             return handler.serve(call, serving)
         finally:
             place.observe_glances()

@@ -9,9 +9,9 @@ from __future__ import annotations
 import re
 import shlex
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from functools import cached_property
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,12 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from fanfold.calls.port import Awaited, Handler, Serving
+from fanfold.cluster.nodes import Cluster
+from fanfold.cluster.remote_copy import RemoteCopy
 from fanfold.contract.calls import WORKSPACE, Call
 from fanfold.contract.changes import Version, is_file
 from fanfold.contract.entries import Notice, WorktreeState
-from fanfold.contract.errors import CallFailed, FanfoldError
+from fanfold.contract.errors import CallFailed, FanfoldError, Halt
 from fanfold.contract.kinds.of_worktrees import CREATE, DIFF, DISCARD, MERGE, CreateArgs, NameArgs
 from fanfold.contract.limits import size
 from fanfold.contract.settings import Settings
@@ -39,6 +41,8 @@ from fanfold.workspace.copying import own_repository
 from fanfold.workspace.copying.copy_place import CopyPlace, Resting
 from fanfold.workspace.copying.folders import Folders
 from fanfold.workspace.copying.original import Original
+from fanfold.workspace.copying.routes import Routes
+from fanfold.workspace.copying.setups import Setups
 from fanfold.workspace.place import Place
 from fanfold.workspace.tracked_place import TrackedPlace
 
@@ -61,8 +65,13 @@ class Worktrees:
         folder: Path,
         kept: Path,
         settings: Settings,
+        cluster: Cluster | None,
+        *,
+        is_live: bool,
     ) -> None:
         """`folder` is for this run's worktrees. Those of other runs lie beside it, by the runs' ids."""
+        self._cluster = cluster
+        self._is_live = is_live
         self._journal = journal
         self._past = past
         self._places = places
@@ -101,14 +110,17 @@ class Worktrees:
             if (base := await self._main.snapshot()) is None:
                 raise CallFailed("GitFailed", f"A worktree cannot be made. {self._main.trouble}")
             state, original = WorktreeState(name, call.n, base, base, held=base), self._folders.original
+            state = replace(_sized(state, call), setup=call.args.get("setup", []))
             if wanted := call.args["link"]:
                 state.links = await original.links(wanted, await self._folders.listing(base))
+            if self._cluster:
+                await self._cluster.admit(state)
             if users := await original.repository():
                 state.prefix, (state.commit, state.branch) = users.prefix, await own_repository.head(self._workspace)
             if edits := self._past.rewinding and self._past.rewinding.edits.get(name):
                 state.held = await self._main.store.lay_over(edits, base)
             await self._open(state, Resting(state.held or base, {}))
-        except CallFailed:
+        except (CallFailed, Halt):
             del self._locks[name]  # The script may try that name again.
             raise
 
@@ -131,7 +143,7 @@ class Worktrees:
         name = call.ties.worktree
         if call.kind is CREATE and not self._is_made(call):
             earlier = source.worktrees[name]
-            state = replace(earlier, made_by=call.n, discarded=False)
+            state = replace(_sized(earlier, call), made_by=call.n, discarded=False)
             if earlier.path and Path(earlier.path).is_dir():
                 await self._folders.duplicate(self._top(name, source.id), self._top(name))
                 await self._open(state, None)
@@ -167,6 +179,9 @@ class Worktrees:
             yield copy
         finally:
             self._users[name] -= 1
+
+    def turn_elsewhere(self, name: str) -> AbstractAsyncContextManager[object] | None:
+        return copy.turn() if isinstance(copy := self._copies.get(name), RemoteCopy) else None
 
     async def _wake(self, name: str) -> None:
         if (copy := self._copies[name]).resting:
@@ -259,7 +274,8 @@ class Worktrees:
     async def _open(self, state: WorktreeState, resting: Resting | None) -> None:
         name, top = state.name, self._top(state.name)
         self._locks.setdefault(name, anyio.Lock())
-        copy = CopyPlace(top, state, resting, self._folders, self._home, self._settings, self._places.noting(name))
+        kind: Callable[..., CopyPlace] = partial(RemoteCopy, self._cluster) if self._cluster else CopyPlace
+        copy = kind(top, state, resting, self._folders, self._home, self._settings, self._places.noting(name))
         with anyio.CancelScope(shield=True):
             if resting and not state.held:  # Only a scan can tell which of its recorded files git ignores.
                 await copy.wake()
@@ -268,7 +284,7 @@ class Worktrees:
                 await copy.start()
             await self._places.open(name, copy)
             self._states[name], self._copies[name] = state, copy
-            lost = state.lost_ignored and not copy.holds_ignored
+            lost = bool(state.on_node) or (state.lost_ignored and not copy.holds_ignored)
             self._store(state, path=None if copy.resting else copy.address, lost_ignored=lost)
         await self._surveys.open(name, copy, lambda run: Place(Path(self.address(name, run))), lost, state.links)
 
@@ -299,8 +315,18 @@ class Worktrees:
 
     @cached_property
     def _folders(self) -> Folders:
-        return Folders(Original(self._workspace, self._main.store.folder / "routes"), self._main.store)
+        original = Original(self._workspace, (store := self._main.store).folder / "routes")
+        routes = partial(Routes, original, self._home, namespaces=self._settings.namespaces)
+        setups = Setups(self._parent.resolve() / ".setup", store.objects, original, routes, self._tell)
+        return Folders(original, store, setups if self._is_live else None)
+
+    def _tell(self, message: str) -> None:
+        self._journal.append(Notice(message))
 
     @property
     def _main(self) -> TrackedPlace:
         return self._places.tracked(WORKSPACE)
+
+
+def _sized(state: WorktreeState, call: Call[CreateArgs]) -> WorktreeState:
+    return replace(state, cpus=call.args.get("cpus", 1), memory=int(call.args.get("memory", 0)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -15,15 +16,16 @@ from fanfold.compiler import decode
 from fanfold.contract.errors import Refused
 from fanfold.contract.limits import Limits
 from fanfold.contract.lineup import EFFORTS
-from fanfold.contract.settings import BUDGETS, PER_RUN, Price, Settings
+from fanfold.contract.settings import BUDGETS, NO_CLUSTER, PER_RUN, Price, Settings
 from fanfold.host import provider_tables, server_tables
 from fanfold.workspace import environment
 
-# A repository could otherwise widen what agents reach, hide what they cost, or choose where prompts and keys go.
-_USER_ONLY = ("writable", "prices", "providers", "models", "mcp_servers")
+# A repository could otherwise widen what agents reach, hide what they cost, or choose where prompts, keys and files go.
+_USER_ONLY = ("writable", "prices", "providers", "models", "mcp_servers", "cluster")
 _SWITCHES = ("sync_journal", "namespaces", "instructions")
 _LIMITS = tuple(field.name for field in fields(Limits))
 _KEYS = tuple(field.name for field in fields(Settings))
+_CLUSTER = re.compile(rf"(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{{1,5}}|auto|{NO_CLUSTER}", re.ASCII)
 _BUDGET_VARIABLES = [f"FANFOLD_{key.upper()}" for key in BUDGETS]
 
 
@@ -104,6 +106,7 @@ def apply(settings: Settings, given: Mapping[str, Any], origin: str) -> Settings
                 changes[key] = (*settings.writable, *provider_tables.folders(value))
         elif (
             (key == "model" and isinstance(value, str) and value.strip())
+            or (key == "cluster" and isinstance(value, str) and _CLUSTER.fullmatch(value))
             or (key == "effort" and value in EFFORTS)
             or (key in _SWITCHES and isinstance(value, bool))
         ):
@@ -122,6 +125,7 @@ _WANTED = {
     "mcp_servers": "a table of servers",
     "writable": "a list of folders",
     "model": "a model's name",
+    "cluster": f'the HOST:PORT of a Ray head, "auto" for the one that this machine has joined, or "{NO_CLUSTER}"',
     "effort": f"one of {', '.join(EFFORTS)}",
     **dict.fromkeys(_SWITCHES, "true or false"),
 }
@@ -168,7 +172,7 @@ def _from_text(key: str, text: str) -> Any:
     if key in _SWITCHES:
         return {"1": True, "true": True, "0": False, "false": False}.get(text.lower(), text)
     try:
-        return text if key in ("model", "effort") else float(text)
+        return text if key in ("model", "effort", "cluster") else float(text)
     except ValueError:
         return text
 

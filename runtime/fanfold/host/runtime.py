@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import anyio
 from anyio.to_thread import run_sync
 
+from fanfold.cluster import reaching
 from fanfold.compiler import Compiler
 from fanfold.contract.approval import ApprovalRequest, Approver
 from fanfold.contract.cast import Cast, cast_of
@@ -261,6 +262,7 @@ class Host:
                 cast = cast_of(compiled.program, header.args, merged)
                 before = permission.stored_cast(header, compiled.program, merged)
                 wanted = (await self._supervisor.readiness.check(cast, before, merged)).added_to(wanted)
+                await reaching.check(merged, compiled.program, cast)
                 if header.unapproved:
                     external, code = cast.external(merged.choose), (compiled, prelude)
                     wanted, notices = await admission.request(wanted, external, code, self._preparer)
@@ -333,6 +335,8 @@ class Host:
                 # A critic may never be reached, and an amend of a run that had no agents stops when it needs Claude.
                 needs_claude=bool(start.program.agents and (earlier or not start.earlier)),
             )
+            caveats = await reaching.check(start.settings, start.program, start.cast)
+            outlook = outlook._replace(caveats=(*outlook.caveats, *caveats))
             start.notices += outlook.caveats
             wanted = outlook.added_to(wanted)
             if (start.earlier and start.earlier.unapproved) or (earlier and earlier["unapproved"]):

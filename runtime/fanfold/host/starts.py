@@ -28,10 +28,12 @@ class RunSettings(TypedDict, total=False):
     max_asks: int | None
     max_tokens: int | None
     max_cost_usd: float | None
+    cluster: str | None
 
 
 def per_run(settings: Settings) -> StoredSettings:
-    return cast(StoredSettings, {key: getattr(settings, key) for key in PER_RUN})
+    stored = {key: getattr(settings, key) for key in PER_RUN if key != "cluster" or settings.cluster}
+    return cast(StoredSettings, stored)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import itertools
 import marshal
 import os
 import socket
@@ -23,11 +24,11 @@ from fanfold.workspace import confinement, warden
 from fanfold.workspace.capture import Capture
 from fanfold.workspace.confinement import can_confine, package_caches
 from fanfold.workspace.environment import inherited
-from fanfold.workspace.lingering import Background
+from fanfold.workspace.lingering import Background, Kept
 from fanfold.workspace.pipes import Pipes, read_chunk, write_all
 
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+    from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
     from io import FileIO
     from pathlib import Path
 
@@ -38,6 +39,7 @@ __all__ = ["Commands", "Finished", "can_confine", "package_caches"]
 # How long a filter such as `> >(tee log)` has to pass on the last output of a command that has exited.
 _LINGER_SECONDS = 0.05
 _KEEPER_GONE = -1
+_NUMBERS = itertools.count()
 _ENDING_SECONDS = warden.PATIENCE_SECONDS + 4 * warden.GRACE_SECONDS
 
 
@@ -57,8 +59,11 @@ class Commands:
     def __init__(self) -> None:
         self._wardens: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
         self._sending = anyio.Lock(fast_acquire=True)
-        self._backgrounds: list[Background] = []
+        self._backgrounds: list[Kept] = []
         self._closed = False
+        self.number = next(_NUMBERS)
+        self.elsewhere: list[Callable[[], Awaitable[None]]] = []
+        """Each ends those that another machine runs."""
 
     async def run(
         self,
@@ -133,6 +138,8 @@ class Commands:
                 await anyio.to_thread.run_sync(process.wait)
             while self._backgrounds:
                 self._backgrounds.pop().close()
+            while self.elsewhere:
+                await self.elsewhere.pop()()
 
     async def _hand_over(self, descriptors: list[int]) -> None:
         async with self._sending:
@@ -181,7 +188,7 @@ class _Command:
         self._control: socket.socket | None = None
         self._exit_code: int | None = None
         self._lost = self._lingers = False
-        self.background: Background | None = None
+        self.background: Kept | None = None
 
     def open(self, has_input: bool, merge: bool, rules: Sequence[Callable[[], int]]) -> list[int]:
         """Make the descriptors that a request to the warden carries."""
@@ -253,7 +260,7 @@ class _Command:
         if not released:
             await _hang_up(self._control)
         elif self._lingers:
-            self.background = Background(self._control.dup())
+            self.background = Kept(self._control.dup())
 
     def result(self, timeout: float, cap: int) -> Finished:
         for capture in self._captures:

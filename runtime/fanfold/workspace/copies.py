@@ -23,6 +23,14 @@ def draft_of(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.draft")
 
 
+def clear(path: Path) -> None:
+    """Removes a file, symlink or folder, if there is one."""
+    if path.is_dir() and not path.is_symlink():
+        delete(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def delete(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.is_dir() and not folder.is_symlink():  # Some tools leave folders read-only.

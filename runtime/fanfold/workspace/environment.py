@@ -20,6 +20,10 @@ def withhold(names: Iterable[str]) -> None:
     _KEYS.update(names)
 
 
+def withheld() -> list[str]:
+    return sorted(_KEYS)
+
+
 def is_withheld(name: str) -> bool:
     return name in _KEYS or name.startswith(_PROVIDER_PREFIXES)
 

@@ -53,8 +53,11 @@ def read_bytes(root: Path, path: str, cap: int) -> bytes:
 
 
 def read_text(root: Path, path: str, cap: int) -> str:
-    """The file's text with its line endings as they are. A leading byte order mark is not part of the text."""
-    data = read_bytes(root, path, cap)
+    return as_text(path, read_bytes(root, path, cap))
+
+
+def as_text(path: str, data: bytes) -> str:
+    """A file's text with its line endings as they are. A leading byte order mark is not part of the text."""
     try:
         return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:

@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import socket
+from typing import Protocol
 
 
-class Background:
+class Background(Protocol):
+    @property
+    def alive(self) -> bool: ...
+
+
+class Kept:
     """Holds the socket to the command's keeper, which exits when the last of those processes has."""
 
     def __init__(self, keeper: socket.socket) -> None:

@@ -7,14 +7,18 @@ import shutil
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fanfold.contract.changes import Version
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.limits import Limits
 from fanfold.workspace import files, git, listing, repository, search
 from fanfold.workspace.actors import Process
+from fanfold.workspace.commands import Commands
 from fanfold.workspace.enclosure import Enclosure
+from fanfold.workspace.launching import Invoked, Launch
 from fanfold.workspace.lingering import Background
 
 
@@ -54,6 +58,13 @@ class Place:
             if error.code != "NotFound":
                 raise
         return None
+
+    async def fetch(self, path: str, cap: int) -> bytes:
+        """As `read`, even of a file that only another machine has."""
+        return self.read(path, cap)
+
+    async def grep(self, pattern: str, glob: str | None, limits: Limits, width: int) -> list[dict[str, Any]]:
+        return await search.grep(self.root, pattern, glob, limits, width=width)
 
     async def glob(self, pattern: str, limits: Limits) -> list[str]:
         return await search.glob(self.root, pattern, limits)
@@ -139,6 +150,24 @@ class Place:
     ) -> AsyncIterator[Enclosure]:
         """Surrounds `running`, and says how to start the process."""
         yield Enclosure(argv, env)
+
+    @asynccontextmanager
+    async def ready(self, invoked: Invoked, commands: Commands) -> AsyncIterator[Launch]:
+        """Surrounds `running`, and gives what runs the command."""
+        async with self.enclosing(invoked.process, invoked.argv, invoked.variables) as enclosure:
+            yield partial(invoked.run, commands, enclosure, self.root)
+
+    async def provide(self) -> None:
+        """Sees that its `setup` has been done where its commands run. Raises CallFailed or Halt."""
+        await self.provide_here()
+
+    async def provide_here(self) -> None:
+        """As `provide`, for a command that must run on this machine."""
+
+    @property
+    def elsewhere(self) -> Collection[str]:
+        """The ignored files and folders that commands have made, and that only another machine has."""
+        return ()
 
     def caveat(self, call: int) -> str | None:
         """Why a command that has run may have gone by other files than this place's."""

@@ -21,10 +21,13 @@ from fanfold.contract.kinds.traits import (
 )
 from fanfold.contract.shapes import (
     BOOLEAN,
+    POSITIVE,
     TEXTS,
     WORDS,
+    Shape,
     optional,
 )
+from fanfold.contract.values import shorten
 
 
 class NameArgs(TypedDict):
@@ -34,11 +37,24 @@ class NameArgs(TypedDict):
 class CreateArgs(TypedDict):
     name: str
     link: list[str]
+    setup: NotRequired[list[str]]
+    cpus: NotRequired[float]
+    memory: NotRequired[float]
     forOneAsk: NotRequired[bool]
+
+
+_COMMAND = Shape("a command line, or a program with its arguments", lambda v: TEXTS.fits(v) and bool(v and v[0]))
 
 
 def _need(args: object) -> Need:
     return Need("Making worktrees", "Call `worktree` directly, with no cast.", lambda may: may.worktrees)
+
+
+def _need_to_create(args: CreateArgs) -> Need:
+    if not (setup := args.get("setup")):
+        return _need(args)
+    what, advice = f"A worktree with the setup {shorten(setup[0], 200)!r}", "Write it in the call, with no cast."
+    return Need(what, advice, lambda may: may.worktrees and setup[0] in may.commands)
 
 
 def _ties(args: NameArgs) -> Ties:
@@ -47,10 +63,17 @@ def _ties(args: NameArgs) -> Ties:
 
 CREATE: Kind[CreateArgs] = Kind(
     name="worktree",
-    shapes={"name": WORDS, "link": TEXTS, "forOneAsk": optional(BOOLEAN)},
+    shapes={
+        "name": WORDS,
+        "link": TEXTS,
+        "setup": optional(_COMMAND),
+        "cpus": optional(POSITIVE),
+        "memory": optional(POSITIVE),
+        "forOneAsk": optional(BOOLEAN),
+    },
     label=lambda args: args["name"],
-    matches_on=all_arguments,
-    needs=_need,
+    matches_on=lambda args: {key: value for key, value in args.items() if key not in ("cpus", "memory")},
+    needs=_need_to_create,
     effect=Effect(Reach.WORKTREE_FOLDER),
     pretend=Pretence(),
     reuse=Rule.FORK,

@@ -268,6 +268,7 @@ def _settings(parser: ArgumentParser) -> None:
     parser.add_argument("--max-asks", type=int, metavar="N", help="stop after this many live asks (default 1000)")
     parser.add_argument("--max-tokens", type=int, metavar="N", help="stop after this many tokens")
     parser.add_argument("--max-cost", type=dollars, metavar="USD", help="stop after this many dollars (default 50)")
+    parser.add_argument("--cluster", metavar="ADDRESS", help="run worktrees' commands on this Ray cluster, or `none`")
     parser.add_argument(
         "--writable", action="append", default=[], metavar="DIR", help="another folder that agents' shells may write to"
     )

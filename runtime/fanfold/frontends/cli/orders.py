@@ -69,4 +69,5 @@ def settings(options: Namespace) -> RunSettings:
         "max_asks": options.max_asks,
         "max_tokens": options.max_tokens,
         "max_cost_usd": options.max_cost,
+        "cluster": options.cluster,
     }

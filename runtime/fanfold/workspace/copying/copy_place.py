@@ -21,6 +21,7 @@ from fanfold.workspace.copying.folders import Folders, explained
 from fanfold.workspace.copying.ignored_work import IgnoredWork
 from fanfold.workspace.copying.layers import Layers
 from fanfold.workspace.copying.routes import Routes
+from fanfold.workspace.copying.setups import Recipe
 from fanfold.workspace.enclosure import Enclosure
 from fanfold.workspace.snapshots import Scanner, trees
 from fanfold.workspace.snapshots.baseline import Baseline
@@ -61,14 +62,17 @@ class CopyPlace(TrackedPlace):
         self._inventory: Inventory | None = None
         self._own_folders: set[str] = set()
         self._preparing = anyio.Lock(fast_acquire=True)
+        self._limits = settings.limits
         self._unguarded: set[int] = set()
         self._furnish()
 
     def _furnish(self) -> None:
         original = self._folders.original
         self.layers = Layers(original, self.top, self._state.prefix, self._state.links)
+        self._is_set_up = not self.resting and bool(self._state.provided)
+        self.layers.provided.update(self._state.provided if self._is_set_up else ())
         self.ignored = IgnoredWork(self.root, original.root, self.layers, self._is_copied)
-        self._routes = Routes(original, self.top, self.root, self.layers, self._home, namespaces=self._namespaces)
+        self._routes = Routes(original, self._home, self.layers, namespaces=self._namespaces)
 
     def _is_copied(self, path: str) -> bool:
         return path in self._own_folders or self.scanner.has(path)
@@ -76,7 +80,7 @@ class CopyPlace(TrackedPlace):
     @property
     def holds_ignored(self) -> bool:
         """Whether it has files that no snapshot records, and that could not be made again, as of the last scan."""
-        return bool(self.resting.others if self.resting else self.ignored.left or self.layers.added_packages())
+        return bool(self.resting.others if self.resting else self.ignored.left or self.added_packages())
 
     async def start(self) -> None:
         if self.resting:
@@ -172,6 +176,27 @@ class CopyPlace(TrackedPlace):
             yield enclosure
         finally:
             self._routes.repair(argv, env)
+
+    async def provide_here(self) -> None:
+        if self.resting or not (self._state.setup and (setups := self._folders.setups)):
+            return
+        if self._is_set_up and not self.layers.lacks_provided:  # As after `git clean -x`.
+            return
+        recipe = await self._recipe()
+        async with self._preparing:
+            with explained():
+                await setups.supply(recipe, self.layers)
+        self._state.provided = sorted(self.layers.provided)
+        self._note_state(self._state)
+        self._is_set_up, self.epoch = True, self.epoch + 1
+
+    async def _recipe(self) -> Recipe:
+        contents = await self._folders.listing(await self.snapshot() or self._state.base)
+        return await run_sync(Recipe.of, self._state.setup, self.root, contents, self._limits)
+
+    def added_packages(self) -> list[str]:
+        """Those that commands have installed in its private layers."""
+        return self.layers.added_packages()
 
     def expect(self, process: Process) -> None:
         self.ignored.starting(process)

@@ -18,6 +18,7 @@ from fanfold.workspace.copying.filling import Filling, Inventory
 from fanfold.workspace.copying.mirrors import mirror
 from fanfold.workspace.copying.original import Original
 from fanfold.workspace.copying.remapping import Remapping
+from fanfold.workspace.copying.setups import Setups
 from fanfold.workspace.snapshots import Store, baseline
 from fanfold.workspace.snapshots.listings import Listings
 
@@ -27,7 +28,9 @@ _AT_ONCE = 4
 class Folders:
     """A folder appears whole or not at all. Methods raise CallFailed."""
 
-    def __init__(self, original: Original, store: Store) -> None:
+    def __init__(self, original: Original, store: Store, setups: Setups | None) -> None:
+        """`setups` is None where no command may run."""
+        self.setups = setups
         self.original = original
         self.store = store
         self._spares: list[tuple[Path, str, Inventory]] = []

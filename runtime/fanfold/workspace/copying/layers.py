@@ -27,10 +27,12 @@ class Layers:
 
     def __init__(self, original: Original, top: Path, prefix: str, links: Sequence[str]) -> None:
         self._original = original
-        self._top, self._prefix, self._root = top, prefix, top / prefix
+        self.top, self.prefix, self.root = top, prefix, top / prefix
         self.links = list(links)
         self.supplied: set[str] = set()
         """Beside the links: what is in the copy because it is in the workspace."""
+        self.provided: set[str] = set()
+        """What the copy's `setup` has made."""
         self._installed_in: dict[Path, Path] = {}
         """The private layers that a command may have installed something in, each with its source."""
         self._made: dict[Path, tuple[Path, float]] = {}
@@ -38,16 +40,27 @@ class Layers:
         self._generated_for: set[str] = set()
 
     def has(self, path: str) -> bool:
-        return any(f"{path}/".startswith(f"{link}/") for link in (*self.links, _ENVIRONMENTS))
+        return any(f"{path}/".startswith(f"{link}/") for link in (*self.links, *self.provided, _ENVIRONMENTS))
+
+    def provide(self, entries: Iterable[str]) -> None:
+        """Has git ignore these, so that they are never taken for work."""
+        if new := sorted(set(entries) - self.provided):
+            self.provided.update(new)
+            with suppress(FileNotFoundError):
+                own_repository.exclude(self.top, [self.prefix + entry for entry in new])
+
+    @property
+    def lacks_provided(self) -> bool:
+        return not all(os.path.lexists(self.root / entry) for entry in self.provided)
 
     @property
     def shared(self) -> list[str]:
-        return [link for link in self.links if (self._root / link).is_symlink()]
+        return [link for link in self.links if (self.root / link).is_symlink()]
 
     async def lay(self) -> None:
         """Makes the links that are missing, and a layer for each that leads back."""
         for link in self.links:
-            place, real = self._root / link, self._original.root / link
+            place, real = self.root / link, self._original.root / link
             if place.is_symlink() and place.readlink() == real:  # As an earlier version made it.
                 place.unlink()
             if not os.path.lexists(place) and real.exists():
@@ -67,7 +80,7 @@ class Layers:
         await self._make_private(links)
         for env in others:
             await self.make_own(env)
-        self._installed_in |= {self._root / link: self._original.root / link for link in links}
+        self._installed_in |= {self.root / link: self._original.root / link for link in links}
         self._installed_in |= {self.own_of(env): env for env in others}
 
     def added_packages(self) -> list[str]:
@@ -84,37 +97,37 @@ class Layers:
             for path, is_link in () if layer in self._installed_in else walking.beneath(str(layer), "", _is_package):
                 with suppress(OSError):
                     if not is_link and path[-1] != "/" and os.lstat(f"{layer}/{path}").st_mtime > made:
-                        found += [f"{layer.relative_to(self._root)}/{path}"] * (source / path).exists()
+                        found += [f"{layer.relative_to(self.root)}/{path}"] * (source / path).exists()
         return sorted(path for path in found if not leftovers.is_cache(path))
 
     async def make_own(self, env: Path) -> None:
         if not (own := self.own_of(env)).exists():
             with suppress(FileNotFoundError):
-                own_repository.exclude(self._top, [self._prefix + _ENVIRONMENTS])
+                own_repository.exclude(self.top, [self.prefix + _ENVIRONMENTS])
             await run_sync(self._mirror, env, own)
 
     def own_of(self, env: Path) -> Path:
         """Where the copy has its own of an environment that is not linked, if it has."""
-        return self._root / _ENVIRONMENTS / digest(str(env))[:8]
+        return self.root / _ENVIRONMENTS / digest(str(env))[:8]
 
     async def add_generated(self, roots: Iterable[str], is_recorded: Callable[[str], bool]) -> None:
         """An editable install leaves ignored files among the sources, such as a version module, and imports them."""
-        if not all(os.path.lexists(self._root / path) for path in self.supplied):  # As after `git clean -x`.
-            self.supplied, self._generated_for = {p for p in self.supplied if os.path.lexists(self._root / p)}, set()
+        if not all(os.path.lexists(self.root / path) for path in self.supplied):  # As after `git clean -x`.
+            self.supplied, self._generated_for = {p for p in self.supplied if os.path.lexists(self.root / p)}, set()
         if new := set(roots) - self._generated_for:
             self._generated_for |= new
             for path in await run_sync(lambda: [p for root in new for p in self._generated(root, is_recorded)]):
-                if not os.path.lexists(self._root / path) and await self._original.ignores(path):
-                    await run_sync(self._mirror, self._original.root / path, self._root / path)
+                if not os.path.lexists(self.root / path) and await self._original.ignores(path):
+                    await run_sync(self._mirror, self._original.root / path, self.root / path)
                     self.supplied.add(path)
 
     def _generated(self, root: str, is_recorded: Callable[[str], bool]) -> list[str]:
         top = str(self._original.root)
-        if root and not (self._root / root).exists():  # A build made that whole folder.
+        if root and not (self.root / root).exists():  # A build made that whole folder.
             return [root] if os.path.isdir(f"{top}/{root}") else []
 
         def enters(folder: str) -> bool:
-            return (self._root / folder).is_dir() and not self.has(folder[:-1]) and walking.holds_work(top, folder)
+            return (self.root / folder).is_dir() and not self.has(folder[:-1]) and walking.holds_work(top, folder)
 
         found = (path for path, _ in walking.beneath(top, root, enters) if not is_recorded(path))
         wanted = (path.rstrip("/") for path in found if path.endswith((*_GENERATED, ".egg-info/")))
@@ -123,10 +136,10 @@ class Layers:
     async def _make_private(self, links: Iterable[str]) -> None:
         for link in links:
             if link in self.shared:
-                await run_sync(self._mirror, self._original.root / link, self._root / link)
+                await run_sync(self._mirror, self._original.root / link, self.root / link)
 
     def _mirror(self, source: Path, target: Path) -> None:
-        moves = {self._original.root: self._root, self._root: self._root, source: target, source.resolve(): target}
+        moves = {self._original.root: self.root, self.root: self.root, source: target, source.resolve(): target}
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(files.temporary_beside(target))
         try:

@@ -34,13 +34,11 @@ _WRAPPERS = ("sh", "bash", "zsh", "dash", "env", "timeout", "nice", "nohup", "xa
 
 
 class Routes:
-    def __init__(
-        self, original: Original, top: Path, root: Path, layers: Layers, home: Path, *, namespaces: bool
-    ) -> None:
+    def __init__(self, original: Original, home: Path, layers: Layers, *, namespaces: bool) -> None:
         """`home` is the state folder."""
         self._original = original
         self._workspace = original.root
-        self._top, self._root, self._home = top, root, home
+        self._top, self._root, self._home = layers.top, layers.root, home
         self._layers = layers
         self._namespaces = namespaces and not home.is_relative_to(self._workspace)
         self._lent: set[str] = set()

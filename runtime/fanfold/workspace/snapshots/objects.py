@@ -17,6 +17,7 @@ from fanfold.contract.limits import GIB, KIB, MIB, size
 from fanfold.workspace import files
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from pathlib import Path
 
     from fanfold.contract.changes import Version
@@ -45,17 +46,38 @@ class Objects:
         digest.update(data)
         name = digest.hexdigest()
         if keep and not self.has(name):
-            packed = zlib.compress(header + data, 1 if _compresses(data) else 0)
-            try:
-                try:
-                    files.replace(self._place(name), packed, new_mode=0o600)
-                except FileNotFoundError:
-                    for folder in (self.folder.parent, self.folder, self.folder / name[:2]):
-                        folder.mkdir(0o700, parents=True, exist_ok=True)
-                    files.replace(self._place(name), packed, new_mode=0o600)
-            except OSError as error:
-                raise unwritable(self.folder, error) from None
+            self._write(name, zlib.compress(header + data, 1 if _compresses(data) else 0))
         return name
+
+    def send(self, names: Iterable[str], room: int) -> list[bytes]:
+        """The first of these objects as they are stored, until they take up `room` bytes. Raises OSError."""
+        found = []
+        for name in names:
+            with open(self._place(name), "rb") as file:
+                found.append(file.read())
+            if (room := room - len(found[-1])) < 0:
+                break
+        return found
+
+    def receive(self, sent: Iterable[bytes]) -> set[str]:
+        """Keeps what another store's `send` gave, each under the hash that it proves to have. Returns those."""
+        names = set()
+        for packed in sent:
+            names.add(name := hashlib.sha1(zlib.decompress(packed), usedforsecurity=False).hexdigest())
+            if not self.has(name):
+                self._write(name, packed)
+        return names
+
+    def _write(self, name: str, packed: bytes) -> None:
+        try:
+            try:
+                files.replace(self._place(name), packed, new_mode=0o600)
+            except FileNotFoundError:
+                for folder in (self.folder.parent, self.folder, self.folder / name[:2]):
+                    folder.mkdir(0o700, parents=True, exist_ok=True)
+                files.replace(self._place(name), packed, new_mode=0o600)
+        except OSError as error:
+            raise unwritable(self.folder, error) from None
 
     def has(self, name: str) -> bool:
         try:

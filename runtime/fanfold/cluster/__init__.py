@@ -1,0 +1,1 @@
+"""Runs the commands of worktrees on the nodes of a Ray cluster."""

@@ -1,0 +1,121 @@
+"""A worktree's folder on a node: kept the same as the coordinator's, and where its commands run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+from anyio.to_thread import run_sync
+
+from fanfold.cluster.staying import Staying
+from fanfold.cluster.wire import Report
+from fanfold.workspace import children, leftovers
+from fanfold.workspace.actors import AGENTS
+from fanfold.workspace.commands import Commands, Finished
+from fanfold.workspace.copying.layers import Layers
+from fanfold.workspace.copying.ledger import FOLDER, Edits, Ledger
+from fanfold.workspace.copying.remapping import Remapping
+from fanfold.workspace.copying.routes import Routes
+from fanfold.workspace.copying.setups import Recipe, Setups
+from fanfold.workspace.launching import Invoked, Shell
+from fanfold.workspace.lingering import Background
+from fanfold.workspace.snapshots.objects import Objects
+
+
+class Origin(NamedTuple):
+    """Paths on the coordinator."""
+
+    top: Path
+    workspace: Path | None
+    """None if the node has a folder at that path too, which its routes then keep commands from."""
+
+
+class NodeCopy:
+    """Scripts and agents know only the coordinator's path for it, so it can be made again on any node."""
+
+    def __init__(self, origin: Origin, layers: Layers, routes: Routes, objects: Objects) -> None:
+        self.layers = layers
+        self._origin = origin
+        self._routes = routes
+        self._ledger = Ledger(layers.top, objects)
+        self._staying = Staying(self._ledger, layers)
+        self._lock = anyio.Lock(fast_acquire=True)
+        self._lingering: dict[int, Background] = {}
+        self._recipe: Recipe | None = None
+
+    async def fill(self, edits: Edits, lenders: list[Path]) -> None:
+        top = self.layers.top
+
+        def fill() -> None:
+            top.mkdir(parents=True)
+            self._ledger.apply(edits)
+            if (top / ".git/objects").is_dir():
+                (top / ".git/objects/info").mkdir(exist_ok=True)
+                (top / ".git/objects/info/alternates").write_text("".join(f"{folder}\n" for folder in lenders))
+
+        await run_sync(fill)
+        await children.git(top, "--git-dir=.git", "update-index", "-q", "--refresh")  # It has other files' stat data.
+
+    async def set_up(self, recipe: Recipe, setups: Setups) -> None:
+        self._recipe = recipe
+        await setups.supply(recipe, self.layers)
+
+    async def exchange(self, theirs: Edits) -> Report:
+        """Where both sides have changed a path, the coordinator's change stands."""
+        self._lingering = {ticket: left for ticket, left in self._lingering.items() if left.alive}
+        lingering, ledger, prefix = set(self._lingering), self._ledger, self.layers.prefix
+
+        def exchange() -> Report:
+            ours = {path: now for path, now in ledger.account(self._staying.walk()).items() if path not in theirs}
+            ledger.apply(theirs)
+            stranded = ledger.too_large - self._staying.ignored(ledger.too_large)
+            staying = (path for path in self._staying.paths | ledger.too_large if not leftovers.is_cache(path))
+            there = sorted(path.removeprefix(prefix) for path in staying if (self.layers.top / path).exists())
+            packages = self.layers.added_packages()
+            return Report(ours, there, sorted(stranded), sorted(self.layers.provided), packages, lingering)
+
+        async with self._lock:
+            return await run_sync(exchange)
+
+    async def run(
+        self, ticket: int, invoked: Invoked, commands: Commands, shell: Callable[[Shell], Shell], setups: Setups
+    ) -> tuple[Finished, bool]:
+        """With whether it has left anything running."""
+        invoked = self._moved(invoked, shell)
+        async with self._lock:
+            if self._recipe and self.layers.lacks_provided:  # As after `git clean -x`.
+                await setups.supply(self._recipe, self.layers)
+            enclosure = await self._routes.enclose(invoked.argv, invoked.variables, invoked.process, self._is_copied)
+        try:
+            finished = await invoked.run(commands, enclosure, self.layers.root)
+        finally:
+            self._routes.repair(invoked.argv, invoked.variables)
+        if finished.background:
+            self._lingering[ticket] = finished.background
+        stdout, stderr = map(self.as_known, (finished.stdout, finished.stderr))
+        return replace(finished, stdout=stdout, stderr=stderr, background=None), finished.background is not None
+
+    def as_known(self, text: str) -> str:
+        return text.replace(str(self.layers.top), str(self._origin.top))
+
+    def _moved(self, invoked: Invoked, shell: Callable[[Shell], Shell]) -> Invoked:
+        is_agents, workspace = invoked.process.part in AGENTS, self._origin.workspace
+        remap = Remapping({workspace: self.layers.root} if workspace and not is_agents else {})
+
+        def here(text: str) -> str:
+            return text.replace(str(self._origin.top), str(self.layers.top))
+
+        return replace(
+            invoked,
+            argv=[remap(here(word)) for word in invoked.argv],
+            env={name: remap(here(text)) for name, text in invoked.env.items()},
+            stdin=invoked.stdin and here(invoked.stdin),
+            shell=invoked.shell and shell(invoked.shell),
+        )
+
+    def _is_copied(self, path: str) -> bool:
+        version = self._ledger.held.get(self.layers.prefix + path.rstrip("/"))
+        return version is not None and (version == FOLDER) == path.endswith("/")

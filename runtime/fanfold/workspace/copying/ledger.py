@@ -1,0 +1,156 @@
+"""Follows every file and folder of a copy, `.git` and ignored ones too, so that another folder can be kept the same."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from fanfold.contract.changes import LINK
+from fanfold.workspace import copies, files
+from fanfold.workspace.snapshots import sightings
+from fanfold.workspace.snapshots.objects import KEPT_BYTES, Objects
+from fanfold.workspace.snapshots.sightings import Sighting
+
+FOLDER = "folder"
+
+Edits: TypeAlias = dict[str, str | None]
+"""By path, oldest first: `MODE:BLOB` with all the file's permissions, FOLDER, or None for what is gone."""
+Found: TypeAlias = dict[str, os.stat_result]
+
+
+class Ledger:
+    """Its methods run in a worker thread, one at a time, and raise OSError or FanfoldError."""
+
+    def __init__(self, top: Path, objects: Objects) -> None:
+        self._top = top
+        self._objects = objects
+        self.held: dict[str, str] = {}
+        """Oldest first."""
+        self.too_large: set[str] = set()
+        """The files of which no snapshot can have the bytes. They are left out."""
+        self._stamps: dict[str, int] = {}
+        self._recent: set[str] = set()
+        """Files that could change again with no sign in their stamps."""
+
+    def walk(self, leaves: Callable[[str, bool], bool]) -> Found:
+        """All that is there. `leaves` is asked of each new path, and whether it is a folder."""
+        found, pending = {}, [""]
+        while pending:
+            for path, status in self._listed(pending.pop()):
+                is_folder = stat.S_ISDIR(status.st_mode)
+                if path in self.held or not (_is_private(path) or leaves(path, is_folder)):
+                    found[path] = status
+                    pending += [f"{path}/"] * is_folder
+        return found
+
+    def _listed(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{self._top}/{folder}") as entries:
+            for entry in entries:
+                try:
+                    yield folder + entry.name, entry.stat(follow_symlinks=False)
+                except FileNotFoundError:
+                    continue
+
+    def account(self, found: Found, known: Mapping[str, Sighting] | None = None) -> Edits:
+        """What has been written since the last time, even with the same bytes. `known` files need not be read."""
+        edits: Edits = dict.fromkeys(self.held.keys() - found.keys())
+        recent, self._recent, self.too_large = self._recent, set(), set()
+        due = [path for path, status in found.items() if self._stamps.get(path) != _stamp(status) or path in recent]
+        for path in sorted(due, key=lambda path: found[path].st_mtime_ns):
+            version = self._version(path, status := found[path], known.get(path) if known else None)
+            is_written = self._stamps.get(path) != _stamp(status) or version != self.held.get(path)
+            if is_written and path not in self.too_large and (version or path in self.held):
+                edits[path], self._stamps[path] = version, _stamp(status)
+        self._enter(edits)
+        return edits
+
+    def _version(self, path: str, status: os.stat_result, known: Sighting | None) -> str | None:
+        if stat.S_ISDIR(status.st_mode):
+            return FOLDER
+        if status.st_size > KEPT_BYTES:
+            self.too_large.add(path)
+            return None
+        if known and known.trusted and known.status and _stamp(known.status) == _stamp(status):
+            version = known.version
+        elif stat.S_ISREG(status.st_mode) and not os.access(self._top / path, os.R_OK):
+            self.too_large.add(path)
+            return None
+        else:
+            moment = sightings.now()
+            version = self._objects.version(f"{self._top}/{path}", status, keep=True)
+            if version and not sightings.sighted(version, status, moment).trusted:
+                self._recent.add(path)
+        return version and (version if stat.S_ISLNK(status.st_mode) else f"{status.st_mode:o}:{blob_of(version)}")
+
+    def apply(self, edits: Edits) -> None:
+        """Files get times in the order that they were written, since a build goes by those."""
+        real = files.RealFolders(self._top)
+        for path in sorted((path for path in edits if edits[path] is None and _is_inside(path)), reverse=True):
+            if real.lead_to(path):
+                with suppress(OSError):  # A folder may hold what only this side has.
+                    (os.rmdir if self.held.get(path) == FOLDER else os.unlink)(self._top / path)
+        made, moment = {""}, time.time_ns()
+        for order, (path, version) in enumerate(edits.items()):
+            if version and _is_inside(path):
+                self._make_folder(path if version == FOLDER else path.rpartition("/")[0], made)
+                if version != FOLDER:
+                    self._write(full := f"{self._top}/{path}", version)
+                    os.utime(full, ns=(moment + order, moment + order), follow_symlinks=False)
+                self._stamps[path] = _stamp(os.lstat(f"{self._top}/{path}"))
+        self._enter(edits)
+
+    def _make_folder(self, folder: str, made: set[str]) -> None:
+        if folder not in made:
+            self._make_folder(folder.rpartition("/")[0], made)
+            if (full := self._top / folder).is_symlink() or not full.is_dir():
+                full.unlink(missing_ok=True)
+                full.mkdir()
+            made.add(folder)
+
+    def _write(self, full: str, version: str) -> None:
+        data, mode = self._objects.get(b"blob", blob_of(version)), version.partition(":")[0]
+        if os.path.isdir(full) and not os.path.islink(full):
+            copies.delete(Path(full))
+        if mode == LINK:
+            os.symlink(data, draft := files.temporary_beside(full))
+            os.replace(draft, full)
+        else:
+            files.replace(full, data, int(mode, 8) & 0o777)
+
+    def _enter(self, edits: Edits) -> None:
+        for path, version in edits.items():
+            self.held.pop(path, None)
+            if version:
+                self.held[path] = version
+            else:
+                self._stamps.pop(path, None)
+
+
+def blob_of(version: str) -> str:
+    return version.partition(":")[2]
+
+
+def blobs_of(edits: Mapping[str, str | None]) -> set[str]:
+    return {blob_of(version) for version in edits.values() if version and version != FOLDER}
+
+
+def _stamp(status: os.stat_result) -> int:
+    if stat.S_ISDIR(status.st_mode):
+        return 0
+    return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode))
+
+
+def _is_inside(path: str) -> bool:
+    return {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
+def _is_private(path: str) -> bool:
+    """Whether it means something only in this folder, or only for a moment."""
+    if path.startswith(".git/"):
+        return path.endswith(".lock") or path == ".git/objects/info/alternates"
+    return files.TEMP_PREFIX in path

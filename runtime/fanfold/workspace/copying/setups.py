@@ -1,0 +1,195 @@
+"""A worktree's `setup`: run in a copy of its own, and what it made handed on to each worktree that needs that."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from fanfold.contract import naming
+from fanfold.contract.errors import CallFailed
+from fanfold.contract.limits import KIB, MIB, Limits
+from fanfold.contract.values import digest, listing, shorten
+from fanfold.workspace import copies, files, leftovers, walking
+from fanfold.workspace.actors import Part, Process
+from fanfold.workspace.commands import Commands
+from fanfold.workspace.copying import environments
+from fanfold.workspace.copying.filling import Filling, Inventory, folders_of
+from fanfold.workspace.copying.layers import Layers
+from fanfold.workspace.copying.mirrors import mirror
+from fanfold.workspace.copying.original import Original
+from fanfold.workspace.copying.remapping import Remapping
+from fanfold.workspace.copying.routes import Routes
+from fanfold.workspace.launching import Invoked
+from fanfold.workspace.snapshots import sightings
+from fanfold.workspace.snapshots.objects import Objects
+
+_LOCK_FILE = re.compile(
+    r"(?:^|/)(?:[^/]*[.-]lock(?:b|file|\.json|\.ya?ml)?|(?:requirements|constraints)(?:[^/]*|/[^/]+)\.(?:txt|in)"
+    r"|package\.json|npm-shrinkwrap\.json|pnpm-workspace\.yaml|\.(?:npm|yarn)rc(?:\.yml)?|py(?:project|lock[^/]*)\.toml"
+    r"|setup\.(?:py|cfg)|Pipfile|environment\.ya?ml|Cargo\.toml|go\.(?:mod|sum)|Gemfile|composer\.json|pom\.xml"
+    r"|[^/]*\.(?:gradle(?:\.kts)?|csproj|gemspec)|mix\.exs|pubspec\.yaml)\Z"
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    key: str
+    """Stands for the command, and the versions of its lock files."""
+    invoked: Invoked
+    contents: Mapping[str, str]
+    """The copy's files, with their versions."""
+
+    @classmethod
+    def of(cls, argv: Sequence[str], root: Path, contents: Mapping[str, str], limits: Limits) -> Recipe:
+        named = naming.candidates(environments.with_scripts(argv, root), str(root))
+        locks = sorted(item for item in contents.items() if item[0] in named or _LOCK_FILE.search(item[0]))
+        invoked = Invoked(
+            process=Process(0, Part.SCRIPT, "\n".join(argv)),
+            argv=argv,
+            env={},
+            timeout=limits.setup_seconds,
+            output=2 * KIB,
+            cap=limits.stream_bytes,
+            merge=True,
+        )
+        return cls(digest([argv, locks]), invoked, contents)
+
+
+@dataclass(frozen=True)
+class _Made:
+    root: Path
+    """Where the command ran. That is removed, so a path to it that is overlooked leads to no other version's code."""
+    kept: Path
+    entries: list[str]
+    with_paths: list[str]
+    """The text files in them that name `root`."""
+    contents: Mapping[str, str]
+
+
+class Setups:
+    """Those of one run on one machine."""
+
+    def __init__(
+        self,
+        folder: Path,
+        objects: Objects,
+        original: Original,
+        routes: Callable[[Layers], Routes],
+        tell: Callable[[str], None],
+    ) -> None:
+        self._folder = folder
+        self._objects = objects
+        self._original = original
+        self._routes = routes
+        self._tell = tell
+        self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self._outcomes: dict[str, _Made | CallFailed] = {}
+
+    async def supply(self, recipe: Recipe, layers: Layers) -> None:
+        """Gives a copy what it lacks of what the command makes. Raises CallFailed or OSError."""
+        async with self._locks[recipe.key]:
+            if recipe.key not in self._outcomes:
+                try:
+                    self._outcomes[recipe.key] = await self._make(recipe, layers)
+                except CallFailed as error:
+                    what = f"The worktree's setup, `{shorten(shlex.join(recipe.invoked.argv), 200)}`, failed."
+                    why = error.message.replace("(timeoutMs)", "(setup_seconds)")
+                    self._outcomes[recipe.key] = CallFailed("SpawnFailed", f"{what} {why}")
+        if isinstance(made := self._outcomes[recipe.key], CallFailed):
+            raise CallFailed(made.code, made.message)
+        own = {*recipe.contents, *(folder[:-1] for folder in folders_of(recipe.contents))}
+        is_first = not layers.provided
+        layers.provide(entries := [entry for entry in made.entries if entry not in own])
+        due = [e for e in entries if (is_first and e in layers.links) or not os.path.lexists(layers.root / e)]
+        await run_sync(self._hand_on, made, due, layers.root)
+        for path, _ in recipe.contents.items() - made.contents.items() if is_first else ():
+            with suppress(FileNotFoundError):  # What the command built from another version of it is out of date.
+                os.utime(layers.root / path, follow_symlinks=False)
+
+    async def _make(self, recipe: Recipe, like: Layers) -> _Made:
+        layers = Layers(self._original, self._folder / recipe.key[:16] / like.top.name, like.prefix, like.links)
+        routes, commands, invoked = self._routes(layers), Commands(), recipe.invoked
+        try:
+            inventory = await run_sync(self._fill, recipe, layers, like.top)
+            await layers.lay()
+
+            def is_copied(path: str) -> bool:
+                return path in inventory.files or path in inventory.folders
+
+            enclosure = await routes.enclose(invoked.argv, {}, invoked.process, is_copied)
+            if (finished := await invoked.run(commands, enclosure, layers.root)).exit_code:
+                raise CallFailed("SpawnFailed", f"It exited with {finished.exit_code}:\n{finished.stdout.rstrip()}")
+            await commands.aclose()
+            return await self._keep(recipe, layers, inventory)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await commands.aclose()
+                routes.repair(invoked.argv, {})
+                await copies.remove(layers.top)
+
+    def _fill(self, recipe: Recipe, layers: Layers, like: Path) -> Inventory:
+        copies.delete(layers.top.parent)
+        self._folder.mkdir(0o700, exist_ok=True)
+        layers.top.mkdir(parents=True)
+        filling = Filling(self._objects, self._original.root, layers.top, layers.prefix, recipe.contents)
+        inventory = filling.fill(Inventory())
+        with suppress(FileNotFoundError):
+            shutil.copytree(like / ".git", layers.top / ".git", symlinks=True, ignore=shutil.ignore_patterns("*.lock"))
+        return inventory
+
+    async def _keep(self, recipe: Recipe, layers: Layers, inventory: Inventory) -> _Made:
+        root, kept = layers.root, layers.top.with_name(".made")
+
+        def keep() -> tuple[_Made, list[str]]:
+            now = sightings.look(self._objects, root, recipe.contents, inventory.files)
+            found = (path for path, _ in walking.beneath(str(root), "", inventory.folders.__contains__))
+            new = {path.rstrip("/") for path in found if path not in recipe.contents and not leftovers.is_cache(path)}
+            lent = [*layers.shared, *layers.supplied]
+            entries = sorted(path for path in new if not any(f"{one}/".startswith(f"{path}/") for one in lent))
+            with_paths = [path for entry in entries for path in _mentioning(root, entry)]
+            for entry in entries:
+                (kept / entry).parent.mkdir(parents=True, exist_ok=True)
+                (root / entry).rename(kept / entry)
+            changed = sorted(path for path, version in recipe.contents.items() if now[path].version != version)
+            return _Made(root, kept, entries, with_paths, recipe.contents), changed
+
+        made, changed = await run_sync(keep)
+        if changed:
+            self._tell(f"A worktree's setup changed {listing(changed)}. Worktrees get only the files that it adds.")
+        installs = (kept / path for path in made.with_paths if path.endswith("/direct_url.json"))
+        if any(b'"dir_info":{}' in path.read_bytes().replace(b" ", b"") for path in installs):
+            self._tell(
+                "A worktree's setup installed a copy of the project, so a check that imports that does not see the "
+                "worktree's changes. Install it as editable, with `pip install -e`."
+            )
+        return made
+
+    def _hand_on(self, made: _Made, entries: list[str], root: Path) -> None:
+        remap = Remapping({made.root: root, made.kept: root})
+        for entry in entries:
+            mirror(made.kept / entry, draft := Path(files.temporary_beside(made.kept)), remap, installed=True)
+            for path in (Path(path) for path in made.with_paths if f"{path}/".startswith(f"{entry}/")):
+                file = draft / path.relative_to(entry)
+                data = file.read_bytes().replace(os.fsencode(made.root), os.fsencode(root))
+                files.replace(file, data, stat.S_IMODE(file.stat().st_mode))
+            (root / entry).parent.mkdir(parents=True, exist_ok=True)
+            copies.clear(root / entry)
+            draft.rename(root / entry)
+
+
+def _mentioning(root: Path, entry: str) -> Iterator[str]:
+    for path, _ in walking.beneath(str(root), entry, lambda folder: not leftovers.is_cache(folder)):
+        if stat.S_ISREG((status := os.lstat(root / path)).st_mode) and status.st_size < 16 * MIB:
+            data = (root / path).read_bytes()
+            yield from [path] * (os.fsencode(root) in data and b"\0" not in data)
