@@ -123,6 +123,8 @@ def _init(argv):
             private = Path(os.environ[MARKER], name)
             private.write_text(text)
             mount(private, Path("/etc", name))
+    if os.path.isdir("/var/run/nscd"):  # Its cache is asked whatever the sources are.
+        mount("tmpfs", "/var/run/nscd", "tmpfs")
     signal.signal(signal.SIGINT, lambda *_: None)
     try:
         command = subprocess.Popen(argv)
