@@ -226,7 +226,7 @@ class Ask(ABC):
 
     def _may_have_acted(self, use: Block) -> bool:
         tool = self.borrowed.get(use["name"]) or TOOLS.get(use["name"])
-        return tool is not None and not tool.repeatable
+        return tool is not None and not tool.repeatable and not self.conversation.ask.is_queued
 
     def _add(self, fact: Fact) -> None:
         self.record(fact)

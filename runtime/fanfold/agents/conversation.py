@@ -49,6 +49,8 @@ class Progress:
     just_compacted: bool = False
     repeats: bool = False
     """Whether the tool call that has no result is to be made anew, as against having been cut short."""
+    is_queued: bool = False
+    """Whether that call is a command that has only waited for room on a cluster."""
     revision: list[str] = field(default_factory=list)
     """What to tell it with the task, if it has done the task before."""
     idling: Idling = field(default_factory=Idling)
@@ -98,6 +100,8 @@ class Conversation:
                     self.ask.idling.compacted()
                     self.apply(Said("task", fact.texts))
                     self.ask.just_compacted = True
+            case Said(why="queued" | "launched"):
+                self.ask.is_queued = fact.why == "queued"
             case Said(why="billed"):
                 self.session = fact.session
             case Said() if fact.session:
@@ -166,7 +170,7 @@ class Conversation:
         self.tokens = turn.tokens or self.tokens
 
     def _result(self, result: ToolResult) -> None:
-        wrote = False
+        wrote = self.ask.is_queued = False
         for use in self.unanswered:
             if use["id"] == result.id:
                 self.ask.idling.result(use, result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,8 @@ class Toolbox:
     schema: dict[str, Any] | None
     """What a submitted result must fit."""
     memory: FileMemory
+    waiting: Callable[[], AbstractContextManager[object]]
+    """Surrounds a command's wait for a node."""
     began_at: int = 0
     """How long the place's log was when the latest tool began to look at the files."""
 
@@ -130,10 +132,11 @@ class Toolbox:
         )
         if read_only := reach.is_read_only:  # Then what changes meanwhile is someone else's doing.
             await self.place.before_looking()
-        async with (
-            self.place.ready(invoked, self.commands) as launch,
-            nullcontext() if read_only else self.place.running(process),
-        ):
+        async with AsyncExitStack() as held:
+            with self.waiting() if self.place.is_remote else nullcontext():
+                launch = await held.enter_async_context(self.place.ready(invoked, self.commands))
+            if not read_only:
+                await held.enter_async_context(self.place.running(process))
             self.began_at, named = self.place.logged(), self.memory.before(command)
             finished = await launch()
             self.place.left_running(process, None if read_only else finished.background)

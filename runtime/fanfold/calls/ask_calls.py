@@ -23,7 +23,7 @@ from fanfold.agents.toolbox import Toolbox
 from fanfold.calls.idle_agents import IdleAgents
 from fanfold.calls.port import Serving
 from fanfold.contract.calls import Call, Ref
-from fanfold.contract.entries import Began, Repaired, Waiting
+from fanfold.contract.entries import Began, Repaired, Said, Waiting
 from fanfold.contract.errors import CallFailed, ScriptFault
 from fanfold.contract.kinds.of_work import AskArgs
 from fanfold.contract.settings import Settings
@@ -158,6 +158,7 @@ class Asks:
                 saw=run.record,
                 escalate=escalate,
                 schema=call.args.get("schema"),
+                waiting=partial(_queued, run, timeout),
                 memory=FileMemory(place, partial(conversation.knows, is_worker=call.ties.works_on is not None)),
             ),
             gateway=self._gateway,
@@ -250,6 +251,15 @@ class Asks:
 def _before_the_task(call: Call[AskArgs]) -> tuple[object, ...]:
     unsent = "index", "name", "marks"
     return tuple(str(value) for key, value in sorted(call.args["agent"].items()) if key not in unsent)
+
+
+@contextmanager
+def _queued(run: Serving, timeout: anyio.CancelScope) -> Iterator[None]:
+    """If the run ends meanwhile, a resume knows that the command never began."""
+    run.record(Said("queued", []))
+    with _paused(timeout):
+        yield
+    run.record(Said("launched", []))
 
 
 @contextmanager

@@ -45,14 +45,14 @@ class Berth:
         return self.node is not None and not self.node.gone
 
     @asynccontextmanager
-    async def held(self) -> AsyncIterator[Node]:
+    async def held(self, is_urgent: bool) -> AsyncIterator[Node]:
         """Commands that overlap share one reservation, since one may be waiting for another."""
         self._holders += 1
         try:
             async with self._leasing:
                 if self._lease and self._lease.node.gone:
                     self._give_back()
-                self._lease = self._lease or await self._cluster.lease(self._state, self.node)
+                self._lease = self._lease or await self._cluster.lease(self._state, self.node, is_urgent)
             yield self._lease.node
         finally:
             self._holders -= 1
@@ -63,6 +63,10 @@ class Berth:
         if lease := self._lease:
             self._lease = None
             self._cluster.give_back(lease)
+
+    def forget(self) -> None:
+        """What it knows of the folder here."""
+        self.ledger = Ledger(self._top, self._objects)
 
     async def look(self, known: Mapping[str, Sighting] | None = None) -> Edits:
         """What has changed here."""

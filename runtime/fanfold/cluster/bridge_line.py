@@ -19,8 +19,10 @@ from fanfold.workspace import environment
 
 _TOKEN = "RAY_AUTH_TOKEN"
 _EXIT_SECONDS = 12
-# Ray would otherwise send the working folder to the nodes when fanfold is started with `uv run`.
-_SETTINGS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+_SETTINGS = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would send the working folder to the nodes.
+    "RAY_gcs_server_request_timeout_seconds": "15",  # So that it says why it cannot join, before the bridge gives up.
+}
 
 
 class BridgeLine:

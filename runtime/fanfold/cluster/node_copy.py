@@ -45,6 +45,8 @@ class NodeCopy:
         self._lock = anyio.Lock(fast_acquire=True)
         self._lingering: dict[int, Background] = {}
         self._recipe: Recipe | None = None
+        self._paths = {str(origin.top): str(layers.top)}
+        """By the coordinator's path for a folder: this node's."""
 
     async def fill(self, edits: Edits, lenders: list[Path]) -> None:
         top = self.layers.top
@@ -99,21 +101,27 @@ class NodeCopy:
         return replace(finished, stdout=stdout, stderr=stderr, background=None), finished.background is not None
 
     def as_known(self, text: str) -> str:
-        return text.replace(str(self.layers.top), str(self._origin.top))
+        for theirs, ours in self._paths.items():
+            text = text.replace(ours, theirs)
+        return text
+
+    def _as_here(self, text: str) -> str:
+        for theirs, ours in self._paths.items():
+            text = text.replace(theirs, ours)
+        return text
 
     def _moved(self, invoked: Invoked, shell: Callable[[Shell], Shell]) -> Invoked:
         is_agents, workspace = invoked.process.part in AGENTS, self._origin.workspace
         remap = Remapping({workspace: self.layers.root} if workspace and not is_agents else {})
-
-        def here(text: str) -> str:
-            return text.replace(str(self._origin.top), str(self.layers.top))
-
+        here, own = self._as_here, invoked.shell and shell(invoked.shell)
+        if invoked.shell and own:
+            self._paths[str(invoked.shell.scratch.parent)] = str(own.scratch.parent)
         return replace(
             invoked,
             argv=[remap(here(word)) for word in invoked.argv],
             env={name: remap(here(text)) for name, text in invoked.env.items()},
             stdin=invoked.stdin and here(invoked.stdin),
-            shell=invoked.shell and shell(invoked.shell),
+            shell=own,
         )
 
     def _is_copied(self, path: str) -> bool:

@@ -77,6 +77,7 @@ class Service:
             for commands in self._commands.values():
                 tasks.start_soon(commands.aclose)
         await run_sync(self._folder.remove)
+        asyncio.get_running_loop().call_later(1, os._exit, 0)  # With its head lost, Ray would take a minute to end it.
 
     async def serve(self, request: bytes) -> bytes:
         """The reply is a value or Gone, with the code and message of a failed call, if it was one."""
@@ -161,7 +162,7 @@ class Service:
             del self._running[ticket]
 
     def _shell(self, layers: Layers, theirs: Shell) -> Shell:
-        (scratch := layers.top.with_name(f"tmp-{theirs.scratch.name}")).mkdir(exist_ok=True)
+        (scratch := layers.top.with_name(".scratch") / theirs.scratch.name).mkdir(parents=True, exist_ok=True)
         own, guarded = [layers.root, *self._greeting.writable], [self._top, self._original.root]
         return Shell(scratch, [] if theirs.is_read_only else writable_by_shell(own, guarded))
 

@@ -104,12 +104,12 @@ class Cluster:
         await self.connect()
         await self._await_fit(Size(state.cpus, state.memory), f'the worktree "{state.name}"')
 
-    async def lease(self, state: WorktreeState, on: Node | None) -> Lease:
+    async def lease(self, state: WorktreeState, on: Node | None, is_urgent: bool) -> Lease:
         """Waits for room on the node that has the worktree, or if there is none, on any."""
         size, began = Size(state.cpus, state.memory), anyio.current_time()
         while True:
             await self.admit(state)
-            claim = self.placement.claim(size, on.machine.id if on and not on.gone else None)
+            claim = self.placement.claim(size, on.machine.id if on and not on.gone else None, is_urgent)
             lease, was_granted = None, False
             try:
                 while not claim.granted.is_set():

@@ -19,6 +19,8 @@ class Claim:
     size: Size
     machine: str | None
     """Where the worktree is, and once it is granted, where it is to be."""
+    is_urgent: bool
+    """Whether an agent waits for it, whose prompt stays cached only so long."""
     granted: anyio.Event = field(default_factory=anyio.Event)
 
 
@@ -40,8 +42,8 @@ class Placement:
     def could_fit(self, size: Size) -> list[Machine]:
         return [machine for machine in self.machines.values() if _fits([size], machine)]
 
-    def claim(self, size: Size, machine: str | None) -> Claim:
-        self._waiting.append(claim := Claim(size, machine))
+    def claim(self, size: Size, machine: str | None, is_urgent: bool) -> Claim:
+        self._waiting.append(claim := Claim(size, machine, is_urgent))
         self._deal([claim])
         return claim
 
@@ -57,7 +59,7 @@ class Placement:
     def _deal(self, claims: list[Claim] | None = None) -> None:
         """A worktree that is on a node goes before a new one, so that a node with a queue takes no more."""
         hopeless: set[tuple[Size, str | None]] = set()
-        for claim in claims or sorted(self._waiting, key=lambda claim: claim.machine is None):
+        for claim in claims or sorted(self._waiting, key=lambda claim: (claim.machine is None, not claim.is_urgent)):
             if claim.machine not in self.machines:
                 claim.machine = None
             if (claim.size, claim.machine) in hopeless:

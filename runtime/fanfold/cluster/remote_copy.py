@@ -27,7 +27,6 @@ from fanfold.contract.limits import Limits, size
 from fanfold.contract.values import listing
 from fanfold.workspace.commands import Commands, Finished
 from fanfold.workspace.copying.copy_place import CopyPlace
-from fanfold.workspace.copying.ledger import Ledger
 from fanfold.workspace.launching import Invoked, Launch
 from fanfold.workspace.snapshots.objects import KEPT_BYTES
 
@@ -40,7 +39,7 @@ _CUT_SHORT = (
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class _LeftRunning:
     """A `Background`."""
 
@@ -54,9 +53,14 @@ class _LeftRunning:
 
 
 class RemoteCopy(CopyPlace):
+    is_remote = True
+
     def __init__(self, cluster: Cluster, *as_for_any: Any) -> None:
-        self._cluster = cluster
         super().__init__(*as_for_any)
+        self._cluster = cluster
+        self._berth = Berth(cluster, self._state, self.top, self.store.objects, self._is_private)
+        self._report: Report | None = None
+        self._is_set_up_there = False
         self._turns = anyio.Semaphore(self._limits.commands_at_once, fast_acquire=True)
         self._opening = anyio.Lock(fast_acquire=True)
         self._in_flight = 0
@@ -66,12 +70,6 @@ class RemoteCopy(CopyPlace):
         self._loss = ""
         self._told_of_loss: set[str] = set()
         """The agents that know of it."""
-
-    def _furnish(self) -> None:
-        super()._furnish()
-        self._berth = Berth(self._cluster, self._state, self.top, self.store.objects, self._is_private)
-        self._report: Report | None = None
-        self._is_set_up_there = False
 
     def _is_private(self, path: str) -> bool:
         inner = path.removeprefix(self._state.prefix)
@@ -93,22 +91,22 @@ class RemoteCopy(CopyPlace):
             await self._berth.look({prefix + path: sighting for path, sighting in files.items()} if prefix else files)
         too_large = (path.removeprefix(prefix) for path in self._berth.ledger.too_large)
         if stuck := sorted(filter(self.scanner.has, too_large)):
-            self._berth.ledger = Ledger(self.top, self.store.objects)
+            self._berth.forget()
             advice = f"Have git ignore it, and a `setup` fetch it. {reaching.STAY_HERE}"
             raise Halt("interrupted", f"{_too_large(stuck)}, so it cannot be sent to a node. {advice}")
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        async with self._turns, self._berth.held():
+        async with self._turns, self._berth.held(is_urgent=False):
             yield
 
     @asynccontextmanager
-    async def _there(self) -> AsyncIterator[Node]:
+    async def _there(self, *, is_urgent: bool = True) -> AsyncIterator[Node]:
         """Holds room on a node that has the files as they are now."""
         async with AsyncExitStack() as held:
             for tries_left in reversed(range(_TRIES)):
                 try:
-                    await self._settle_on(node := await held.enter_async_context(self._berth.held()))
+                    await self._settle_on(node := await held.enter_async_context(self._berth.held(is_urgent)))
                     break
                 except Gone as gone:
                     if not tries_left:
@@ -173,7 +171,7 @@ class RemoteCopy(CopyPlace):
 
     @asynccontextmanager
     async def ready(self, invoked: Invoked, commands: Commands) -> AsyncIterator[Launch]:
-        async with self._there() as node:
+        async with self._there(is_urgent=invoked.shell is not None) as node:
             self.expect(invoked.process)
             yield partial(self._launch, node, invoked, commands)
 
@@ -290,7 +288,8 @@ class RemoteCopy(CopyPlace):
     async def retire(self) -> None:
         await self._berth.close()
         await super().retire()
-        self._furnish()
+        self._berth.forget()
+        self._left, self._report = {}, None
 
 
 def _too_large(paths: list[str]) -> str:

@@ -462,7 +462,7 @@ class Session(NamedTuple):
 
 class Said(Fact):
     tag = "said"
-    why: Literal["task", "reminder", "continue", "idle", "moved", "sent", "billed"]
+    why: Literal["task", "reminder", "continue", "idle", "moved", "sent", "billed", "queued", "launched"]
     texts: list[str]
     shared: int = 0
     """How many characters of the first text other agents' tasks open with too. They are sent as a block."""

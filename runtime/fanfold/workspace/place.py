@@ -25,6 +25,9 @@ from fanfold.workspace.lingering import Background
 class Place:
     """As it stands, one whose changes nobody needs to know, as in a snippet or a dry run."""
 
+    is_remote = False
+    """Whether another machine runs its commands."""
+
     def __init__(self, root: Path, linked: Sequence[Path] = ()) -> None:
         self.root = root
         self.address = str(root)

@@ -100,6 +100,17 @@ class Layers:
                         found += [f"{layer.relative_to(self.root)}/{path}"] * (source / path).exists()
         return sorted(path for path in found if not leftovers.is_cache(path))
 
+    def drop_unused(self) -> None:
+        """Removes its own of each environment outside the workspace in which nothing has been installed after all."""
+        for own, source in self._installed_in.items():
+            if own == self.own_of(source) and own in self._made:
+                records = own.glob("lib/*/*-packages/*-info")
+                is_new = (record.lstat().st_mtime > self._made[own][1] for record in records)
+                if not any(is_new) and environments.packages(own) == environments.packages(source):
+                    copies.delete(own)
+        with suppress(OSError):
+            (self.root / _ENVIRONMENTS).rmdir()
+
     async def make_own(self, env: Path) -> None:
         if not (own := self.own_of(env)).exists():
             with suppress(FileNotFoundError):

@@ -152,6 +152,7 @@ class Setups:
         root, kept = layers.root, layers.top.with_name(".made")
 
         def keep() -> tuple[_Made, list[str]]:
+            layers.drop_unused()
             now = sightings.look(self._objects, root, recipe.contents, inventory.files)
             found = (path for path, _ in walking.beneath(str(root), "", inventory.folders.__contains__))
             new = {path.rstrip("/") for path in found if path not in recipe.contents and not leftovers.is_cache(path)}
