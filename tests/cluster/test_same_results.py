@@ -109,9 +109,9 @@ def test_an_amend_judges_a_hand_edit_of_a_kept_worktree_on_the_cluster(ff, clust
 
 
 def test_setup_runs_once_on_each_node_and_a_check_judges_its_own_worktree(ff, cluster):
-    install = f"""{sys.executable} -m venv --without-pip .venv
+    install = f"""{sys.executable} -c 'import venv; venv.create(".venv", symlinks=True)'
     echo "$PWD/src" > "$(echo .venv/lib/*/site-packages)/project.pth"; echo "$ON_NODE" >> /tmp/mark-setup"""
-    ff.commit({"src/answer.py": "value = None\n", "install.sh": install})
+    ff.commit({"src/answer.py": "value = None\n", "deps.sh": install})
     ff.agents.on(
         "Answer",
         tool("read", path=".venv/pyvenv.cfg"),
@@ -119,7 +119,7 @@ def test_setup_runs_once_on_each_node_and_a_check_judges_its_own_worktree(ff, cl
         "done",
     )
     script = """return Promise.all([0, 1, 2, 3, 4, 5].map(async (n) => {
-      const tree = await worktree(`t${n}`, { setup: ["sh", "install.sh"] });
+      const tree = await worktree(`t${n}`, { setup: ["sh", "deps.sh"] });
       await agent(`a${n}`, { worktree: tree }).ask(`Answer ${n}`);
       const line = "git clean -qxfd; git status --short";
       const status = await world.run("sh", ["-c", line], { worktree: tree });
