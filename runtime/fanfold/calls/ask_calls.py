@@ -154,7 +154,7 @@ class Asks:
                 commands=commands,
                 limits=run.limits,
                 scratch=partial(self._scratch_of, persona["index"]),
-                writable=partial(self._writable, [place.root, *place.linked], access),
+                writable=partial(self._writable, [place.root, *place.outlying], access),
                 saw=run.record,
                 escalate=escalate,
                 schema=call.args.get("schema"),

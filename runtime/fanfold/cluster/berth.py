@@ -84,11 +84,11 @@ class Berth:
         self.node, self._key = node, key
         self._cluster.placement.settled[node.machine.id] += 1
 
-    async def exchange(self) -> Report:
-        """Each side gets what the other has changed. Nothing is written here until all of it has come."""
+    async def exchange(self, ours: Edits) -> Report:
+        """Sends what `look` gave, and takes the node's changes. Nothing is written here until all have come."""
         assert self.node
         with anyio.CancelScope(shield=True):
-            await self.node.send(self._objects, blobs_of(ours := await self.look()))
+            await self.node.send(self._objects, blobs_of(ours))
             report: Report = await self.call("exchange", ours)
             if report.edits:
                 await self.node.fetch(self._objects, blobs_of(report.edits))

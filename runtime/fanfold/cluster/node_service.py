@@ -163,7 +163,8 @@ class Service:
 
     def _shell(self, layers: Layers, theirs: Shell) -> Shell:
         (scratch := layers.top.with_name(".scratch") / theirs.scratch.name).mkdir(parents=True, exist_ok=True)
-        own, guarded = [layers.root, *self._greeting.writable], [self._top, self._original.root]
+        own = [layers.root, *[layers.top / ".git"] * bool(layers.prefix), *self._greeting.writable]
+        guarded = [self._top, self._original.root]
         return Shell(scratch, [] if theirs.is_read_only else writable_by_shell(own, guarded))
 
     async def on_cancel(self, ticket: int) -> None:

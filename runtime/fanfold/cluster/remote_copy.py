@@ -124,11 +124,11 @@ class RemoteCopy(CopyPlace):
                     await self._berth.open(node)
                 if not self._state.setup:
                     return
-            if self._state.setup and not self._is_set_up_there:
+            if is_new := bool(self._state.setup and not self._is_set_up_there):
                 await self._berth.call("set_up", await self._recipe())
                 self._is_set_up_there = True
             async with self._lock:
-                await self._exchange()
+                await self._exchange(looks=True, asks=is_new)
 
     def _note_loss(self) -> None:
         """Of what was on the node that it had before, in this run or an earlier one."""
@@ -147,10 +147,14 @@ class RemoteCopy(CopyPlace):
             self._note_state(state)
         self._left, self._report = {}, None
 
-    async def _exchange(self) -> Report:
-        """With the lock held."""
-        asked_about, self._is_ahead = list(self._left), False
-        self._report = report = await self._berth.exchange()
+    async def _exchange(self, *, looks: bool = False, asks: bool = True) -> None:
+        """With the lock held. Unless it `looks`, only fanfold's own writes here are sent."""
+        with anyio.CancelScope(shield=True):
+            ours = await self._berth.look() if looks or self._is_ahead else {}
+            asked_about, self._is_ahead = list(self._left), False
+            if not (ours or asks):
+                return
+            self._report = report = await self._berth.exchange(ours)
         for ticket in asked_about:
             if ticket not in report.lingering and (left := self._left.pop(ticket, None)):
                 left.was_seen_to_end = True
@@ -161,7 +165,6 @@ class RemoteCopy(CopyPlace):
             self._note_state(self._state)
         if report.edits:
             self._scanned_at = 0
-        return report
 
     async def _keep_up(self) -> None:
         """While something runs there. If the node is lost, that command finds out."""
@@ -193,11 +196,11 @@ class RemoteCopy(CopyPlace):
                         self._in_flight -= 1
                         if self._berth.node is not node:
                             raise Gone("the worktree has moved")
-                        report = await self._exchange()
+                        await self._exchange()
         except Gone:
             message = _CUT_SHORT if invoked.shell else f"The node at {node.machine.address} was lost."
             raise NodeLost(message) from None
-        return self._with_news(finished, invoked, report)
+        return self._with_news(finished, invoked)
 
     async def _to_its_end(self, node: Node, ticket: int, group: int, invoked: Invoked) -> tuple[Finished, bool]:
         try:
@@ -208,9 +211,11 @@ class RemoteCopy(CopyPlace):
             raise
         return ran
 
-    def _with_news(self, finished: Finished, invoked: Invoked, report: Report) -> Finished:
+    def _with_news(self, finished: Finished, invoked: Invoked) -> Finished:
         news = ""
-        if report.stranded:  # A check would otherwise pass on a file that no merge will have.
+        if (
+            report := self._report
+        ) and report.stranded:  # No check may pass on a file that a merge would lack.
             news = f"{_too_large(report.stranded)}, so it cannot be brought from its node. Remove it, or ignore it."
             if not invoked.shell:
                 raise CallFailed("WorldReadCapExceeded", news)

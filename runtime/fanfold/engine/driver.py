@@ -306,6 +306,7 @@ class Driver:
     async def _take(self, call: Call[Any]) -> None:
         self._uses_files |= call.kind.uses_files
         self._parts.verifying.hear(call)
+        self._parts.worktrees.hear(call)
         self._loose_ends.made(call)
         if self._job.pretender:
             self._job.pretender.made(call)

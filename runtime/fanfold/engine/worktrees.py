@@ -96,10 +96,16 @@ class Worktrees:
     async def take_up(self) -> None:
         """Opens the worktrees of a run that is being resumed."""
         for name, state in self._states.items():
+            state.setup = []  # Until the script says it again: only what it says has been held to the approval.
             is_there = state.path and self._top(name).is_dir()
             await self._open(state, None if is_there else await self._recorded(self._past, state))
             if state.discarded or state.merged != state.base:
                 await self._tidy(name)
+
+    def hear(self, call: Call[Any]) -> None:
+        """Takes every call, whether it is live, reused or replayed."""
+        if call.kind is CREATE and (state := self._states.get(call.ties.worktree)) and state.made_by == call.n:
+            _equip(state, call)
 
     async def _create(self, call: Call[CreateArgs], run: Serving) -> None:
         if self._is_made(call):
@@ -110,7 +116,7 @@ class Worktrees:
             if (base := await self._main.snapshot()) is None:
                 raise CallFailed("GitFailed", f"A worktree cannot be made. {self._main.trouble}")
             state, original = WorktreeState(name, call.n, base, base, held=base), self._folders.original
-            state = replace(_sized(state, call), setup=call.args.get("setup", []))
+            _equip(state, call)
             if wanted := call.args["link"]:
                 state.links = await original.links(wanted, await self._folders.listing(base))
             if self._cluster:
@@ -143,7 +149,8 @@ class Worktrees:
         name = call.ties.worktree
         if call.kind is CREATE and not self._is_made(call):
             earlier = source.worktrees[name]
-            state = replace(_sized(earlier, call), made_by=call.n, discarded=False)
+            state = replace(earlier, made_by=call.n, discarded=False)
+            _equip(state, call)
             if earlier.path and Path(earlier.path).is_dir():
                 await self._folders.duplicate(self._top(name, source.id), self._top(name))
                 await self._open(state, None)
@@ -328,5 +335,6 @@ class Worktrees:
         return self._places.tracked(WORKSPACE)
 
 
-def _sized(state: WorktreeState, call: Call[CreateArgs]) -> WorktreeState:
-    return replace(state, cpus=call.args.get("cpus", 1), memory=int(call.args.get("memory", 0)))
+def _equip(state: WorktreeState, call: Call[CreateArgs]) -> None:
+    args = call.args
+    state.setup, state.cpus, state.memory = args.get("setup", []), args.get("cpus", 1), int(args.get("memory", 0))

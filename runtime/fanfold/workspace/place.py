@@ -28,12 +28,12 @@ class Place:
     is_remote = False
     """Whether another machine runs its commands."""
 
-    def __init__(self, root: Path, linked: Sequence[Path] = ()) -> None:
+    def __init__(self, root: Path, outlying: Sequence[Path] = ()) -> None:
         self.root = root
         self.address = str(root)
         """How a prompt or a command line names it."""
-        self.linked = linked
-        """The folders that a worktree shares with the workspace."""
+        self.outlying = outlying
+        """The folders outside it that its shells may write to: a worktree's repository, and what it shares."""
         self._glanced_at: list[str] = []
         self.logged: Callable[[], int] = lambda: 0
         """How many changes and sightings its run has recorded in it."""

@@ -41,12 +41,12 @@ class TrackedPlace(Place):
     def __init__(
         self,
         root: Path,
-        linked: Sequence[Path],
+        outlying: Sequence[Path],
         store: Store,
         scanner: Scanner,
         note: Callable[[Notice | Seen | Wrote | Checkout], None],
     ) -> None:
-        super().__init__(root, linked)
+        super().__init__(root, outlying)
         self.store = store
         self.scanner = scanner
         self.tree: str | None = None

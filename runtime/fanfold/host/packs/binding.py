@@ -43,6 +43,7 @@ class Binding:
 
     def _within(self, stored: StoredSettings) -> StoredSettings:
         given: dict[str, Any] = dict(stored)
+        given.pop("cluster", None)  # A pack must not choose where this workspace's files are sent.
         for key in BUDGETS:
             if (most := getattr(self._settings, key)) is not None and (given[key] is None or given[key] > most):
                 given[key] = self._lowered[key] = most

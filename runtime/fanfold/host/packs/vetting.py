@@ -159,7 +159,7 @@ def _fact(fact: Fact) -> None:
             _hashes([fact.base, fact.merged, fact.held, fact.commit])
             _refs([fact.branch])
             _require(fact.prefix[-1:] in ("", "/"), "a folder", fact.prefix)
-            _paths([*fact.links, *fact.followed, *[fact.prefix[:-1]] * bool(fact.prefix)], in_git=False)
+            _paths([*fact.links, *fact.followed, *fact.provided, *[fact.prefix[:-1]] * bool(fact.prefix)], in_git=False)
             _versions((path, one) for path, pairs in fact.displaced.items() for pair in pairs for one in pair)
             for link in fact.links:
                 _require(not any(link.startswith(f"{other}/") for other in fact.links), "a worktree's link", link)

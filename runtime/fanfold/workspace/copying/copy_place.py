@@ -53,7 +53,8 @@ class CopyPlace(TrackedPlace):
         """Unless it is `resting`, the folder `top` is there. It keeps `state.followed` up to date."""
         root, original = top / state.prefix, folders.original
         scanner = Scanner(folders.store, root, settings.limits, lasting=False)
-        super().__init__(root, [original.root / link for link in state.links], folders.store, scanner, note)
+        outlying = [*(original.root / link for link in state.links), *[top / ".git"] * bool(state.prefix)]
+        super().__init__(root, outlying, folders.store, scanner, note)
         self.top, self.resting = top, resting
         self._state = state
         self._note_state = note

@@ -28,7 +28,7 @@ _AT_ONCE = 4
 class Folders:
     """A folder appears whole or not at all. Methods raise CallFailed."""
 
-    def __init__(self, original: Original, store: Store, setups: Setups | None) -> None:
+    def __init__(self, original: Original, store: Store, setups: Setups | None = None) -> None:
         """`setups` is None where no command may run."""
         self.setups = setups
         self.original = original

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -39,22 +39,33 @@ class Ledger:
 
     def walk(self, leaves: Callable[[str, bool], bool]) -> Found:
         """All that is there. `leaves` is asked of each new path, and whether it is a folder."""
-        found, pending = {}, [""]
+        found, pending, held = {}, [""], self.held
         while pending:
-            for path, status in self._listed(pending.pop()):
-                is_folder = stat.S_ISDIR(status.st_mode)
-                if path in self.held or not (_is_private(path) or leaves(path, is_folder)):
-                    found[path] = status
-                    pending += [f"{path}/"] * is_folder
+            with self._listing(folder := pending.pop()) as entries:
+                for entry in entries:
+                    path, is_folder = folder + entry.name, entry.is_dir(follow_symlinks=False)
+                    if path in held or not (_is_private(path) or leaves(path, is_folder)):
+                        try:
+                            found[path] = entry.stat(follow_symlinks=False)
+                        except FileNotFoundError:
+                            continue
+                        if is_folder:
+                            pending.append(f"{path}/")
         return found
 
-    def _listed(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{self._top}/{folder}") as entries:
-            for entry in entries:
-                try:
-                    yield folder + entry.name, entry.stat(follow_symlinks=False)
-                except FileNotFoundError:
-                    continue
+    @contextmanager
+    def _listing(self, folder: str) -> Iterator[Iterable[os.DirEntry[str]]]:
+        """By a descriptor, so that the kernel need not follow the whole path for each file."""
+        try:
+            descriptor = os.open(f"{self._top}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            yield ()
+            return
+        try:
+            with os.scandir(descriptor) as entries:
+                yield entries
+        finally:
+            os.close(descriptor)
 
     def account(self, found: Found, known: Mapping[str, Sighting] | None = None) -> Edits:
         """What has been written since the last time, even with the same bytes. `known` files need not be read."""
