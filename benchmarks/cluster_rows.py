@@ -1,6 +1,6 @@
 """The measurements on a cluster. Run it under tests/cluster/rig.py, which keeps Ray off the network. It prints JSON.
 
-Usage: cluster_rows.py FOLDER [WORKTREES]
+Usage: cluster_rows.py FOLDER
 """
 
 import hashlib
@@ -23,7 +23,8 @@ from fanfold.cluster.bridge_line import BridgeLine
 from fanfold.testing import ScriptedAgents, tool
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-FILES, CPUS, WAIT_SECONDS, COMMANDS = 2000, 2, 4, 50
+WORKTREES = 200
+FILES, CPUS, WAIT_SECONDS, COMMANDS = 2000, 2, 8, 50
 IN_TURN = """const tree = await worktree("t");
 const took: number[] = [];
 for (let i = 0; i <= %d; i++) {
@@ -81,7 +82,7 @@ async def fleet(folder: Path, address: str) -> dict[str, Any]:
         "merged": len(summary.result["merged"]),
         "megabytes": peak / 1e6,
         "cpu": cpu.user + cpu.system,
-        "children's cpu": cpu.children_user + cpu.children_system,
+        "children": cpu.children_user + cpu.children_system,
         "objects": len(sent),
         "sendings": sum(sent.values()),
         "bytes": sum(sizes.values()),
@@ -100,12 +101,12 @@ async def commands(folder: Path, address: str) -> dict[str, list[float]]:
     return found
 
 
-def main(folder: Path, tasks: int) -> dict[str, Any]:
+def main(folder: Path) -> dict[str, Any]:
     sys.path.insert(0, str(CHECKOUT / "tests"))
     from cluster.rig import Cluster
 
     def measured(name: str, label: str) -> Any:
-        repository(folder / label, tasks)
+        repository(folder / label, WORKTREES)
         command = [sys.executable, __file__, str(folder / label), name, cluster.address]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
@@ -121,4 +122,4 @@ if __name__ == "__main__":
         workload = {"fleet": fleet, "commands": commands}[sys.argv[2]]
         print(json.dumps(anyio.run(workload, Path(sys.argv[1]), sys.argv[3])))
     else:
-        print(json.dumps(main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 200)))
+        print(json.dumps(main(Path(sys.argv[1]))))

@@ -220,6 +220,29 @@ class Bench:
         )
         yield "An unchanged amend of that", _ms(amend), f"first run {_ms(run)}", f"{amend / run:.2f} of the time", "0.2"
 
+    def cluster(self) -> Iterator[Row]:
+        rig = HERE.parent / "tests/cluster/rig.py"
+        found = _printed(sys.executable, rig, sys.executable, HERE / "cluster_rows.py", self.folder())
+        one, four = found["one"], found["four"]
+        assert one["merged"] == four["merged"] == 200, "the fleet left work undone"
+        ratio = f"{one['seconds'] / four['seconds']:.2f}× faster"
+        yield "200 worktrees on four nodes", _ms(four["seconds"]), f"on one {_ms(one['seconds'])}", ratio, "3.5× faster"
+        for kind, (here, there) in found["commands"].items():
+            yield (
+                f"A command on a node, {kind}",
+                f"{there:g} ms",
+                f"here {here:g} ms",
+                f"adds {there - here:g} ms",
+                "50 ms",
+            )
+        sent = f"{four['sendings']:,} sent, {four['bytes'] / 1e6:.0f} MB in all"
+        ratio = f"{four['sendings'] / four['objects']:.2f} times each"
+        yield "Objects and packs, by node", sent, f"{four['objects']:,} different", ratio, "once"
+        cpu = (
+            f"{four['cpu'] / four['merged']:.2f} s of CPU for each worktree, and {four['children'] / 200:.2f} s in git"
+        )
+        yield "The coordinator", f"{max(one['megabytes'], four['megabytes']):.0f} MB; {cpu}", "", "", "500 MB"
+
     def scale(self) -> Iterator[Row]:
         for kind, count, what in (
             ("sequence", 100_000, "calls in sequence"),
@@ -301,6 +324,7 @@ def main(peers: str, *wanted: str) -> None:
             bench.command,
             bench.worktrees,
             bench.scale,
+            bench.cluster,
         ]
         if unknown := set(wanted) - {row.__name__ for row in rows}:
             sys.exit(f"There is no row {min(unknown)}. Choose from: {', '.join(row.__name__ for row in rows)}.")

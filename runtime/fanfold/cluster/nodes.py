@@ -99,8 +99,8 @@ class Cluster:
     async def admit(self, state: WorktreeState) -> None:
         """Before anything is spent on a worktree."""
         if state.links:
-            advice = f"Amend with that, or resume here. {reaching.STAY_HERE}"
-            raise Halt("interrupted", f'"{state.name}" links {listing(state.links)}. {reaching.NO_LINKS} {advice}')
+            what = f'"{state.name}" links {listing(state.links)}.'
+            raise Halt("interrupted", f"{what} {reaching.NO_LINKS} {reaching.STAY_HERE}")
         await self.connect()
         await self._await_fit(Size(state.cpus, state.memory), f'the worktree "{state.name}"')
 

@@ -21,7 +21,6 @@ from fanfold.cluster.nodes import Cluster
 from fanfold.cluster.wire import Gone, Report
 from fanfold.contract import globs
 from fanfold.contract.changes import Changes
-from fanfold.contract.entries import Notice
 from fanfold.contract.errors import CallFailed, Halt, NodeLost
 from fanfold.contract.limits import Limits, size
 from fanfold.contract.values import listing
@@ -81,7 +80,7 @@ class RemoteCopy(CopyPlace):
         await self._cluster.admit(self._state)
         if not self._berth.ledger.held:
             await self._take_stock()
-        if self._state.setup and not (self._is_set_up_there and self._berth.is_open):
+        if self.setup and not (self._is_set_up_there and self._berth.is_open):
             async with self._there():
                 pass
 
@@ -122,9 +121,9 @@ class RemoteCopy(CopyPlace):
                 async with self._lock:
                     self._is_ahead = False
                     await self._berth.open(node)
-                if not self._state.setup:
+                if not self.setup:
                     return
-            if is_new := bool(self._state.setup and not self._is_set_up_there):
+            if is_new := bool(self.setup and not self._is_set_up_there):
                 await self._berth.call("set_up", await self._recipe())
                 self._is_set_up_there = True
             async with self._lock:
@@ -137,14 +136,7 @@ class RemoteCopy(CopyPlace):
         if had_one or state.on_node:
             gone = listing([*state.on_node, *ended, "the files in $TMPDIR"])
             self._loss, self._told_of_loss = f"[The workspace has moved to another machine. Gone: {gone}.]\n", set()
-        if state.on_node or ended:
-            advice = "Only what its `setup` installs is made again."
-            message = (
-                f'The worktree "{state.name}" has lost {listing([*state.on_node, *ended])} with its node. {advice}'
-            )
-            self.note(Notice(message))
-            state.lost_ignored, state.on_node = state.lost_ignored or bool(state.on_node), []
-            self._note_state(state)
+        self._write_off(ended)
         self._left, self._report = {}, None
 
     async def _exchange(self, *, looks: bool = False, asks: bool = True) -> None:
@@ -213,9 +205,7 @@ class RemoteCopy(CopyPlace):
 
     def _with_news(self, finished: Finished, invoked: Invoked) -> Finished:
         news = ""
-        if (
-            report := self._report
-        ) and report.stranded:  # No check may pass on a file that a merge would lack.
+        if (report := self._report) and report.stranded:  # No check may pass on a file that a merge would lack.
             news = f"{_too_large(report.stranded)}, so it cannot be brought from its node. Remove it, or ignore it."
             if not invoked.shell:
                 raise CallFailed("WorldReadCapExceeded", news)

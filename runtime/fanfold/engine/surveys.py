@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fanfold.contract.calls import WORKSPACE
 from fanfold.contract.changes import ANY_FILE, GIT_STATE, Changes, Version, is_file
+from fanfold.contract.entries import WorktreeState
 from fanfold.contract.errors import FanfoldError
 from fanfold.engine.ignored_changes import IgnoredChanges
 from fanfold.engine.moves import Moves
@@ -25,7 +26,18 @@ class _Opened(NamedTuple):
     place: TrackedPlace
     as_used_by: Callable[[str], Place]
     lost_ignored: bool
-    links: Sequence[str]
+    state: WorktreeState | None
+
+    @property
+    def links(self) -> Sequence[str]:
+        return self.state.links if self.state else ()
+
+    def equipped_otherwise(self, earlier: WorktreeState | None) -> dict[str, str]:
+        """The ignored entries that differ because the script now asks for others."""
+        if not (self.state and earlier):
+            return {}
+        installed = ["what its setup installs"] * (self.state.setup != earlier.setup)
+        return {entry: entry for entry in (*installed, *sorted({*self.links} ^ {*earlier.links}))}
 
     def shares(self, entry: str) -> bool:
         """Whether it is a worktree that links to this ignored entry of the workspace, or to a part of it."""
@@ -61,14 +73,14 @@ class Surveys:
         place: Place,
         as_used_by: Callable[[str], Place],
         lost_ignored: bool = False,
-        links: Sequence[str] = (),
+        state: WorktreeState | None = None,
     ) -> None:
         """`as_used_by` gives a run's own folder for the place, which has the paths that it used and their times.
 
         A run that was killed is surveyed at once, since that adds to what it wrote. So is the latest.
         """
         if isinstance(place, TrackedPlace):
-            self._opened[name] = _Opened(place, as_used_by, lost_ignored, links)
+            self._opened[name] = _Opened(place, as_used_by, lost_ignored, state)
             await self._ignored.open(name, place, self._scripts)
             runs = [source.run for source in self._history.sources.values()]
             for run in runs:
@@ -111,6 +123,7 @@ class Surveys:
                 ignored, vanished = await self._ignored.since(run)
                 drift.ignored = {entry: path for entry, path in ignored.items() if opened.shares(entry)}
                 drift.vanished = vanished & drift.ignored.keys()
+            drift.ignored |= opened.equipped_otherwise(run.worktrees.get(name))
         if drift.edited:
             history, writers = self._history, self._history.sources[run.id].written.get(name)
             drift.by_runs = self._written_since(run.id) if name == WORKSPACE else history.written_since(run.id, name)

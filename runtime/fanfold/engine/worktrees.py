@@ -83,6 +83,8 @@ class Worktrees:
         self._settings = settings
         self._states = dict(past.worktrees)
         self._copies: dict[str, CopyPlace] = {}
+        self._setups: dict[int, list[str]] = {}
+        """By call, as the script has given them. One from a journal has not been held to the approval."""
         self._locks: dict[str, anyio.Lock] = {}
         self._users: Counter[str] = Counter()
         self._merges = Merges(journal, kept, places, past.header.epoch / 1000)
@@ -96,7 +98,6 @@ class Worktrees:
     async def take_up(self) -> None:
         """Opens the worktrees of a run that is being resumed."""
         for name, state in self._states.items():
-            state.setup = []  # Until the script says it again: only what it says has been held to the approval.
             is_there = state.path and self._top(name).is_dir()
             await self._open(state, None if is_there else await self._recorded(self._past, state))
             if state.discarded or state.merged != state.base:
@@ -104,8 +105,10 @@ class Worktrees:
 
     def hear(self, call: Call[Any]) -> None:
         """Takes every call, whether it is live, reused or replayed."""
-        if call.kind is CREATE and (state := self._states.get(call.ties.worktree)) and state.made_by == call.n:
-            _equip(state, call)
+        if call.kind is CREATE and not call.problem:
+            self._setups[call.n] = call.args.get("setup", [])
+            if (state := self._states.get(call.ties.worktree)) and state.made_by == call.n:
+                self._copies[state.name].setup = self._setups[call.n]
 
     async def _create(self, call: Call[CreateArgs], run: Serving) -> None:
         if self._is_made(call):
@@ -151,8 +154,10 @@ class Worktrees:
             earlier = source.worktrees[name]
             state = replace(earlier, made_by=call.n, discarded=False)
             _equip(state, call)
+            outdated, state.provided = ([], state.provided) if state.setup == earlier.setup else (state.provided, [])
             if earlier.path and Path(earlier.path).is_dir():
-                await self._folders.duplicate(self._top(name, source.id), self._top(name))
+                without = [state.prefix + entry for entry in outdated]
+                await self._folders.duplicate(self._top(name, source.id), self._top(name), without)
                 await self._open(state, None)
             else:
                 await self._open(state, await self._recorded(source, earlier))
@@ -283,6 +288,7 @@ class Worktrees:
         self._locks.setdefault(name, anyio.Lock())
         kind: Callable[..., CopyPlace] = partial(RemoteCopy, self._cluster) if self._cluster else CopyPlace
         copy = kind(top, state, resting, self._folders, self._home, self._settings, self._places.noting(name))
+        copy.setup = self._setups.get(state.made_by, [])
         with anyio.CancelScope(shield=True):
             if resting and not state.held:  # Only a scan can tell which of its recorded files git ignores.
                 await copy.wake()
@@ -293,7 +299,7 @@ class Worktrees:
             self._states[name], self._copies[name] = state, copy
             lost = bool(state.on_node) or (state.lost_ignored and not copy.holds_ignored)
             self._store(state, path=None if copy.resting else copy.address, lost_ignored=lost)
-        await self._surveys.open(name, copy, lambda run: Place(Path(self.address(name, run))), lost, state.links)
+        await self._surveys.open(name, copy, lambda run: Place(Path(self.address(name, run))), lost, state)
 
     async def _recorded(self, run: PastRun, state: WorktreeState) -> Resting:
         """A worktree's contents, as a run left them."""

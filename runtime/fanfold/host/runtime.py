@@ -262,7 +262,7 @@ class Host:
                 cast = cast_of(compiled.program, header.args, merged)
                 before = permission.stored_cast(header, compiled.program, merged)
                 wanted = (await self._supervisor.readiness.check(cast, before, merged)).added_to(wanted)
-                await reaching.check(merged, compiled.program, cast)
+                await reaching.check(merged, compiled.program)
                 if header.unapproved:
                     external, code = cast.external(merged.choose), (compiled, prelude)
                     wanted, notices = await admission.request(wanted, external, code, self._preparer)
@@ -335,10 +335,10 @@ class Host:
                 # A critic may never be reached, and an amend of a run that had no agents stops when it needs Claude.
                 needs_claude=bool(start.program.agents and (earlier or not start.earlier)),
             )
-            caveats = await reaching.check(start.settings, start.program, start.cast)
-            outlook = outlook._replace(caveats=(*outlook.caveats, *caveats))
-            start.notices += outlook.caveats
-            wanted = outlook.added_to(wanted)
+            await reaching.check(start.settings, start.program)
+            gaps = *outlook.caveats, *reaching.gaps(start.settings, start.program, start.cast)
+            start.notices += gaps
+            wanted = outlook._replace(caveats=(*gaps, *reaching.terms(start.settings, start.program))).added_to(wanted)
             if (start.earlier and start.earlier.unapproved) or (earlier and earlier["unapproved"]):
                 wanted = await admission.request_for(start, wanted, self._preparer, is_stored=is_stored)
             await permission.obtain(wanted, approve or self._approve, earlier)

@@ -162,7 +162,6 @@ class Place:
 
     async def provide(self) -> None:
         """Sees that its `setup` has been done where its commands run. Raises CallFailed or Halt."""
-        await self.provide_here()
 
     async def provide_here(self) -> None:
         """As `provide`, for a command that must run on this machine."""

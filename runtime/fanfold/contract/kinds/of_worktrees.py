@@ -72,7 +72,7 @@ CREATE: Kind[CreateArgs] = Kind(
         "forOneAsk": optional(BOOLEAN),
     },
     label=lambda args: args["name"],
-    matches_on=lambda args: {key: value for key, value in args.items() if key not in ("cpus", "memory")},
+    matches_on=lambda args: {key: value for key, value in args.items() if key not in ("setup", "cpus", "memory")},
     needs=_need_to_create,
     effect=Effect(Reach.WORKTREE_FOLDER),
     pretend=Pretence(),

@@ -14,6 +14,7 @@ from fanfold.contract.changes import Changes, Version
 from fanfold.contract.entries import Checkout, Notice, Seen, WorktreeState, Wrote
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.settings import Settings
+from fanfold.contract.values import listing
 from fanfold.workspace.actors import Process
 from fanfold.workspace.copying import own_repository
 from fanfold.workspace.copying.filling import Inventory, folders_of
@@ -56,6 +57,7 @@ class CopyPlace(TrackedPlace):
         outlying = [*(original.root / link for link in state.links), *[top / ".git"] * bool(state.prefix)]
         super().__init__(root, outlying, folders.store, scanner, note)
         self.top, self.resting = top, resting
+        self.setup: Sequence[str] = ()
         self._state = state
         self._note_state = note
         self._folders = folders
@@ -178,8 +180,20 @@ class CopyPlace(TrackedPlace):
         finally:
             self._routes.repair(argv, env)
 
+    async def provide(self) -> None:
+        self._write_off([])
+        await self.provide_here()
+
+    def _write_off(self, more: list[str]) -> None:
+        """What only the node that last ran its commands had."""
+        if gone := [*(state := self._state).on_node, *more]:
+            advice = "Only what its `setup` installs is made again."
+            self.note(Notice(f'The worktree "{state.name}" has lost {listing(gone)} with its node. {advice}'))
+            state.lost_ignored, state.on_node = state.lost_ignored or bool(state.on_node), []
+            self._note_state(state)
+
     async def provide_here(self) -> None:
-        if self.resting or not (self._state.setup and (setups := self._folders.setups)):
+        if self.resting or not (self.setup and (setups := self._folders.setups)):
             return
         if self._is_set_up and not self.layers.lacks_provided:  # As after `git clean -x`.
             return
@@ -193,7 +207,7 @@ class CopyPlace(TrackedPlace):
 
     async def _recipe(self) -> Recipe:
         contents = await self._folders.listing(await self.snapshot() or self._state.base)
-        return await run_sync(Recipe.of, self._state.setup, self.root, contents, self._limits)
+        return await run_sync(Recipe.of, self.setup, self.root, contents, self._limits)
 
     def added_packages(self) -> list[str]:
         """Those that commands have installed in its private layers."""

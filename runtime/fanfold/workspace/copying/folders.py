@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 
 from fanfold.contract.entries import WorktreeState
 from fanfold.contract.errors import CallFailed, FanfoldError
-from fanfold.workspace import copies
+from fanfold.workspace import copies, files
 from fanfold.workspace.copying import own_repository
 from fanfold.workspace.copying.filling import Filling, Inventory
 from fanfold.workspace.copying.mirrors import mirror
@@ -55,12 +55,14 @@ class Folders:
                 draft.rename(top)
         return inventory
 
-    async def duplicate(self, source: Path, top: Path) -> None:
+    async def duplicate(self, source: Path, top: Path, without: Iterable[str]) -> None:
         """Copies a worktree's folder with all that git ignores in it, such as what a reused command installed."""
         async with self._copying:
             with explained():
                 draft = await self._clear_for(top)
                 await run_sync(lambda: mirror(source, draft, Remapping({source: top}), installed=False))
+                for path in filter(files.RealFolders(draft).lead_to, without):
+                    await run_sync(copies.clear, draft / path)
                 draft.rename(top)
 
     async def retire(self, top: Path, prefix: str, inventory: Inventory | None) -> None:

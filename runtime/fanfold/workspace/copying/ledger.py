@@ -13,7 +13,7 @@ from typing import TypeAlias
 from fanfold.contract.changes import LINK
 from fanfold.workspace import copies, files
 from fanfold.workspace.snapshots import sightings
-from fanfold.workspace.snapshots.objects import KEPT_BYTES, Objects
+from fanfold.workspace.snapshots.objects import KEPT_BYTES, Objects, not_kept
 from fanfold.workspace.snapshots.sightings import Sighting
 
 FOLDER = "folder"
@@ -124,7 +124,9 @@ class Ledger:
             made.add(folder)
 
     def _write(self, full: str, version: str) -> None:
-        data, mode = self._objects.get(b"blob", blob_of(version)), version.partition(":")[0]
+        if (data := self._objects.contents(version)) is None:
+            raise not_kept(full)
+        mode = version.partition(":")[0]
         if os.path.isdir(full) and not os.path.islink(full):
             copies.delete(Path(full))
         if mode == LINK:
