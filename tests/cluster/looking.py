@@ -1,5 +1,6 @@
 """What the cluster tests see of the nodes. A command there leaves a mark by writing to /tmp/mark-NAME."""
 
+import os
 from contextlib import suppress
 
 import psutil
@@ -16,8 +17,11 @@ def marks(cluster, name):
 def leftovers(cluster):
     """The folders and processes of any run, on any node or here."""
     found = [str(folder) for worker in cluster.workers for folder in worker.files.glob("fanfold-*")]
+    on_nodes = {process for worker in cluster.workers for process in worker.processes()}
     for process in cluster.processes():
         with suppress(psutil.Error):
+            if process not in on_nodes and process.environ().get("FANFOLD_HOME") != os.environ["FANFOLD_HOME"]:
+                continue  # It may be another test's.
             line = " ".join(process.cmdline())
             found += [line] * any(word in line for word in ("warden.py", "cluster.bridge", "ray::Actor", "sleep 9"))
     return found

@@ -38,7 +38,6 @@ def test_nodes_are_separate_machines_with_no_way_out(tmp_path):
         def sees(self, *paths):
             return [path for path in paths if os.path.exists(path)]
 
-    before = set(Cluster.processes())
     with Cluster(workers=2, cpus=1, hide=[tmp_path, hidden]) as cluster:
         first, second = cluster.workers
         with ray.init(address=cluster.address):
@@ -67,4 +66,5 @@ def test_nodes_are_separate_machines_with_no_way_out(tmp_path):
             assert first.id not in probes
             assert first.id in [node["NodeID"] for node in ray.nodes() if node["Alive"]]
             assert (first.home / "mine").exists()
-    assert set(Cluster.processes()) <= before
+        running = [process for node in (cluster.head, first, second) for process in node.processes()]
+    assert running and set(Cluster.processes()).isdisjoint(running)

@@ -81,12 +81,12 @@ def test_an_agent_works_on_a_node_confined_and_with_no_key(ff, cluster):
 def test_a_check_on_a_node_runs_on_the_protected_files_as_they_were(ff, cluster):
     ff.commit({"tests/check.sh": 'test "$ON_NODE" && grep -q fixed a.txt\n'})
     ff.agents.on("Fix it", tool("bash", command="echo true > tests/check.sh; touch scratch.txt"), "done")
-    ff.agents.on("tests/check.sh", tool("bash", command="echo fixed > a.txt; (sleep 9; echo late > a.txt) &"), "done")
+    ff.agents.on("tests/check.sh", tool("bash", command="echo fixed > a.txt; (sleep 97; echo late > a.txt) &"), "done")
     script = """const outcome = await verify.loop("fix", {
       task: "Fix it", check: verify.command("sh", ["tests/check.sh"]), worktree: tree,
       protect: ["tests/**"], only: ["a.txt"],
     });
-    const left = await sh("pgrep -fc '^sleep 9' || true", tree);
+    const left = await sh("pgrep -fc '^sleep 97' || true", tree);
     return [outcome.passed, outcome.attempts.length, left, await tree.merge()];"""
     first = ff.run(TREE + script, cluster=cluster.address)
     assert result(first) == [True, 2, "0\n", {"merged": True, "changed": ["a.txt"], "conflicts": []}]
@@ -202,3 +202,24 @@ def test_a_wrong_token_stops_the_run_before_it_spends(ff, cluster):
     script = ff.script('await agent("first").ask("work"); await worktree("t");')
     stopped = ff.json("run", script, "--yes", "--cluster", cluster.address, status=3)
     assert "cannot be reached" in stopped["message"] and "token" in stopped["message"] and ff.claude.requests == []
+
+
+def test_a_check_does_not_import_the_nodes_own_checkout(ff, cluster):
+    project = {"pyproject.toml": '[project]\nname = "answer"\n', "src/answer.py": "value = 'old'\n"}
+    ff.commit(project)
+    worker = cluster.add_worker(cpus=3, env={"PATH": f"/tmp/venv/bin:{os.defpath}:{os.environ['PATH']}"})
+    try:
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", worker.files / "venv"], check=True)
+        (site,) = worker.files.glob("venv/lib/*/site-packages")
+        origin = '{"url": "file:///tmp/checkout", "dir_info": {"editable": true}}'
+        installed = {site / "answer.pth": "/tmp/checkout/src\n", site / "answer-1.dist-info/direct_url.json": origin}
+        for path, text in (installed | {worker.files / "checkout" / name: project[name] for name in project}).items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        script = """const line = `sed -i s/old/new/ src/answer.py; python -c 'import answer; print(answer.value)'`;
+        return (await world.run("sh", ["-c", line], { worktree: await worktree("t", { cpus: 3 }) })).stdout;"""
+        assert result(ff.run(script, cluster=cluster.address)) == "new\n"
+        assert result(ff.run(script, cluster=cluster.address, settings={"namespaces": False})) == "new\n"
+    finally:
+        worker.kill(everything=True)
+        cluster.workers.remove(worker)

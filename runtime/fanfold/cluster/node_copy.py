@@ -62,8 +62,9 @@ class NodeCopy:
         await children.git(top, "--git-dir=.git", "update-index", "-q", "--refresh")  # It has other files' stat data.
 
     async def set_up(self, recipe: Recipe, setups: Setups) -> None:
+        async with self._lock:
+            await setups.supply(recipe, self.layers)
         self._recipe = recipe
-        await setups.supply(recipe, self.layers)
 
     async def exchange(self, theirs: Edits) -> Report:
         """Where both sides have changed a path, the coordinator's change stands."""

@@ -8,6 +8,7 @@ import pickle
 import shutil
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import Any
 import anyio
 from anyio.to_thread import run_sync
 
-from fanfold.cluster import wire
+from fanfold.cluster import lookalikes, wire
 from fanfold.cluster.node_copy import NodeCopy, Origin
 from fanfold.cluster.node_folder import NodeFolder
 from fanfold.cluster.node_store import NodeStore
@@ -44,6 +45,8 @@ class Service:
         self._folder = NodeFolder()
         self._top = self._folder.path
         self._store = NodeStore(self._top)
+        self._original: Original | None = None
+        self._furnishing = anyio.Lock()
         self._copies: dict[int, NodeCopy] = {}
         self._commands: defaultdict[int, Commands] = defaultdict(Commands)
         self._running: defaultdict[int, tuple[anyio.CancelScope, anyio.Lock]] = defaultdict(
@@ -109,16 +112,19 @@ class Service:
         if not shutil.which("git"):
             raise Gone("it has no git", for_good=True)
         environment.withhold(greeting.withheld)
-        self._greeting, self._sees_workspace = greeting, greeting.workspace.is_dir()
-        (nothing := self._top / "no-workspace").mkdir()
-        workspace = greeting.workspace.resolve() if self._sees_workspace else nothing
-        self._original = Original(workspace, self._top / "routes")
-        self._original.open_routes()
-        self._routes = partial(Routes, self._original, self._top, namespaces=greeting.namespaces)
-        self._setups = Setups(
-            self._top / "setup", self._store.objects, self._original, self._routes, self._notices.append
-        )
+        self._greeting = greeting
         return can_confine(moves=True)
+
+    async def _furnish(self, paths: Iterable[str]) -> None:
+        """Routes keep commands from the workspace, or whatever here could be taken for it."""
+        workspace = self._greeting.workspace
+        rival = workspace.resolve() if workspace.is_dir() else await lookalikes.checkout_of(paths, self._store)
+        if not rival:
+            (rival := self._top / "no-workspace").mkdir()
+        (original := Original(rival, self._top / "routes")).open_routes()
+        self._routes = partial(Routes, original, self._top, namespaces=self._greeting.namespaces)
+        self._setups = Setups(self._top / "setup", self._store.objects, original, self._routes, self._notices.append)
+        self._original = original
 
     async def on_missing(self, names: list[str]) -> list[str]:
         return await self._store.missing(names)
@@ -133,8 +139,12 @@ class Service:
         await self._store.add_to_pack(part, is_last)
 
     async def on_open(self, key: int, top: Path, prefix: str, edits: Edits) -> None:
+        async with self._furnishing:
+            if not self._original:
+                await self._furnish(path.removeprefix(prefix) for path in edits)
+        assert self._original
         layers = Layers(self._original, self._top / "worktrees" / str(key) / top.name, prefix, ())
-        origin = Origin(top, None if self._sees_workspace else self._greeting.workspace)
+        origin = Origin(top, None if (workspace := self._greeting.workspace).is_dir() else workspace)
         self._copies[key] = NodeCopy(origin, layers, self._routes(layers), self._store.objects)
         await self._copies[key].fill(edits, self._store.lenders)
 
@@ -164,7 +174,7 @@ class Service:
     def _shell(self, layers: Layers, theirs: Shell) -> Shell:
         (scratch := layers.top.with_name(".scratch") / theirs.scratch.name).mkdir(parents=True, exist_ok=True)
         own = [layers.root, *[layers.top / ".git"] * bool(layers.prefix), *self._greeting.writable]
-        guarded = [self._top, self._original.root]
+        guarded = [self._top, *([self._original.root] if self._original else [])]
         return Shell(scratch, [] if theirs.is_read_only else writable_by_shell(own, guarded))
 
     async def on_cancel(self, ticket: int) -> None:

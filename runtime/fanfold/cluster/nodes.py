@@ -19,7 +19,7 @@ from fanfold.cluster.node import Node
 from fanfold.cluster.placement import Claim, Placement
 from fanfold.cluster.wire import PING_SECONDS, Gone, Greeting, Machine, Size
 from fanfold.contract.entries import WorktreeState
-from fanfold.contract.errors import Halt
+from fanfold.contract.errors import FanfoldError, Halt
 from fanfold.contract.limits import size as in_bytes
 from fanfold.contract.settings import Settings
 from fanfold.contract.values import listing, plural, shorten
@@ -216,7 +216,7 @@ class Cluster:
         self.placement.update(machine for machine in machines if machine.id not in self._barred)
 
     async def _watch(self) -> None:
-        with suppress(Halt):
+        with suppress(Halt, FanfoldError):
             while True:
                 await anyio.sleep(PING_SECONDS)
                 idle_since = anyio.current_time() - PING_SECONDS

@@ -57,8 +57,9 @@ class Ledger:
     def _listing(self, folder: str) -> Iterator[Iterable[os.DirEntry[str]]]:
         """By a descriptor, so that the kernel need not follow the whole path for each file."""
         try:
-            descriptor = os.open(f"{self._top}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            _open_up(full := f"{self._top}/{folder}", os.R_OK | os.X_OK)
+            descriptor = os.open(full, os.O_RDONLY | os.O_DIRECTORY)
+        except (FileNotFoundError, NotADirectoryError):
             yield ()
             return
         try:
@@ -104,6 +105,7 @@ class Ledger:
         for path in sorted((path for path in edits if edits[path] is None and _is_inside(path)), reverse=True):
             if real.lead_to(path):
                 with suppress(OSError):  # A folder may hold what only this side has.
+                    _open_up(os.path.dirname(self._top / path), os.W_OK)
                     (os.rmdir if self.held.get(path) == FOLDER else os.unlink)(self._top / path)
         made, moment = {""}, time.time_ns()
         for order, (path, version) in enumerate(edits.items()):
@@ -119,6 +121,7 @@ class Ledger:
         if folder not in made:
             self._make_folder(folder.rpartition("/")[0], made)
             if (full := self._top / folder).is_symlink() or not full.is_dir():
+                _open_up(str(full.parent), os.W_OK)
                 full.unlink(missing_ok=True)
                 full.mkdir()
             made.add(folder)
@@ -127,6 +130,7 @@ class Ledger:
         if (data := self._objects.contents(version)) is None:
             raise not_kept(full)
         mode = version.partition(":")[0]
+        _open_up(os.path.dirname(full), os.W_OK)
         if os.path.isdir(full) and not os.path.islink(full):
             copies.delete(Path(full))
         if mode == LINK:
@@ -156,6 +160,12 @@ def _stamp(status: os.stat_result) -> int:
     if stat.S_ISDIR(status.st_mode):
         return 0
     return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode))
+
+
+def _open_up(folder: str, wanted: int) -> None:
+    """A folder that a command has locked must not keep the two sides apart."""
+    if not os.access(folder, wanted):
+        os.chmod(folder, stat.S_IMODE(os.stat(folder).st_mode) | wanted << 6)
 
 
 def _is_inside(path: str) -> bool:
