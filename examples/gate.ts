@@ -19,7 +19,8 @@ phase("Change");
 // An amend goes on where the chain has shipped, so that what it checks is what it pushes. With the run's id among its
 // arguments, this is never reused.
 if (run.resumedFrom) {
-  await must(world.run("sh", ["-c", 'test -z "$(git branch --list "$1")" || git switch "$1"', run.id, branch]));
+  const find = 'git rev-parse --quiet --verify "refs/heads/$1" || git fetch origin "$1:$1"';
+  await must(world.run("sh", ["-c", `if { ${find}; } >/dev/null 2>&1; then git switch "$1"; fi`, run.id, branch]));
 }
 const outcome = await verify.loop("author", {
   task: `${args.task}\n\nDo not commit or push. \`${args.command}\` will be run on your work.`,

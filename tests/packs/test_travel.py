@@ -131,7 +131,7 @@ await world.run("setup", [], { worktree: tree });
 await agent("t", { worktree: tree }).ask("draft it");"""
     first = here.run(script)
     copy_files(here, there)
-    assert "stays behind" in within(here, lambda runtime: runtime.pack("last", here.base / "p")).notices[0]
+    assert "The pack lacks" in within(here, lambda runtime: runtime.pack("last", here.base / "p")).notices[0]
     unpack(there, here.base / "p")
     again = there.amend(first)
     assert live(again, "ask", "run") == ["setup"] and Path(again.worktrees[0].path, "node_modules/x").exists()

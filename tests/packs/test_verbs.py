@@ -18,10 +18,11 @@ MANUAL = (Path(__file__).parents[2] / "docs/packs.md").read_text()
 
 def test_the_file_is_private_and_is_replaced_only_by_a_whole_one(here):
     here.run(STORY)
-    (file := here.base / "run.fanfold").write_text("old")
+    old = (file := pack(here)).read_bytes()
+    file.chmod(0o644)
     with pytest.raises(fanfold.Refused, match="pack_bytes"):
         within(here, lambda runtime: runtime.pack("last", file), settings={"limits": {"pack_bytes": 1000}})
-    assert file.read_text() == "old" and not list(here.base.glob(".fanfold-tmp-*"))
+    assert file.read_bytes() == old and not list(here.base.glob(".fanfold-tmp-*"))
     assert stat.S_IMODE(pack(here).stat().st_mode) == 0o600
     for target in (here.base, "-", "/dev/null", here.base / "absent/run", here.home / "runs/run"):
         with pytest.raises(fanfold.Refused, match="Give a"):

@@ -76,7 +76,7 @@ class Ask(ABC):
         has_bearings = False
         while True:
             if talk.unanswered:
-                await self._use(talk.unanswered[0])
+                await self._use(talk.unanswered[0], is_inherited=not has_bearings)
             elif progress.accepted:
                 return progress.accepted[0]
             elif progress.rejections > self.limits.ask_repairs:
@@ -199,13 +199,15 @@ class Ask(ABC):
         is_due = idling.turns >= max(1, self.limits.ask_idle_turns // 2) and progress.stop_reason is None
         return is_due and not (idling.warned or idling.was_cut_off)
 
-    async def _use(self, use: Block) -> ToolResult:
+    async def _use(self, use: Block, *, is_inherited: bool = False) -> ToolResult:
         progress = self.conversation.ask
         if progress.stop_reason != "tool_use" or progress.accepted:
             return self._fail(use, prompts.NOT_RUN)
         if use["name"] not in (offered := [tool["name"] for tool in self.tools if "input_schema" in tool]):
             return self._fail(use, f"You have no tool {use['name']!r}. Yours are: {', '.join(offered)}.")
         box, tool = self.toolbox, self.borrowed.get(use["name"]) or TOOLS[use["name"]]
+        if use["name"] not in self.borrowed:
+            use = bearings.led_here(use, self.conversation, box.place, predates_move=is_inherited)
         box.began_at = box.place.logged()
         run, cached = partial(tool.run, box, use), self.cached if tool.effect.reach is Reach.PROCESS else None
         with self.meter.tracing.tool(use) as span:

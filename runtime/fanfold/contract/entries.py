@@ -155,6 +155,8 @@ class Left(_Stored):
     """The same for its repository's refs, with the objects that they name."""
     stripped: list[str] = []
     """The kept worktrees whose ignored files stayed behind."""
+    unsettled: bool = False
+    """Whether it was killed, and its workspace was not at hand with the times that tell of its last writes."""
 
 
 class Arrived(Fact):

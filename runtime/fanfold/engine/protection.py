@@ -29,13 +29,21 @@ def offences(protect: Sequence[str], wrote: Changes) -> Changes:
 def unsettled_offences(run: PastRun, place: str) -> Changes:
     """Those of the workers and checks that a run has not seen to their end."""
     found: Changes = {}
+    for n, protect in unsettled_guards(run, place).items():
+        found |= offences(protect, (run.calls[n].trace or Trace()).wrote)
+    return found
+
+
+def unsettled_guards(run: PastRun, place: str) -> dict[int, list[str]]:
+    """By call: what each of those was to leave alone."""
+    found = {}
     guarded: dict[str, list[str]] = {}
     for past in (past for past in run.calls.values() if past.call.place == place):
         ties, trace = past.call.ties, past.trace or Trace()
         if ties.works_on:
             guarded[ties.works_on["name"]] = [*ties.protect, *trace.guards]
         if not past.outcome and (attempt := ties.works_on or ties.checks or ties.custom):
-            found |= offences(guarded.get(attempt["name"], ()), trace.wrote)
+            found[past.call.n] = guarded.get(attempt["name"], [])
     return found
 
 

@@ -20,7 +20,7 @@ from fanfold.contract.kinds.traits import NO_EFFECT, Effect, Reach, Rule
 from fanfold.contract.values import listing
 from fanfold.engine.comparison import compare, differences
 from fanfold.engine.lineage import Lineage
-from fanfold.engine.protection import Protection, unsettled_offences
+from fanfold.engine.protection import Protection, offences, unsettled_guards, unsettled_offences
 from fanfold.replay.drift import States
 from fanfold.replay.history import History
 from fanfold.replay.past import PastCall, PastRun
@@ -78,7 +78,7 @@ class Recovery:
         changes, theirs = differences(await compare(place, files)), set[str]()
         if name == WORKSPACE and (rewinding := self._past.unfinished_rewind):
             changes = {path: change for path, change in changes.items() if rewinding.changes.get(path) != change}
-        for wrote in self._last_writes(self._past, name, place, changes, self._last_beat):
+        for wrote in await self._last_writes(self._past, name, place, place, changes, self._last_beat):
             place.note(wrote)
             theirs.update(wrote.changes)
             for path, change in wrote.changes.items():
@@ -99,12 +99,13 @@ class Recovery:
         """Before a run is packed: the writes that a resume would blame on the calls that a kill cut short."""
         changes = differences(await compare(place, self._past.files[name]))
         changes = {path: one for path, one in changes.items() if place.changed_at(path) >= self._past.started - 1}
-        return self._last_writes(self._past, name, place, changes, self._last_beat)
+        return await self._last_writes(self._past, name, place, place, changes, self._last_beat)
 
     async def compare_with(self, run: PastRun, name: str, place: TrackedPlace, as_it_used: Place) -> States:
         """How a place differs from what another run of the chain knew, once that run has its last writes."""
         states = await compare(place, run.files[name])
-        if writes := self._last_writes(run, name, as_it_used, differences(states), self._last_active(run.id)):
+        changes, last_beat = differences(states), self._last_active(run.id)
+        if writes := await self._last_writes(run, name, place, as_it_used, changes, last_beat):
             self._history.add_writes(run.id, writes)
             states = await compare(place, run.files[name])
         return states
@@ -128,11 +129,16 @@ class Recovery:
             found |= unsettled_offences(run, name)
         return found
 
-    def _last_writes(self, run: PastRun, name: str, place: Place, changes: Changes, last_beat: float) -> list[Wrote]:
+    async def _last_writes(
+        self, run: PastRun, name: str, present: TrackedPlace, place: Place, changes: Changes, last_beat: float
+    ) -> list[Wrote]:
         """The events for those of `changes` that the calls in flight at the run's death are to blame for."""
-        # A run that came in a pack was given its last writes where it died. No file's time here tells of them.
-        if run.ended or run.left or not changes or not (suspects := list(self._suspects(run, name))):
+        if run.ended or not changes or not (suspects := list(self._suspects(run, name))):
             return []
+        if run.left and not (run.left.unsettled and name == WORKSPACE):  # It was given them as it was packed.
+            return []
+        if run.left or place.has_lost_its_times(last_beat + _HEARTBEAT_SLACK, changes):
+            return await _on_suspicion(run, name, present, suspects, changes)
         named: dict[int, Set[str]] = {
             s.n: naming.candidates(s.text, place.address)
             | naming.spelled_out(s.text, place.address, changes)
@@ -184,6 +190,22 @@ class Recovery:
             if ask.trace and (reached := ask.trace.reached.get(use["id"])) and reached.acts:
                 return TOOLS["bash"].effect, {"command": str(use["input"])}
         return NO_EFFECT, {}
+
+
+async def _on_suspicion(
+    run: PastRun, name: str, place: TrackedPlace, suspects: list[_Suspect], changes: Changes
+) -> list[Wrote]:
+    """With no times to go by, a protected file that has changed is put down to a worker or check that could have."""
+    guarded, found = unsettled_guards(run, name), []
+    for suspect in (one for one in suspects if one.n in guarded):
+        theirs = offences(guarded[suspect.n], changes)
+        if not suspect.unbounded:
+            theirs = {path: theirs[path] for path in theirs.keys() & naming.candidates(suspect.text, place.address)}
+        pulled = set() if "commit" in suspect.text else await place.brought_by_git(set(theirs), 0)
+        if theirs := {path: change for path, change in theirs.items() if path not in pulled}:
+            found.append(Wrote([suspect.n], theirs, tool=not suspect.unbounded, place=name))
+            changes = {path: change for path, change in changes.items() if path not in theirs}
+    return found
 
 
 def last_removals(run: PastRun, workspace: Place) -> Iterator[Wrote]:

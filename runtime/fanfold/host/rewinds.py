@@ -10,7 +10,7 @@ from typing import NamedTuple
 from anyio.to_thread import run_sync
 
 from fanfold.contract.calls import WORKSPACE
-from fanfold.contract.changes import ANY_FILE, INDEX, Changes, Version
+from fanfold.contract.changes import ANY_FILE, INDEX, Changes, Version, is_file
 from fanfold.contract.entries import Rewinding, WorktreeState, Wrote
 from fanfold.contract.errors import Refused
 from fanfold.contract.limits import Limits
@@ -36,7 +36,13 @@ class _Patch(NamedTuple):
 async def prepare(start: Start, chain: Chain, snapshots: Path, *, asked: bool) -> None:
     """Has an amend rewind if it was asked to, or if it must to finish a rewind. Raises Refused."""
     if asked and chain.history.sources:
-        start.rewinding = await plan(start, chain, snapshots)
+        rewinding = await plan(start, chain, snapshots)
+        if landed := sorted(await _landed(chain, start.workspace)):
+            start.notices.append(f"The rewind leaves {listing(landed)}, where the chain's work has been committed.")
+            latest = [*chain.history.sources.values()][-1].run
+            if not (rewinding.changes or await lacking(chain, latest, start.workspace) or _is_unfinished(chain)):
+                return  # All of it is there, and to start afresh on top of it would be to do it again.
+        start.rewinding = rewinding
         if await _has_staged(chain, start.workspace):
             advice = "If an agent that runs again needs a clean index, `git reset` first."
             start.notices.append(f"A rewind leaves git's index, where the chain has staged changes. {advice}")
@@ -68,6 +74,22 @@ async def lacking(chain: Chain, run: PastRun, root: Path) -> list[str]:
     return sorted({*paths} - await repository.ignored_among(root, built))
 
 
+async def _landed(chain: Chain, root: Path) -> set[str]:
+    """For a chain that has travelled: the paths in which this checkout's HEAD has its work, as after a merge."""
+    runs = [source.run for source in chain.history.sources.values()]
+    if not any(run.header.homes for run in runs):
+        return set()
+    store, patches = Store(chain.runs[runs[-1].id].snapshots), _patches((await run_sync(_writes, chain))[0], 0)
+
+    def has_work(path: str) -> bool:
+        now, changes = store.version(root, path), (one for one in patches[path] if one.before != one.after)
+        return any(store.patching.presence(one.before, one.after, now) is Presence.THERE for one in changes)
+
+    committed = await checkouts.brought_by_git(root, set(patches), 0)
+    committed -= await repository.ignored_among(root, sorted(committed))
+    return await run_sync(lambda: set(filter(has_work, filter(is_file, committed))))
+
+
 def _is_unfinished(chain: Chain) -> bool:
     """Whether the latest run was a rewind that ended with work still out of the files."""
     latest = next((source.run for source in reversed(chain.history.sources.values())), None)
@@ -95,7 +117,8 @@ async def plan(start: Start, chain: Chain, snapshots: Path) -> Rewinding:
     rewinds = (
         time for run in runs for time, fact in run.files[WORKSPACE].log if isinstance(fact, Wrote) and fact.rewind
     )
-    patches = _patches(writes, max(rewinds, default=0))
+    landed = await _landed(chain, root)
+    patches = _patches([write for write in writes if write.path not in landed], max(rewinds, default=0))
     now = await run_sync(lambda: {path: store.version(root, path) for path in patches})
     began = 0 if any(run.header.homes for run in runs) else min((run.started for run in runs), default=0)
     by_git = await checkouts.brought_by_git(root, set(patches), began)

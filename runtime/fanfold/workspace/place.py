@@ -5,21 +5,24 @@ from __future__ import annotations
 import os
 import shutil
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Container, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from fanfold.contract.changes import Version
 from fanfold.contract.errors import CallFailed
 from fanfold.contract.limits import Limits
-from fanfold.workspace import files, git, listing, repository, search
+from fanfold.workspace import files, git, listing, repository, search, walking
 from fanfold.workspace.actors import Process
 from fanfold.workspace.commands import Commands
 from fanfold.workspace.enclosure import Enclosure
 from fanfold.workspace.launching import Invoked, Launch
 from fanfold.workspace.lingering import Background
+
+_SAMPLE = 50
 
 
 class Place:
@@ -88,6 +91,16 @@ class Place:
             with suppress(OSError):
                 return os.lstat(candidate).st_ctime
         return 0
+
+    def has_lost_its_times(self, moment: float, changed: Container[str]) -> bool:
+        """Whether even the files that have not changed are newer than `moment`, as in a copy of the folder."""
+        found = (path for path, _ in walking.beneath(self.address, "") if path[-1] != "/" and path not in changed)
+        sample = [*islice(found, _SAMPLE), *filter(self.has, [".git/config"])]
+        return bool(sample) and all(self.changed_at(path) > moment for path in sample)
+
+    def led_here(self, text: str) -> str:
+        """With its present path in place of any that it had in another run."""
+        return text
 
     def copy_out(self, paths: Iterable[str], folder: Path) -> int:
         """Returns how many there were to copy."""

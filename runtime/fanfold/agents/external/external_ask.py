@@ -70,12 +70,12 @@ class ExternalAsk(Ask):
             finally:
                 await self._leave()
 
-    async def _use(self, use: Block) -> ToolResult:
+    async def _use(self, use: Block, *, is_inherited: bool = False) -> ToolResult:
         if use["name"] not in (*TOOLS, *self.borrowed):
             return self._fail(use, prompts.NOT_RUN)
         if use["name"] == "escalate":  # The answer may take hours.
             await self._leave()
-        return await super()._use(use)
+        return await super()._use(use, is_inherited=is_inherited)
 
     async def _make_room(self, *, fits: bool) -> None:
         await self._disconnect()

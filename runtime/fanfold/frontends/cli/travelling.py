@@ -15,7 +15,7 @@ from fanfold.frontends.cli import managing, next_steps, output, spelling
 from fanfold.host import config
 from fanfold.host.archive import Archive
 from fanfold.host.packs import packing, unpacking
-from fanfold.host.reader import Reader
+from fanfold.host.reader import Reader, read_past
 from fanfold.views.summarising import summarise
 
 _HOLDS = (
@@ -53,10 +53,11 @@ def unpack(options: Namespace) -> int:
         lines = ["This workspace already has all that the pack holds."]
     lines.append(f"Run {stored.id} has {summary['status']}.")
     if info["missing"]:
-        lines.append(
-            f"This workspace lacks its work in {listing(info['missing'])}. A rewind puts that back for nothing."
-        )
+        advice = "A rewind puts that back for nothing, if the files are as the run first found them."
+        lines.append(f"This workspace lacks its work in {listing(info['missing'])}. {advice}")
         steps = [next_steps.step(spelling.command("amend", stored.id, "--rewind", run=summary))]
+    elif summary["status"] == "stopped" and (left := read_past(stored).left) and left.stripped:
+        steps = [next_steps.step(spelling.command("amend", stored.id, run=summary))]
     else:
         steps = next_steps.after(summary, stored)
     return _done(options, info, lines, steps)

@@ -44,6 +44,13 @@ def too_large(what: str, cap: int) -> Refused:
     return Refused("PackTooLarge", f"{what} over {size(cap)} (pack_bytes). {advice}")
 
 
+def is_one(path: Path) -> bool:
+    """Even if it is damaged further on."""
+    with suppress(OSError), path.open("rb") as file:
+        return _MANIFEST.encode() in file.read(100)
+    return False
+
+
 def _seal_of(file: IO[bytes]) -> bytes:
     digest, left = hashlib.sha256(), file.seek(0, os.SEEK_END) - _SEAL_BYTES
     file.seek(0)

@@ -64,7 +64,9 @@ async def _looking_at(
 async def take_stock(chain: Chain, pasts: list[PastRun], root: Path | None, limits: Limits) -> dict[str, Left]:
     """By run. One that was killed is first given the writes that it did not live to store, as a resume would."""
     found = {
-        past.id: past.left or Left(dict.fromkeys(past.ignored.entries if past.ignored else (), "")) for past in pasts
+        past.id: past.left
+        or Left(dict.fromkeys(past.ignored.entries if past.ignored else (), ""), unsettled=not past.ended)
+        for past in pasts
     }
     local = [past for past in pasts if not past.left and past.files[WORKSPACE].snapshot]
     shelf = chain.runs[pasts[-1].id].shelf
@@ -90,7 +92,8 @@ async def take_stock(chain: Chain, pasts: list[PastRun], root: Path | None, limi
             changed, moved = (await changes.since(past))[0], await place.refs_moved_since(changes.end_of(past))
             had = past.ignored.entries if past.ended and past.ignored else entries
             ignored = {one: "" if one in changed else await run_sync(fingerprint, str(root), one) for one in had}
-            found[past.id] = Left(ignored, refs | dict.fromkeys(moved, ""))
+            is_copy = not past.ended and place.has_lost_its_times(chain.runs[past.id].last_active() + 1, ())
+            found[past.id] = Left(ignored, refs | dict.fromkeys(moved, ""), unsettled=is_copy)
     return found
 
 

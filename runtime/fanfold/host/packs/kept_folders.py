@@ -49,14 +49,14 @@ async def read(run: StoredRun, state: WorktreeState, files: Files, workspace: Pa
     versions = await run_sync(lambda: {path: one for path in ignored if (one := store.version(root, path))})
     users = await repository.locate(workspace) if workspace else None
     commits, objects = await own_commits.find(top, store.objects, users) or (None, set[str]())
-    return Found(KeptFolder(tree, versions, commits), objects, is_stripped or state.lost_ignored)
+    return Found(KeptFolder(tree, versions, commits), objects, is_stripped or state.lost_ignored or bool(state.on_node))
 
 
 def _ignored(
     root: str, workspace: Path | None, state: WorktreeState, recorded: set[str], named: Container[str]
 ) -> tuple[list[str], bool]:
     """Those to take, and whether any stay. Packages are tied to their path, and without them the rest is no use."""
-    folders, links = folders_of(list(recorded)), {*state.links, _ENVIRONMENTS}
+    folders, links = folders_of(list(recorded)), {*state.links, *state.provided, _ENVIRONMENTS}
 
     def enters(folder: str) -> bool:
         return folder in folders or (folder[:-1] not in links and walking.holds_work(root, folder))
@@ -67,7 +67,7 @@ def _ignored(
         return path.endswith(".egg-info/") or (leftovers.is_cache(path) and path not in named)
 
     others = (path for path, _ in walking.beneath(root, "", enters) if path not in recorded and path not in links)
-    found = [path for path in others if not is_made_again(path)]
+    found = [path for path in others if not (is_made_again(path) or path[:-1] in state.provided)]
     plain = [path for path in found if path[-1] != "/"]
     if len(plain) == len(found) and sum(os.lstat(f"{root}/{path}").st_size for path in plain) <= _MOST_IGNORED_BYTES:
         return plain, False

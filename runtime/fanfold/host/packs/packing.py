@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,8 @@ def _target(file: str | os.PathLike[str], archive: Archive) -> Path:
     path = Path(os.path.realpath(os.path.expanduser(file)))
     if os.fspath(file) == "-" or (os.path.exists(path) and not os.path.isfile(path)):
         raise Refused("InvalidArgument", f"A pack is a file, and {os.fspath(file)!r} is not one. Give a file's path.")
+    if path.is_file() and path.stat().st_size and not container.is_one(path):
+        raise Refused("InvalidArgument", f"{path} is there, and is not a pack. Give another file, or remove that one.")
     if any(path.is_relative_to(archive.state.home / kind) for kind in ("runs", "snapshots", "worktrees")):
         raise Refused("InvalidArgument", f"{path} is among fanfold's own state. Give a file outside it.")
     return path
@@ -114,12 +116,16 @@ def _travelling(journal: Journal) -> Iterator[Entry]:
                 yield entry
 
 
+def left_behind(stripped: Collection[str]) -> str:
+    return (
+        f"The pack lacks what commands installed or built in {plural(len(stripped), 'worktree')}. An amend runs those "
+        "commands again, and a resume does not."
+    )
+
+
 def _gaps(pasts: list[PastRun], runs: list[PackedRun], store: Store) -> Iterator[str]:
     if stripped := {name for run in runs for name in run.left.stripped}:
-        yield (
-            f"What is installed or built in {plural(len(stripped), 'worktree')} stays behind. An amend runs the "
-            "commands that set it up again, and a resume does not."
-        )
+        yield left_behind(stripped)
     for past in pasts:
         try:
             for snapshot in filter(None, (files.snapshot for files in past.files.values())):

@@ -91,6 +91,8 @@ async def unpack(
         missing = await rewinds.lacking(chain, chain.history.runs[named.id], archive.workspace)
     notices = [*unpacking.notices, *packing.in_workspace(path.resolve(), archive.workspace)]
     left = chain.history.runs[named.id].left
+    if left and left.stripped:
+        notices.append(packing.left_behind(left.stripped))
     if absent := sorted(one for one in (left.ignored if left else ()) if not os.path.lexists(archive.workspace / one)):
         advice = "Install or copy those before an amend: an agent that relied on one would have to work again."
         notices.append(f"The run had {listing(absent)}, which git ignores and this workspace lacks. {advice}")

@@ -123,7 +123,7 @@ def _run(pack: PackReader, packed: PackedRun, forest: _Forest) -> Vetted:
         _require(name in past.worktrees, f"a worktree of run {packed.id}", name)
         _kept(kept)
         for one in (kept.tree, past.worktrees[name].base, *(version[-40:] for version in kept.ignored.values())):
-            _require(forest.is_whole(one), f"missing from the worktree {shorten(name, 80)!r}", one)
+            _require(forest.is_whole(one), f"a tree of the worktree {shorten(name, 80)!r}, since it lacks files", one)
     objects = [one for kept in packed.worktrees.values() for one in (kept.tree, *kept.ignored.values())]
     return Vetted(packed, entries, past, sum(forest.size(one.rpartition(":")[2]) for one in objects))
 

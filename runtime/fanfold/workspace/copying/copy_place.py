@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -141,6 +142,10 @@ class CopyPlace(TrackedPlace):
             return self.resting.tree
         await (self.scan() if self._running else self.scan_unless_just_done())
         return None if self.trouble else await self.scanner.tree()
+
+    def led_here(self, text: str) -> str:
+        in_any_run = rf"{re.escape(str(self.top.parents[1]))}/\w+/{re.escape(self.top.name)}"
+        return re.sub(in_any_run, lambda _: str(self.top), text)
 
     def peek(self, path: str) -> Version:
         return self._look(path) if self.resting else super().peek(path)

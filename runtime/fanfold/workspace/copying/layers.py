@@ -44,10 +44,9 @@ class Layers:
 
     def provide(self, entries: Iterable[str]) -> None:
         """Has git ignore these, so that they are never taken for work."""
-        if new := sorted(set(entries) - self.provided):
-            self.provided.update(new)
-            with suppress(FileNotFoundError):
-                own_repository.exclude(self.top, [self.prefix + entry for entry in new])
+        self.provided.update(entries)
+        with suppress(FileNotFoundError):
+            own_repository.exclude(self.top, [self.prefix + entry for entry in sorted(self.provided)])
 
     @property
     def lacks_provided(self) -> bool:
