@@ -11,6 +11,7 @@ from fake_claude import say
 from fake_claude import tool as uses
 from fanfold.testing import tool
 from project import ran_live
+from worktrees import setup_cases
 from worktrees.support import TREE, folders, kept, needs_landlock, result
 
 pytestmark = pytest.mark.cluster
@@ -144,15 +145,16 @@ def test_what_is_installed_or_bulky_stays_on_the_node_and_can_be_read(ff, cluste
       head -c 20000000 /dev/zero > deps/big; echo small > deps/note; echo small > small.log`, tree);
     await agent("w", { worktree: tree }).ask("look");
     const read = [await tree.read("deps/note"), await tree.read("node_modules/p/index.js")];
-    const huge = await code(sh("truncate -s 70M huge.bin", tree));
-    await sh("rm huge.bin; echo new > a.txt", tree);
-    return [read, huge];"""
+    await sh("yes | head -c 70000000 > huge.bin", tree);
+    return read;"""
     done = ff.run(TREE + script, cluster=cluster.address, sdk=True)
 
     told = [str(request["messages"][-1]["content"]) for request in ff.claude.requests]
-    assert result(done) == [["small\n", "installed\n"], "WorldReadCapExceeded"]
+    assert result(done) == ["small\n", "installed\n"]
     assert "node_modules/p/index.js" in told[1] and "installed" in told[2] and "would not be merged" in told[3]
-    assert sorted(os.listdir(kept(done)["t"])) == [".git", ".gitignore", "a.txt", "b.txt", "small.log"]
+    here = kept(done)["t"]
+    assert (here / "huge.bin").read_bytes() == b"y\n" * 35_000_000 and (here / "small.log").exists()
+    assert not (here / "node_modules").exists() and not (here / "deps/big").exists()
 
 
 def test_commands_overlap_and_what_one_leaves_running_goes_on(ff, cluster):
@@ -183,7 +185,7 @@ def test_a_worktree_that_no_node_can_fit_stops_the_run_before_it_spends(ff, clus
     script = 'await agent("w", { worktree: await worktree("t", { cpus: 64 }) }).ask("work");'
     stopped = ff.run(script, cluster=cluster.address, settings={"limits": {"node_wait_seconds": 0.5}})
     assert stopped.status == "stopped" and 'no room for the worktree "t"' in stopped.message
-    assert "has 64 CPUs" in stopped.message and ff.agents.asks == []
+    assert "has 64 CPUs." in stopped.message and ff.agents.asks == []
 
     ff.agents.on("work", "done")
     assert ff.resume(stopped, cluster="none").status == "completed"
@@ -223,3 +225,28 @@ def test_a_check_does_not_import_the_nodes_own_checkout(ff, cluster):
     finally:
         worker.kill(everything=True)
         cluster.workers.remove(worker)
+
+
+@pytest.mark.parametrize("case", setup_cases.ALL)
+def test_what_a_setup_makes(ff, cluster, case):
+    case(ff, cluster=cluster.address)
+
+
+def test_what_stayed_on_the_node_comes_back_once_it_may_be_work(ff, cluster):
+    ff.commit({".gitignore": "lib/\nbuild/\nnode_modules/\n*.log\ntests/data/\n"})
+    bulk = "mkdir -p lib build tests/data; for d in lib build tests/data; do yes | head -c 18000000 > $d/bulk; done"
+    ff.agents.on(
+        "work",
+        tool("bash", command="mkdir -p fixtures/node_modules; echo x > fixtures/node_modules/dep.js"),
+        tool("bash", command="git add -f fixtures; rm -r build; echo script > build; echo 'x = 1' > lib/util.py"),
+        tool("bash", command='echo rigged > tests/data/expected; ln -s "$PWD/a.txt" link.log; pwd > where.log'),
+        "done",
+    )
+    script = f"""await sh('{bulk}; echo honest > tests/data/expected', tree);
+    const check = verify.command("grep", ["honest", "tests/data/expected"]);
+    const {{ passed }} = await verify.loop("w", {{ task: "work", check, worktree: tree, protect: ["tests/**"] }});
+    await agent("r", {{ worktree: tree }}).ask(`copy ${{(await tree.read("where.log")).trim()}}`);
+    return [passed, await tree.read("link.log"), (await tree.merge()).changed];"""
+    ff.agents.on("copy", lambda text: tool("write", path=f"{text[5:]}/by-node-path.txt", content="x"), "done")
+    changed = ["build", "by-node-path.txt", "fixtures/node_modules/dep.js", "lib/util.py"]
+    assert result(ff.run(TREE + script, cluster=cluster.address)) == [True, "1\n2\n3\n", changed]

@@ -9,6 +9,7 @@ import pytest
 import fanfold
 from fanfold.testing import tool
 from project import ran_live
+from worktrees import setup_cases
 from worktrees.support import folders, kept, result
 
 SH = """const sh = async (line: string, worktree: Worktree) =>
@@ -61,8 +62,9 @@ def test_a_setup_that_fails_is_tried_once_and_no_ask_is_paid_for(ff):
       return agent(name, { worktree: tree }).ask("work").catch((error) => `${error.code}: ${error.message}`);
     }));"""
     failed = ff.run(script)
-    expected = "SpawnFailed: The worktree's setup, `fetch`, failed. It exited with 4:\nno such package"
-    assert result(failed) == [expected] * 2
+    first, second = result(failed)
+    assert first == second and first.startswith("SpawnFailed: The worktree's setup, `fetch`, failed. Correct it")
+    assert first.endswith("It exited with 4:\nno such package")
     assert (ff.runs_of("fetch"), ff.agents.asks, folders(ff)) == (1, [], [])
 
     ff.program("fetch")
@@ -134,3 +136,8 @@ def test_an_agent_can_commit_where_the_workspace_is_a_folder_of_its_repository(f
     await agent("w", { worktree: tree }).ask("work");
     return sh("git log -1 --format=%s; git status --short; ls", tree);"""
     assert result(ff.run(SH + script)) == "Work\nmade\nx.txt\n"
+
+
+@pytest.mark.parametrize("case", setup_cases.ALL)
+def test_what_it_makes(ff, case):
+    case(ff)

@@ -74,23 +74,32 @@ class NodeCopy:
         def exchange() -> Report:
             ours = {path: now for path, now in ledger.account(self._staying.walk()).items() if path not in theirs}
             ledger.apply(theirs)
-            stranded = ledger.too_large - self._staying.ignored(ledger.too_large)
-            staying = (path for path in self._staying.paths | ledger.too_large if not leftovers.is_cache(path))
-            there = sorted(path.removeprefix(prefix) for path in staying if (self.layers.top / path).exists())
+            there = sorted(path.removeprefix(prefix) for path in self._staying.paths if not leftovers.is_cache(path))
             packages = self.layers.added_packages()
-            return Report(ours, there, sorted(stranded), sorted(self.layers.provided), packages, lingering)
+            return Report(ours, there, sorted(self.layers.provided.entries), packages, lingering)
 
         async with self._lock:
             return await run_sync(exchange)
+
+    async def guard(self, globs: list[str], setups: Setups) -> None:
+        self._staying.guarded.update(globs)
+        async with self._lock:
+            await run_sync(self.layers.provided.take_back, globs)
+        await self.completed(setups)
+
+    async def completed(self, setups: Setups) -> Path:
+        """Its root, once that has all that its `setup` makes."""
+        if self._recipe and self.layers.provided.is_incomplete:
+            await self.set_up(self._recipe, setups)
+        return self.layers.root
 
     async def run(
         self, ticket: int, invoked: Invoked, commands: Commands, shell: Callable[[Shell], Shell], setups: Setups
     ) -> tuple[Finished, bool]:
         """With whether it has left anything running."""
         invoked = self._moved(invoked, shell)
+        await self.completed(setups)
         async with self._lock:
-            if self._recipe and self.layers.lacks_provided:  # As after `git clean -x`.
-                await setups.supply(self._recipe, self.layers)
             enclosure = await self._routes.enclose(invoked.argv, invoked.variables, invoked.process, self._is_copied)
         try:
             finished = await invoked.run(commands, enclosure, self.layers.root)
@@ -112,8 +121,9 @@ class NodeCopy:
         return text
 
     def _moved(self, invoked: Invoked, shell: Callable[[Shell], Shell]) -> Invoked:
-        is_agents, workspace = invoked.process.part in AGENTS, self._origin.workspace
-        remap = Remapping({workspace: self.layers.root} if workspace and not is_agents else {})
+        workspace = self._origin.workspace
+        may_write_it_down = invoked.process.part in AGENTS and "<<" in invoked.process.text
+        remap = Remapping({workspace: self.layers.root} if workspace and not may_write_it_down else {})
         here, own = self._as_here, invoked.shell and shell(invoked.shell)
         if invoked.shell and own:
             self._paths[str(invoked.shell.scratch.parent)] = str(own.scratch.parent)

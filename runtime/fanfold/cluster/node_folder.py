@@ -13,7 +13,7 @@ from pathlib import Path
 from fanfold.workspace import copies
 from fanfold.workspace.environment import inherited
 
-_PREFIX = "fanfold-node-"
+PREFIX = "fanfold-node-"
 _NEW_SECONDS = 10
 # It waits for the end of its input, which comes however the service dies, and gives the commands time to be ended.
 _JANITOR = 'exec 3<&0; { read -r _ <&3; test -d "$1" && sleep 2 && chmod -R u+rwX "$1"; rm -rf "$1"; } &'
@@ -22,7 +22,7 @@ _JANITOR = 'exec 3<&0; { read -r _ <&3; test -d "$1" && sleep 2 && chmod -R u+rw
 class NodeFolder:
     def __init__(self) -> None:
         _sweep()
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+        self.path = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
         self._lock = os.open(self.path, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         theirs, self._lifeline = os.pipe()
@@ -39,7 +39,7 @@ class NodeFolder:
 
 def _sweep() -> None:
     """Removes those of runs during which the machine went down."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    for folder in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
         with suppress(OSError):
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:

@@ -151,6 +151,12 @@ class Service:
     async def on_set_up(self, key: int, recipe: Recipe) -> None:
         await self._copies[key].set_up(recipe, self._setups)
 
+    async def on_guard(self, key: int, globs: list[str]) -> None:
+        await self._copies[key].guard(globs, self._setups)
+
+    async def on_changed_in_setup(self, key: int) -> list[str]:
+        return await run_sync(self._copies[key].layers.provided.written)
+
     async def on_exchange(self, key: int, edits: Edits) -> Report:
         report = await self._copies[key].exchange(edits)
         report.notices, self._notices[:] = list(self._notices), ()
@@ -188,14 +194,17 @@ class Service:
         if commands := self._commands.pop(group, None):
             await commands.aclose()
 
+    async def _root(self, key: int) -> Path:
+        return await self._copies[key].completed(self._setups)
+
     async def on_read(self, key: int, path: str, cap: int) -> bytes:
-        return await run_sync(files.read_bytes, self._copies[key].layers.root, path, cap)
+        return await run_sync(files.read_bytes, await self._root(key), path, cap)
 
     async def on_glob(self, key: int, pattern: str, limits: Limits) -> list[str]:
-        return await search.glob(self._copies[key].layers.root, pattern, limits)
+        return await search.glob(await self._root(key), pattern, limits)
 
     async def on_grep(self, key: int, pattern: str, glob: str, limits: Limits, width: int) -> list[dict[str, Any]]:
-        return await search.grep(self._copies[key].layers.root, pattern, glob, limits, width=width)
+        return await search.grep(await self._root(key), pattern, glob, limits, width=width)
 
     async def on_close(self, key: int) -> None:
         if copy := self._copies.pop(key, None):

@@ -22,7 +22,7 @@ from fanfold.contract.entries import WorktreeState
 from fanfold.contract.errors import FanfoldError, Halt
 from fanfold.contract.limits import size as in_bytes
 from fanfold.contract.settings import Settings
-from fanfold.contract.values import listing, plural, shorten
+from fanfold.contract.values import listing, shorten
 from fanfold.workspace import environment
 from fanfold.workspace.confinement import can_confine
 
@@ -156,20 +156,23 @@ class Cluster:
         while not (machines := self.placement.could_fit(size)):
             if self._trouble:
                 raise Halt("interrupted", self._trouble)
-            lack = self._lack(size)
-            self.tell(f"No node {lack}. The run waits {patience:g} s for one to join (node_wait_seconds).")
+            lack, advice = self._lack(size)
+            self.tell(f"{lack} The run waits {patience:g} s for one to join (node_wait_seconds).")
             if anyio.current_time() > deadline:
-                advice = f"Start a worker, or amend with less. Then resume the run. {reaching.STAY_HERE}"
-                raise Halt("interrupted", f"There is no room for {what}: no node {lack}. {advice}")
+                advice = f"{advice}. Then resume the run. {reaching.STAY_HERE}"
+                raise Halt("interrupted", f"There is no room for {what}. {lack} {advice}")
             await anyio.sleep(PING_SECONDS / 4)
         return machines
 
-    def _lack(self, size: Size) -> str:
+    def _lack(self, size: Size) -> tuple[str, str]:
+        """With what to do about it."""
+        if self._barred and not self.placement.could_fit(_ANY):
+            why = shorten(min(self._barred.values()).strip().rstrip("."), 500)
+            return f"No worker of the cluster at {self._head} can be used: {why}.", "Put that right there"
         cpus = "a CPU" if size.cpus in (0, 1) else f"{size.cpus:g} CPUs"
         memory = f" and {in_bytes(int(size.memory))} of memory" * bool(size.memory)
-        barred = f", other than {plural(len(self._barred), 'node')} that cannot be used" * bool(self._barred)
-        why = "".join(f" ({reason})" for reason in list(self._barred.values())[:1])
-        return f"of the cluster at {self._head} has {cpus}{memory}{barred}{why}"
+        advice = "Start a worker" + ", or amend with less" * bool(self.placement.could_fit(_ANY))
+        return f"No node of the cluster at {self._head} has {cpus}{memory}.", advice
 
     async def _node(self, machine: Machine) -> Node:
         """Raises Gone."""

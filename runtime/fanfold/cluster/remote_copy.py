@@ -6,6 +6,7 @@ has a twin of it, and their changes are exchanged around each command. So a lost
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 
 import anyio
 
-from fanfold.cluster import reaching
+from fanfold.cluster import node_folder
 from fanfold.cluster.berth import Berth
 from fanfold.cluster.node import Node
 from fanfold.cluster.nodes import Cluster
@@ -22,12 +23,12 @@ from fanfold.cluster.wire import Gone, Report
 from fanfold.contract import globs
 from fanfold.contract.changes import Changes
 from fanfold.contract.errors import CallFailed, Halt, NodeLost
-from fanfold.contract.limits import Limits, size
+from fanfold.contract.limits import Limits
 from fanfold.contract.values import listing
+from fanfold.workspace import leftovers
 from fanfold.workspace.commands import Commands, Finished
 from fanfold.workspace.copying.copy_place import CopyPlace
 from fanfold.workspace.launching import Invoked, Launch
-from fanfold.workspace.snapshots.objects import KEPT_BYTES
 
 T = TypeVar("T")
 
@@ -59,7 +60,7 @@ class RemoteCopy(CopyPlace):
         self._cluster = cluster
         self._berth = Berth(cluster, self._state, self.top, self.store.objects, self._is_private)
         self._report: Report | None = None
-        self._is_set_up_there = False
+        self._is_set_up_there = self._was_ever_set_up = False
         self._turns = anyio.Semaphore(self._limits.commands_at_once, fast_acquire=True)
         self._opening = anyio.Lock(fast_acquire=True)
         self._in_flight = 0
@@ -88,11 +89,6 @@ class RemoteCopy(CopyPlace):
         prefix, files = self._state.prefix, self._inventory.files if self._inventory else {}
         async with self._lock:
             await self._berth.look({prefix + path: sighting for path, sighting in files.items()} if prefix else files)
-        too_large = (path.removeprefix(prefix) for path in self._berth.ledger.too_large)
-        if stuck := sorted(filter(self.scanner.has, too_large)):
-            self._berth.forget()
-            advice = f"Have git ignore it, and a `setup` fetch it. {reaching.STAY_HERE}"
-            raise Halt("interrupted", f"{_too_large(stuck)}, so it cannot be sent to a node. {advice}")
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -124,10 +120,20 @@ class RemoteCopy(CopyPlace):
                 if not self.setup:
                     return
             if is_new := bool(self.setup and not self._is_set_up_there):
-                await self._berth.call("set_up", await self._recipe())
-                self._is_set_up_there = True
+                await self._set_up_there()
             async with self._lock:
                 await self._exchange(looks=True, asks=is_new)
+
+    async def _set_up_there(self) -> None:
+        try:
+            await self._berth.call("set_up", await self._recipe())
+        except CallFailed as error:
+            if not self._was_ever_set_up:
+                raise
+            # It is no fault of the work's, and an agent that went on would be paid for nothing.
+            where = f'"{self._state.name}" could not be set up on another node. Resume the run to try again.'
+            raise Halt("interrupted", f"{where} {error.message}") from None
+        self._is_set_up_there = self._was_ever_set_up = True
 
     def _note_loss(self) -> None:
         """Of what was on the node that it had before, in this run or an earlier one."""
@@ -204,16 +210,10 @@ class RemoteCopy(CopyPlace):
         return ran
 
     def _with_news(self, finished: Finished, invoked: Invoked) -> Finished:
-        news = ""
-        if (report := self._report) and report.stranded:  # No check may pass on a file that a merge would lack.
-            news = f"{_too_large(report.stranded)}, so it cannot be brought from its node. Remove it, or ignore it."
-            if not invoked.shell:
-                raise CallFailed("WorldReadCapExceeded", news)
-            news = f"[{news}]\n"
-        if invoked.shell and (agent := invoked.shell.scratch.name) not in self._told_of_loss:
-            self._told_of_loss.add(agent)
-            news = self._loss + news
-        return replace(finished, stdout=news + finished.stdout) if news else finished
+        if not invoked.shell or (agent := invoked.shell.scratch.name) in self._told_of_loss:
+            return finished
+        self._told_of_loss.add(agent)
+        return replace(finished, stdout=self._loss + finished.stdout)
 
     async def _find(self) -> Changes:
         await self._keep_up()
@@ -230,13 +230,33 @@ class RemoteCopy(CopyPlace):
             await self._keep_up()
 
     async def write(self, call: int, path: str, change: Callable[[], bytes], cap: int) -> None:
-        if self._is_far(self.resolve(path)):
+        provided = tuple(f"{entry}/" for entry in self._report.provided) if self._report else ()
+        real = self.resolve(path)
+        if self._is_far(real) and (f"{real}/".startswith(provided) or not leftovers.is_source(real)):
             raise CallFailed("OutsideWorkspace", f"{path!r} is installed or built, so a change would not be merged.")
         await super().write(call, path, change, cap)
 
-    @property
-    def elsewhere(self) -> Collection[str]:
-        return self._report.staying if self._report else ()
+    async def guard(self, globs: Collection[str]) -> None:
+        await super().guard(globs)
+        far = [*self._report.staying, *self._report.provided] if self._report else []
+        if self._berth.is_open and not all(map(leftovers.is_remade, far)):
+            with suppress(Gone, Halt):  # What it had is gone with it.
+                await self._berth.call("guard", list(globs))
+                async with self._lock:
+                    await self._exchange()
+
+    async def changed_in_setup(self) -> list[str]:
+        here = await super().changed_in_setup()
+        with suppress(Gone, Halt):
+            if self.setup and self._berth.is_open:
+                return [*here, *await self._berth.call("changed_in_setup")]
+        return here
+
+    def led_here(self, text: str) -> str:
+        """A log may have the path of its twin."""
+        twin = rf"(?:/[\w.@+-]+)*/{node_folder.PREFIX}\w+/worktrees/\d+/{re.escape(self.top.name)}"
+        here = super().led_here(text)
+        return re.sub(twin, lambda _: str(self.top), here) if node_folder.PREFIX in here else here
 
     def _is_far(self, path: str) -> bool:
         entries = (*self._report.staying, *self._report.provided) if self._report else ()
@@ -285,7 +305,3 @@ class RemoteCopy(CopyPlace):
         await super().retire()
         self._berth.forget()
         self._left, self._report = {}, None
-
-
-def _too_large(paths: list[str]) -> str:
-    return f"{listing(paths)} is over {size(KEPT_BYTES)} or cannot be read"

@@ -58,8 +58,6 @@ class Report:
     edits: Edits
     staying: list[str]
     """The ignored files and folders that it does not send, caches aside."""
-    stranded: list[str]
-    """The files that it cannot send, although git does not ignore them."""
     provided: list[str]
     packages: list[str]
     lingering: set[int]

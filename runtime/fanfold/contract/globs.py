@@ -7,7 +7,7 @@ and `[!a]` work, `\\` escapes, and a bracket or brace that is never closed is pl
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 MAX_ALTERNATIVES = 1024
@@ -112,6 +112,12 @@ def spelled(choice: str) -> tuple[str, str]:
 def forms(glob: str) -> tuple[str, str]:
     """In a loop's options, a folder's name stands for all that is in it."""
     return glob, f"{glob.rstrip('/')}/**"
+
+
+def reaches(globs: Collection[str], entry: str) -> bool:
+    """Whether they cover a file, or a folder's files, or name a path in that folder."""
+    named = (spelled(choice)[0] for glob in globs for choice in alternatives(glob))
+    return within(globs, entry) or within(globs, f"{entry}/file") or any(one.startswith(f"{entry}/") for one in named)
 
 
 def within(globs: Iterable[str], path: str) -> bool:

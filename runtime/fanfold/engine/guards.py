@@ -218,8 +218,8 @@ class Guards:
         self, loop: _Loop, place: TrackedPlace, suspect: int | None, through_new_links: bool = True
     ) -> set[str]:
         """Finds the protected files anew, and returns the fixtures. A new ignored source is blamed on `suspect`."""
+        await place.guard(loop.globs)
         reached = await place.reached_by(loop.globs)
-        self._tell_of_unguarded(loop, place)
         # A worker's own new symlink is about to be put back, and must not bring its work under protection.
         if through_new_links:
             loop.reached |= reached.globs
@@ -232,13 +232,6 @@ class Guards:
         place.observe(hidden)
         loop.hidden = hidden
         return ignored - hidden
-
-    def _tell_of_unguarded(self, loop: _Loop, place: TrackedPlace) -> None:
-        far = (entry for entry in place.elsewhere if entry not in loop.told and not leftovers.is_remade(entry))
-        if unguarded := sorted(e for e in far if any(within(loop.globs, path) for path in (e, f"{e}/file"))):
-            loop.told.update(unguarded)
-            why = "git ignores that, and it is too large to bring from its node"
-            self._journal.append(Notice(f'"{loop.name}" cannot guard {listing(unguarded)}: {why}.'))
 
     def _is_blamed(self, loop: _Loop, path: str) -> bool:
         """Whether the log has a call's writing of it as the last word."""

@@ -86,13 +86,20 @@ class Merges:
         self._say(
             [path for path in state.on_node if not leftovers.is_remade(path)],
             lambda names: (
-                f'The worktree "{name}" did not merge {names}: git ignores that, and it is too large to bring from '
-                "its node."
+                f'The worktree "{name}" did not merge all of {names}: git ignores that, and it is too large to bring '
+                "from its node."
             ),
         )
         self._say(
             edited,
             lambda names: f'The worktree "{name}" changed {names}, which is installed and not merged. {advice}',
+        )
+        self._say(
+            await copy.changed_in_setup(),
+            lambda names: (
+                f'The worktree "{name}" wrote {names}, among what its setup made. That is not merged, and its checks '
+                "may have relied on it."
+            ),
         )
         self._say(
             copy.added_packages(),

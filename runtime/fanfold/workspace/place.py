@@ -179,11 +179,6 @@ class Place:
     async def provide_here(self) -> None:
         """As `provide`, for a command that must run on this machine."""
 
-    @property
-    def elsewhere(self) -> Collection[str]:
-        """The ignored files and folders that commands have made, and that only another machine has."""
-        return ()
-
     def caveat(self, call: int) -> str | None:
         """Why a command that has run may have gone by other files than this place's."""
         return None

@@ -127,6 +127,9 @@ class TrackedPlace(Place):
     async def reached_by(self, globs: Iterable[str]) -> reach.Reached:
         return await run_sync(reach.of, self.address, globs)
 
+    async def guard(self, globs: Collection[str]) -> None:
+        """Sees to the protected files that no scan here would find changed."""
+
     def left_by_agents(self) -> Changes:
         """New ignored files that no scan reports, where those can be told."""
         return {}

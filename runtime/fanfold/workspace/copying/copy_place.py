@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -74,7 +74,7 @@ class CopyPlace(TrackedPlace):
         original = self._folders.original
         self.layers = Layers(original, self.top, self._state.prefix, self._state.links)
         self._is_set_up = not self.resting and bool(self._state.provided)
-        self.layers.provided.update(self._state.provided if self._is_set_up else ())
+        self.layers.provided.entries.update(self._state.provided if self._is_set_up else ())
         self.ignored = IgnoredWork(self.root, original.root, self.layers, self._is_copied)
         self._routes = Routes(original, self._home, self.layers, namespaces=self._namespaces)
 
@@ -192,27 +192,41 @@ class CopyPlace(TrackedPlace):
     def _write_off(self, more: list[str]) -> None:
         """What only the node that last ran its commands had."""
         if gone := [*(state := self._state).on_node, *more]:
-            advice = "Only what its `setup` installs is made again."
-            self.note(Notice(f'The worktree "{state.name}" has lost {listing(gone)} with its node. {advice}'))
+            what = f'The worktree "{state.name}" has lost {listing(gone)}, which only its last node had.'
+            self.note(Notice(f"{what} Only what its `setup` installs is made again."))
             state.lost_ignored, state.on_node = state.lost_ignored or bool(state.on_node), []
             self._note_state(state)
 
     async def provide_here(self) -> None:
         if self.resting or not (self.setup and (setups := self._folders.setups)):
             return
-        if self._is_set_up and not self.layers.lacks_provided:  # As after `git clean -x`.
+        if self._is_set_up and not self.layers.provided.is_incomplete:
             return
         recipe = await self._recipe()
         async with self._preparing:
             with explained():
                 await setups.supply(recipe, self.layers)
-        self._state.provided = sorted(self.layers.provided)
+        self._state.provided = sorted(self.layers.provided.entries)
         self._note_state(self._state)
         self._is_set_up, self.epoch = True, self.epoch + 1
 
     async def _recipe(self) -> Recipe:
-        contents = await self._folders.listing(await self.snapshot() or self._state.base)
-        return await run_sync(Recipe.of, self.setup, self.root, contents, self._limits)
+        base = self._state.base, await self._folders.listing(self._state.base)
+        now = await self._folders.listing(await self.snapshot() or base[0])
+        return await run_sync(Recipe.of, self.setup, self.root, base, now, self._limits)
+
+    async def guard(self, globs: Collection[str]) -> None:
+        if not (self._folders.setups and self.layers.provided.entries):
+            return
+        await run_sync(self.layers.provided.take_back, globs)
+        await self.provide_here()
+
+    def hidden(self, paths: Iterable[str]) -> set[str]:
+        return super().hidden(path for path in paths if not self.layers.provided.holds(path))
+
+    async def changed_in_setup(self) -> list[str]:
+        """Some of the files that have been written among those that its `setup` made."""
+        return await run_sync(self.layers.provided.written)
 
     def added_packages(self) -> list[str]:
         """Those that commands have installed in its private layers."""

@@ -16,6 +16,7 @@ from fanfold.workspace import copies, files, leftovers, walking
 from fanfold.workspace.copying import environments, own_repository
 from fanfold.workspace.copying.mirrors import mirror
 from fanfold.workspace.copying.original import Original
+from fanfold.workspace.copying.provided import Provided
 from fanfold.workspace.copying.remapping import Remapping
 
 _ENVIRONMENTS = ".fanfold-env"
@@ -31,8 +32,7 @@ class Layers:
         self.links = list(links)
         self.supplied: set[str] = set()
         """Beside the links: what is in the copy because it is in the workspace."""
-        self.provided: set[str] = set()
-        """What the copy's `setup` has made."""
+        self.provided = Provided(self.root)
         self._installed_in: dict[Path, Path] = {}
         """The private layers that a command may have installed something in, each with its source."""
         self._made: dict[Path, tuple[Path, float]] = {}
@@ -40,17 +40,13 @@ class Layers:
         self._generated_for: set[str] = set()
 
     def has(self, path: str) -> bool:
-        return any(f"{path}/".startswith(f"{link}/") for link in (*self.links, *self.provided, _ENVIRONMENTS))
+        return any(f"{path}/".startswith(f"{link}/") for link in (*self.links, *self.provided.entries, _ENVIRONMENTS))
 
     def provide(self, entries: Iterable[str]) -> None:
         """Has git ignore these, so that they are never taken for work."""
-        self.provided.update(entries)
+        self.provided.entries.update(entries)
         with suppress(FileNotFoundError):
-            own_repository.exclude(self.top, [self.prefix + entry for entry in sorted(self.provided)])
-
-    @property
-    def lacks_provided(self) -> bool:
-        return not all(os.path.lexists(self.root / entry) for entry in self.provided)
+            own_repository.exclude(self.top, [self.prefix + entry for entry in sorted(self.provided.entries)])
 
     @property
     def shared(self) -> list[str]:
@@ -85,9 +81,8 @@ class Layers:
     def added_packages(self) -> list[str]:
         """Those that a private layer has, and its source lacks."""
         pairs = self._installed_in.items()
-        return sorted(
-            {name for own, source in pairs for name in environments.packages(own) - environments.packages(source)}
-        )
+        added = {name for own, source in pairs for name in environments.packages(own) - environments.packages(source)}
+        return sorted(added | self.provided.added_packages())
 
     def edited(self) -> list[str]:
         """The files of packages that have been changed in a private layer, other than by an install."""

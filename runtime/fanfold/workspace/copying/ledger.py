@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,15 +12,19 @@ from pathlib import Path
 from typing import TypeAlias
 
 from fanfold.contract.changes import LINK
+from fanfold.contract.limits import MIB
 from fanfold.workspace import copies, files
 from fanfold.workspace.snapshots import sightings
-from fanfold.workspace.snapshots.objects import KEPT_BYTES, Objects, not_kept
+from fanfold.workspace.snapshots.objects import Objects
 from fanfold.workspace.snapshots.sightings import Sighting
 
 FOLDER = "folder"
+_PIECE_BYTES = 8 * MIB
+_TOP = "\0"
+"""In a symlink's target, stands for the path of the folder."""
 
 Edits: TypeAlias = dict[str, str | None]
-"""By path, oldest first: `MODE:BLOB` with all the file's permissions, FOLDER, or None for what is gone."""
+"""By path, oldest first: FOLDER, None for what is gone, or `MODE:BLOB`, with `+BLOB` for each further piece."""
 Found: TypeAlias = dict[str, os.stat_result]
 
 
@@ -31,8 +36,6 @@ class Ledger:
         self._objects = objects
         self.held: dict[str, str] = {}
         """Oldest first."""
-        self.too_large: set[str] = set()
-        """The files of which no snapshot can have the bytes. They are left out."""
         self._stamps: dict[str, int] = {}
         self._recent: set[str] = set()
         """Files that could change again with no sign in their stamps."""
@@ -71,33 +74,38 @@ class Ledger:
     def account(self, found: Found, known: Mapping[str, Sighting] | None = None) -> Edits:
         """What has been written since the last time, even with the same bytes. `known` files need not be read."""
         edits: Edits = dict.fromkeys(self.held.keys() - found.keys())
-        recent, self._recent, self.too_large = self._recent, set(), set()
+        recent, self._recent = self._recent, set()
         due = [path for path, status in found.items() if self._stamps.get(path) != _stamp(status) or path in recent]
         for path in sorted(due, key=lambda path: found[path].st_mtime_ns):
             version = self._version(path, status := found[path], known.get(path) if known else None)
             is_written = self._stamps.get(path) != _stamp(status) or version != self.held.get(path)
-            if is_written and path not in self.too_large and (version or path in self.held):
+            if is_written and (version or path in self.held):
                 edits[path], self._stamps[path] = version, _stamp(status)
         self._enter(edits)
         return edits
 
     def _version(self, path: str, status: os.stat_result, known: Sighting | None) -> str | None:
+        full, moment = f"{self._top}/{path}", sightings.now()
         if stat.S_ISDIR(status.st_mode):
             return FOLDER
-        if status.st_size > KEPT_BYTES:
-            self.too_large.add(path)
+        try:
+            if stat.S_ISLNK(status.st_mode):
+                target = re.sub(rf"\A{re.escape(str(self._top))}(?=/|\Z)", _TOP, os.readlink(full))
+                return f"{LINK}:{self._objects.put(b'blob', os.fsencode(target))}"
+            if not stat.S_ISREG(status.st_mode):
+                return None
+            is_known = known and known.trusted and known.status and _stamp(known.status) == _stamp(status)
+            if is_known and known and known.version and status.st_size <= _PIECE_BYTES:
+                return f"{status.st_mode:o}:{known.version.partition(':')[2]}"
+            _open_up(full, os.R_OK)
+            with open(os.open(full, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                sizes = (min(_PIECE_BYTES, left) for left in range(status.st_size or 1, 0, -_PIECE_BYTES))
+                pieces = [self._objects.put(b"blob", file.read(size)) for size in sizes]
+        except FileNotFoundError:
             return None
-        if known and known.trusted and known.status and _stamp(known.status) == _stamp(status):
-            version = known.version
-        elif stat.S_ISREG(status.st_mode) and not os.access(self._top / path, os.R_OK):
-            self.too_large.add(path)
-            return None
-        else:
-            moment = sightings.now()
-            version = self._objects.version(f"{self._top}/{path}", status, keep=True)
-            if version and not sightings.sighted(version, status, moment).trusted:
-                self._recent.add(path)
-        return version and (version if stat.S_ISLNK(status.st_mode) else f"{status.st_mode:o}:{blob_of(version)}")
+        if not sightings.sighted("", status, moment).trusted:
+            self._recent.add(path)
+        return f"{status.st_mode:o}:{'+'.join(pieces)}"
 
     def apply(self, edits: Edits) -> None:
         """Files get times in the order that they were written, since a build goes by those."""
@@ -127,17 +135,18 @@ class Ledger:
             made.add(folder)
 
     def _write(self, full: str, version: str) -> None:
-        if (data := self._objects.contents(version)) is None:
-            raise not_kept(full)
-        mode = version.partition(":")[0]
+        mode, pieces = version.partition(":")[0], (self._objects.get(b"blob", name) for name in _pieces(version))
         _open_up(os.path.dirname(full), os.W_OK)
-        if os.path.isdir(full) and not os.path.islink(full):
-            copies.delete(Path(full))
+        draft = files.temporary_beside(full)
         if mode == LINK:
-            os.symlink(data, draft := files.temporary_beside(full))
-            os.replace(draft, full)
+            os.symlink(os.fsdecode(next(pieces)).replace(_TOP, str(self._top)), draft)
         else:
-            files.replace(full, data, int(mode, 8) & 0o777)
+            with open(draft, "xb") as file:
+                os.fchmod(file.fileno(), int(mode, 8) & 0o777)
+                file.writelines(pieces)
+        if os.path.isdir(full):
+            copies.clear(Path(full))
+        os.replace(draft, full)
 
     def _enter(self, edits: Edits) -> None:
         for path, version in edits.items():
@@ -148,12 +157,12 @@ class Ledger:
                 self._stamps.pop(path, None)
 
 
-def blob_of(version: str) -> str:
-    return version.partition(":")[2]
+def _pieces(version: str) -> list[str]:
+    return version.partition(":")[2].split("+")
 
 
 def blobs_of(edits: Mapping[str, str | None]) -> set[str]:
-    return {blob_of(version) for version in edits.values() if version and version != FOLDER}
+    return {name for version in edits.values() if version and version != FOLDER for name in _pieces(version)}
 
 
 def _stamp(status: os.stat_result) -> int:
@@ -162,10 +171,10 @@ def _stamp(status: os.stat_result) -> int:
     return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode))
 
 
-def _open_up(folder: str, wanted: int) -> None:
-    """A folder that a command has locked must not keep the two sides apart."""
-    if not os.access(folder, wanted):
-        os.chmod(folder, stat.S_IMODE(os.stat(folder).st_mode) | wanted << 6)
+def _open_up(path: str, wanted: int) -> None:
+    """What a command has locked must not keep the two sides apart."""
+    if not os.access(path, wanted):
+        os.chmod(path, stat.S_IMODE(os.stat(path).st_mode) | wanted << 6)
 
 
 def _is_inside(path: str) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import anyio
 from anyio.to_thread import run_sync
@@ -42,18 +43,35 @@ _LOCK_FILE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Recipe:
+Base: TypeAlias = tuple[str, Mapping[str, str]]
+"""The tree that a worktree began as, with its files."""
+
+
+class Source(NamedTuple):
     key: str
     """Stands for the command, and the versions of its lock files."""
-    invoked: Invoked
     contents: Mapping[str, str]
-    """The copy's files, with their versions."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the command makes is shared, so of a worktree's own work it sees only the changes to lock files."""
+
+    invoked: Invoked
+    base: str
+    sources: list[Source]
+    """To be tried in turn: with those changes, if there are any, and without."""
+    present: Mapping[str, str]
+    """The worktree's files."""
 
     @classmethod
-    def of(cls, argv: Sequence[str], root: Path, contents: Mapping[str, str], limits: Limits) -> Recipe:
+    def of(cls, argv: Sequence[str], root: Path, base: Base, now: Mapping[str, str], limits: Limits) -> Recipe:
         named = naming.candidates(environments.with_scripts(argv, root), str(root))
-        locks = sorted(item for item in contents.items() if item[0] in named or _LOCK_FILE.search(item[0]))
+
+        def source(locked: Mapping[str, str]) -> Source:
+            locks = {path: locked[path] for path in sorted(locked) if path in named or _LOCK_FILE.search(path)}
+            return Source(digest([argv, locks]), {**base[1], **locks})
+
         invoked = Invoked(
             process=Process(0, Part.SCRIPT, "\n".join(argv)),
             argv=argv,
@@ -63,7 +81,7 @@ class Recipe:
             cap=limits.stream_bytes,
             merge=True,
         )
-        return cls(digest([argv, locks]), invoked, contents)
+        return cls(invoked, base[0], list({one.key: one for one in map(source, (now, base[1]))}.values()), now)
 
 
 @dataclass(frozen=True)
@@ -94,34 +112,41 @@ class Setups:
         self._routes = routes
         self._tell = tell
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
-        self._outcomes: dict[str, _Made | CallFailed] = {}
+        self._made: dict[str, _Made] = {}
+        self._failures: dict[tuple[str, str], str] = {}
+        """By key and base, since another version of the other files may fare better."""
 
     async def supply(self, recipe: Recipe, layers: Layers) -> None:
         """Gives a copy what it lacks of what the command makes. Raises CallFailed or OSError."""
-        async with self._locks[recipe.key]:
-            if recipe.key not in self._outcomes:
-                try:
-                    self._outcomes[recipe.key] = await self._make(recipe, layers)
-                except CallFailed as error:
-                    what = f"The worktree's setup, `{shorten(shlex.join(recipe.invoked.argv), 200)}`, failed."
-                    why = error.message.replace("(timeoutMs)", "(setup_seconds)")
-                    self._outcomes[recipe.key] = CallFailed("SpawnFailed", f"{what} {why}")
-        if isinstance(made := self._outcomes[recipe.key], CallFailed):
-            raise CallFailed(made.code, made.message)
-        own = {*recipe.contents, *(folder[:-1] for folder in folders_of(recipe.contents))}
-        is_first = not layers.provided
+        made, is_first = await self._outcome(recipe, layers), not layers.provided.entries
+        own = {*recipe.present, *(folder[:-1] for folder in folders_of(recipe.present))}
         layers.provide(entries := [entry for entry in made.entries if entry not in own])
         due = [e for e in entries if (is_first and e in layers.links) or not os.path.lexists(layers.root / e)]
-        await run_sync(self._hand_on, made, due, layers.root)
-        for path, _ in recipe.contents.items() - made.contents.items() if is_first else ():
+        await run_sync(self._hand_on, made, due, layers)
+        has_built = any(walking.holds_work(str(layers.root), f"{entry}/") for entry in due)
+        for path, _ in recipe.present.items() - made.contents.items() if has_built and is_first else ():
             with suppress(FileNotFoundError):  # What the command built from another version of it is out of date.
                 os.utime(layers.root / path, follow_symlinks=False)
 
-    async def _make(self, recipe: Recipe, like: Layers) -> _Made:
-        layers = Layers(self._original, self._folder / recipe.key[:16] / like.top.name, like.prefix, like.links)
-        routes, commands, invoked = self._routes(layers), Commands(), recipe.invoked
+    async def _outcome(self, recipe: Recipe, layers: Layers) -> _Made:
+        for source in recipe.sources:
+            async with self._locks[source.key]:
+                if source.key not in self._made and (source.key, recipe.base) not in self._failures:
+                    try:
+                        self._made[source.key] = await self._make(recipe.invoked, source, layers)
+                    except CallFailed as error:
+                        self._failures[source.key, recipe.base] = error.message
+            if source.key in self._made:
+                return self._made[source.key]
+        what = f"The worktree's setup, `{shorten(shlex.join(recipe.invoked.argv), 200)}`, failed."
+        why = self._failures[source.key, recipe.base].replace("(timeoutMs)", "(setup_seconds)")
+        raise CallFailed("SpawnFailed", f"{what} Correct it and amend, with --rewind if you changed a file. {why}")
+
+    async def _make(self, invoked: Invoked, source: Source, like: Layers) -> _Made:
+        layers = Layers(self._original, self._folder / source.key[:16] / like.top.name, like.prefix, like.links)
+        routes, commands = self._routes(layers), Commands()
         try:
-            inventory = await run_sync(self._fill, recipe, layers, like.top)
+            inventory = await run_sync(self._fill, source, layers, like.top)
             await layers.lay()
 
             def is_copied(path: str) -> bool:
@@ -131,39 +156,39 @@ class Setups:
             if (finished := await invoked.run(commands, enclosure, layers.root)).exit_code:
                 raise CallFailed("SpawnFailed", f"It exited with {finished.exit_code}:\n{finished.stdout.rstrip()}")
             await commands.aclose()
-            return await self._keep(recipe, layers, inventory)
+            return await self._keep(source, layers, inventory)
         finally:
             with anyio.CancelScope(shield=True):
                 await commands.aclose()
                 routes.repair(invoked.argv, {})
                 await copies.remove(layers.top)
 
-    def _fill(self, recipe: Recipe, layers: Layers, like: Path) -> Inventory:
+    def _fill(self, source: Source, layers: Layers, like: Path) -> Inventory:
         copies.delete(layers.top.parent)
         self._folder.mkdir(0o700, exist_ok=True)
         layers.top.mkdir(parents=True)
-        filling = Filling(self._objects, self._original.root, layers.top, layers.prefix, recipe.contents)
+        filling = Filling(self._objects, self._original.root, layers.top, layers.prefix, source.contents)
         inventory = filling.fill(Inventory())
         with suppress(FileNotFoundError):
             shutil.copytree(like / ".git", layers.top / ".git", symlinks=True, ignore=shutil.ignore_patterns("*.lock"))
         return inventory
 
-    async def _keep(self, recipe: Recipe, layers: Layers, inventory: Inventory) -> _Made:
+    async def _keep(self, source: Source, layers: Layers, inventory: Inventory) -> _Made:
         root, kept = layers.root, layers.top.with_name(".made")
 
         def keep() -> tuple[_Made, list[str]]:
             layers.drop_unused()
-            now = sightings.look(self._objects, root, recipe.contents, inventory.files)
+            now = sightings.look(self._objects, root, source.contents, inventory.files)
             found = (path for path, _ in walking.beneath(str(root), "", inventory.folders.__contains__))
-            new = {path.rstrip("/") for path in found if path not in recipe.contents and not leftovers.is_cache(path)}
+            new = {path.rstrip("/") for path in found if path not in source.contents and not leftovers.is_cache(path)}
             lent = [*layers.shared, *layers.supplied]
             entries = sorted(path for path in new if not any(f"{one}/".startswith(f"{path}/") for one in lent))
             with_paths = [path for entry in entries for path in _mentioning(root, entry)]
             for entry in entries:
                 (kept / entry).parent.mkdir(parents=True, exist_ok=True)
                 (root / entry).rename(kept / entry)
-            changed = sorted(path for path, version in recipe.contents.items() if now[path].version != version)
-            return _Made(root, kept, entries, with_paths, recipe.contents), changed
+            changed = sorted(path for path, version in source.contents.items() if now[path].version != version)
+            return _Made(root, kept, entries, with_paths, source.contents), changed
 
         made, changed = await run_sync(keep)
         if changed:
@@ -176,8 +201,8 @@ class Setups:
             )
         return made
 
-    def _hand_on(self, made: _Made, entries: list[str], root: Path) -> None:
-        remap = Remapping({made.root: root, made.kept: root})
+    def _hand_on(self, made: _Made, entries: list[str], layers: Layers) -> None:
+        remap = Remapping({made.root: (root := layers.root), made.kept: root})
         for entry in entries:
             mirror(made.kept / entry, draft := Path(files.temporary_beside(made.kept)), remap, installed=True)
             for path in (Path(path) for path in made.with_paths if f"{path}/".startswith(f"{entry}/")):
@@ -187,6 +212,7 @@ class Setups:
             (root / entry).parent.mkdir(parents=True, exist_ok=True)
             copies.clear(root / entry)
             draft.rename(root / entry)
+        layers.provided.were_given(entries, made.kept)
 
 
 def _mentioning(root: Path, entry: str) -> Iterator[str]:
