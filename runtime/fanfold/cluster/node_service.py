@@ -123,7 +123,8 @@ class Service:
             (rival := self._top / "no-workspace").mkdir()
         (original := Original(rival, self._top / "routes")).open_routes()
         self._routes = partial(Routes, original, self._top, namespaces=self._greeting.namespaces)
-        self._setups = Setups(self._top / "setup", self._store.objects, original, self._routes, self._notices.append)
+        folder = self._top / "worktrees/setup"
+        self._setups = Setups(folder, self._store.objects, original, self._routes, self._notices.append)
         self._original = original
 
     async def on_missing(self, names: list[str]) -> list[str]:

@@ -330,7 +330,7 @@ class Worktrees:
     def _folders(self) -> Folders:
         original = Original(self._workspace, (store := self._main.store).folder / "routes")
         routes = partial(Routes, original, self._home, namespaces=self._settings.namespaces)
-        setups = Setups(self._parent.resolve() / ".setup", store.objects, original, routes, self._tell)
+        setups = Setups(self._parent.resolve(), store.objects, original, routes, self._tell)
         return Folders(original, store, setups if self._is_live else None)
 
     def _tell(self, message: str) -> None:

@@ -47,10 +47,11 @@ class Provided:
         return environments.packages(self._root / entry) - environments.packages(self._given[entry][0] / entry)
 
     def written(self) -> list[str]:
-        """The first few files that have been, other than by an install."""
+        """The first few files that have been, other than by an install or a build."""
         entries = (entry for entry in sorted(self._given) if not self._added_to(entry))
         found = (path for entry in entries for path in _files(self._root, entry) if self._is_written(entry, path))
-        return list(islice((path for path in found if not _OF_AN_INSTALLER.search(path)), _MOST_NAMED))
+        unbuilt = (path for path in found if leftovers.is_remade(path) or not leftovers.is_output(path))
+        return list(islice((path for path in unbuilt if not _OF_AN_INSTALLER.search(path)), _MOST_NAMED))
 
     def take_back(self, protected: Collection[str]) -> None:
         """Removes each entry in which a protected file may have changed, installed packages aside."""

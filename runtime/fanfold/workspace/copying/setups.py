@@ -106,6 +106,7 @@ class Setups:
         routes: Callable[[Layers], Routes],
         tell: Callable[[str], None],
     ) -> None:
+        """`folder` is as deep as that of the worktrees, since a lock file can have a relative path that leads out."""
         self._folder = folder
         self._objects = objects
         self._original = original
@@ -137,13 +138,15 @@ class Setups:
                     except CallFailed as error:
                         self._failures[source.key, recipe.base] = error.message
             if source.key in self._made:
+                if source is not recipe.sources[0]:
+                    self._tell("A worktree's setup failed on its own lock files, so it has what the workspace's give.")
                 return self._made[source.key]
         what = f"The worktree's setup, `{shorten(shlex.join(recipe.invoked.argv), 200)}`, failed."
         why = self._failures[source.key, recipe.base].replace("(timeoutMs)", "(setup_seconds)")
         raise CallFailed("SpawnFailed", f"{what} Correct it and amend, with --rewind if you changed a file. {why}")
 
     async def _make(self, invoked: Invoked, source: Source, like: Layers) -> _Made:
-        layers = Layers(self._original, self._folder / source.key[:16] / like.top.name, like.prefix, like.links)
+        layers = Layers(self._original, self._folder / f".setup-{source.key[:16]}", like.prefix, like.links)
         routes, commands = self._routes(layers), Commands()
         try:
             inventory = await run_sync(self._fill, source, layers, like.top)
@@ -164,8 +167,8 @@ class Setups:
                 await copies.remove(layers.top)
 
     def _fill(self, source: Source, layers: Layers, like: Path) -> Inventory:
-        copies.delete(layers.top.parent)
-        self._folder.mkdir(0o700, exist_ok=True)
+        for left_by_a_kill in (layers.top, _kept_beside(layers.top)):
+            copies.delete(left_by_a_kill)
         layers.top.mkdir(parents=True)
         filling = Filling(self._objects, self._original.root, layers.top, layers.prefix, source.contents)
         inventory = filling.fill(Inventory())
@@ -174,7 +177,7 @@ class Setups:
         return inventory
 
     async def _keep(self, source: Source, layers: Layers, inventory: Inventory) -> _Made:
-        root, kept = layers.root, layers.top.with_name(".made")
+        root, kept = layers.root, _kept_beside(layers.top)
 
         def keep() -> tuple[_Made, list[str]]:
             layers.drop_unused()
@@ -213,6 +216,10 @@ class Setups:
             copies.clear(root / entry)
             draft.rename(root / entry)
         layers.provided.were_given(entries, made.kept)
+
+
+def _kept_beside(top: Path) -> Path:
+    return top.with_name(f"{top.name}-made")
 
 
 def _mentioning(root: Path, entry: str) -> Iterator[str]:
