@@ -24,7 +24,8 @@ from fanfold.testing import ScriptedAgents, tool
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 WORKTREES = 200
-FILES, CPUS, WAIT_SECONDS, COMMANDS = 2000, 2, 8, 50
+CPUS, WAIT_SECONDS, COMMANDS = 2, 8, 50
+FILES = {"commands": 2000, "fleet": 1000}
 IN_TURN = """const tree = await worktree("t");
 const took: number[] = [];
 for (let i = 0; i <= %d; i++) {
@@ -36,10 +37,10 @@ await tree.discard();
 return took.slice(1);"""
 
 
-def repository(folder: Path, tasks: int) -> None:
+def repository(folder: Path, files: int) -> None:
     workspace = folder / "workspace"
-    for n in range(FILES):
-        path = workspace / (f"src/m{n}.py" if n < tasks else f"lib/p{n % 40}/m{n}.py")
+    for n in range(files):
+        path = workspace / (f"src/m{n}.py" if n < WORKTREES else f"lib/p{n % 40}/m{n}.py")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"def half_{n}(n):\n    return n // 2\n" + f"# Line of module {n}.\n" * 100)
     for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All"]):
@@ -106,7 +107,7 @@ def main(folder: Path) -> dict[str, Any]:
     from cluster.rig import Cluster
 
     def measured(name: str, label: str) -> Any:
-        repository(folder / label, WORKTREES)
+        repository(folder / label, FILES[name])
         command = [sys.executable, __file__, str(folder / label), name, cluster.address]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 

@@ -68,6 +68,17 @@ def test_any_changes_on_either_side_reach_the_other_and_nothing_else(tmp_path):
     assert os.listdir(outside) == ["a"] and (outside / "a").read_text() == "untouched"
 
 
+def test_a_recycled_folder_has_nothing_of_its_last_use(tmp_path):
+    ((top, ours), (other, theirs)), chance = pair(tmp_path), random.Random(2)
+    for number in range(60):
+        for _ in range(4):
+            change(top, top / "a", chance)
+            change(other, tmp_path, chance)
+        edits(ours)
+        theirs.recycle(other := tmp_path / f"use-{number}", dict(ours.held))
+        assert picture(other) == {p: str(other / "a") if v == str(top / "a") else v for p, v in picture(top).items()}
+
+
 def test_a_build_finds_the_files_in_the_order_that_they_were_written(tmp_path):
     (top, ours), (other, theirs) = pair(tmp_path)
     for time, name in enumerate(["z.c", "a.o", "m.c"]):

@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 
 from fanfold.cluster.staying import Staying
 from fanfold.cluster.wire import Report
-from fanfold.workspace import children, leftovers
+from fanfold.workspace import children, copies, leftovers
 from fanfold.workspace.actors import AGENTS
 from fanfold.workspace.commands import Commands, Finished
 from fanfold.workspace.copying.layers import Layers
@@ -48,12 +48,24 @@ class NodeCopy:
         self._paths = {str(origin.top): str(layers.top)}
         """By the coordinator's path for a folder: this node's."""
 
-    async def fill(self, edits: Edits, lenders: list[Path]) -> None:
+    @property
+    def is_quiet(self) -> bool:
+        """Whether nothing that its commands left is still running."""
+        return not any(left.alive for left in self._lingering.values())
+
+    async def fill(self, edits: Edits, lenders: list[Path], spare: NodeCopy | None) -> None:
+        """It takes over the folder of a `spare`."""
         top = self.layers.top
 
         def fill() -> None:
-            top.mkdir(parents=True)
-            self._ledger.apply(edits)
+            top.parent.mkdir(parents=True)
+            if spare:
+                self._ledger, self._staying = spare._ledger, Staying(spare._ledger, self.layers)
+                self._ledger.recycle(top, edits)
+                copies.delete(spare.layers.top.parent)
+            else:
+                top.mkdir()
+                self._ledger.apply(edits)
             if (top / ".git/objects").is_dir():
                 (top / ".git/objects/info").mkdir(exist_ok=True)
                 (top / ".git/objects/info/alternates").write_text("".join(f"{folder}\n" for folder in lenders))

@@ -34,6 +34,7 @@ from fanfold.workspace.copying.routes import Routes
 from fanfold.workspace.copying.setups import Recipe, Setups
 from fanfold.workspace.launching import Invoked, Shell, writable_by_shell
 
+_MOST_SPARES = 4
 _SET_BY_RAY = ("OMP_NUM_THREADS",)
 
 
@@ -48,6 +49,7 @@ class Service:
         self._original: Original | None = None
         self._furnishing = anyio.Lock()
         self._copies: dict[int, NodeCopy] = {}
+        self._spares: list[NodeCopy] = []
         self._commands: defaultdict[int, Commands] = defaultdict(Commands)
         self._running: defaultdict[int, tuple[anyio.CancelScope, anyio.Lock]] = defaultdict(
             lambda: (anyio.CancelScope(), anyio.Lock(fast_acquire=True))
@@ -147,7 +149,7 @@ class Service:
         layers = Layers(self._original, self._top / "worktrees" / str(key) / top.name, prefix, ())
         origin = Origin(top, None if (workspace := self._greeting.workspace).is_dir() else workspace)
         self._copies[key] = NodeCopy(origin, layers, self._routes(layers), self._store.objects)
-        await self._copies[key].fill(edits, self._store.lenders)
+        await self._copies[key].fill(edits, self._store.lenders, self._spares.pop() if self._spares else None)
 
     async def on_set_up(self, key: int, recipe: Recipe) -> None:
         await self._copies[key].set_up(recipe, self._setups)
@@ -208,5 +210,10 @@ class Service:
         return await search.grep(await self._root(key), pattern, glob, limits, width=width)
 
     async def on_close(self, key: int) -> None:
-        if copy := self._copies.pop(key, None):
+        if not (copy := self._copies.pop(key, None)):
+            return
+        is_plain = copy.layers.top.is_dir() and not copy.layers.top.is_symlink()
+        if copy.is_quiet and is_plain and len(self._spares) < _MOST_SPARES:
+            self._spares.append(copy)
+        else:
             await run_sync(copies.delete, copy.layers.top.parent)

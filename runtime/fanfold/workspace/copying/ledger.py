@@ -6,7 +6,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -107,7 +107,20 @@ class Ledger:
             self._recent.add(path)
         return f"{status.st_mode:o}:{'+'.join(pieces)}"
 
-    def apply(self, edits: Edits) -> None:
+    def recycle(self, top: Path, wanted: Edits) -> None:
+        """Moves the folder to `top`, and has it hold exactly these entries. Only those that differ are written."""
+        self._top = self._top.rename(top)
+        copies.clear(top / ".git")
+
+        def clears(path: str, _: bool) -> bool:
+            copies.clear(top / path)
+            return True
+
+        self.account(self.walk(clears))
+        plain = {path for path, version in wanted.items() & self.held.items() if not str(version).startswith(LINK)}
+        self.apply(dict.fromkeys(self.held.keys() - wanted.keys()) | wanted, plain)
+
+    def apply(self, edits: Edits, in_place: Container[str] = ()) -> None:
         """Files get times in the order that they were written, since a build goes by those."""
         real = files.RealFolders(self._top)
         for path in sorted((path for path in edits if edits[path] is None and _is_inside(path)), reverse=True):
@@ -120,8 +133,9 @@ class Ledger:
             if version and _is_inside(path):
                 self._make_folder(path if version == FOLDER else path.rpartition("/")[0], made)
                 if version != FOLDER:
-                    self._write(full := f"{self._top}/{path}", version)
-                    os.utime(full, ns=(moment + order, moment + order), follow_symlinks=False)
+                    if path not in in_place:
+                        self._write(f"{self._top}/{path}", version)
+                    os.utime(f"{self._top}/{path}", ns=(moment + order, moment + order), follow_symlinks=False)
                 self._stamps[path] = _stamp(os.lstat(f"{self._top}/{path}"))
         self._enter(edits)
 
