@@ -232,6 +232,18 @@ def test_what_a_setup_makes(ff, cluster, case):
     case(ff, cluster=cluster.address)
 
 
+def test_a_setup_has_the_files_that_its_worktree_began_with_however_large(ff, cluster):
+    ff.write({"a.txt": "uncommitted\n", "huge.bin": b"y\n" * 35_000_000})
+    ff.agents.on("work", tool("write", path="a.txt", content="work"), "done")
+    script = """const tree = await worktree("t", { setup: "mkdir deps; cat a.* > deps/a; wc -c < huge.bin > deps/n" });
+    await agent("w", { worktree: tree }).ask("work");
+    await askUser("Go on?");
+    return [await tree.read("deps/a"), await tree.read("deps/n")];"""
+    stopped = ff.run(script, cluster=cluster.address)
+    ff.cli("answer", stopped.run_id, "q1", "yes")
+    assert result(ff.resume(stopped)) == ["uncommitted\n", "70000000\n"]
+
+
 def test_what_stayed_on_the_node_comes_back_once_it_may_be_work(ff, cluster):
     ff.commit({".gitignore": "lib/\nbuild/\nnode_modules/\n*.log\ntests/data/\n"})
     bulk = "mkdir -p lib build tests/data; for d in lib build tests/data; do yes | head -c 18000000 > $d/bulk; done"

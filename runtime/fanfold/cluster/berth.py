@@ -16,6 +16,7 @@ from fanfold.cluster.wire import Gone, Report
 from fanfold.contract.entries import WorktreeState
 from fanfold.contract.errors import Halt
 from fanfold.workspace.copying.ledger import Edits, Ledger, blobs_of
+from fanfold.workspace.copying.setups import Recipe
 from fanfold.workspace.snapshots.objects import Objects
 from fanfold.workspace.snapshots.sightings import Sighting
 
@@ -83,6 +84,12 @@ class Berth:
         await node.call("open", key := next(self._cluster.keys), self._top, self._state.prefix, self.ledger.held)
         self.node, self._key = node, key
         self._cluster.placement.settled[node.machine.id] += 1
+
+    async def set_up(self, recipe: Recipe) -> None:
+        """That runs on the files that the worktree began with, some of which it may no longer have."""
+        assert self.node
+        await self.node.send(self._objects, {name for source in recipe.sources for name in blobs_of(source.contents)})
+        await self.call("set_up", recipe)
 
     async def exchange(self, ours: Edits) -> Report:
         """Sends what `look` gave, and takes the node's changes. Nothing is written here until all have come."""

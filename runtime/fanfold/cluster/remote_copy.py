@@ -126,7 +126,7 @@ class RemoteCopy(CopyPlace):
 
     async def _set_up_there(self) -> None:
         try:
-            await self._berth.call("set_up", await self._recipe())
+            await self._berth.set_up(await self._recipe())
         except CallFailed as error:
             if not self._was_ever_set_up:
                 raise

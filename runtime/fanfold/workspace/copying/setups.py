@@ -149,7 +149,7 @@ class Setups:
         layers = Layers(self._original, self._folder / f".setup-{source.key[:16]}", like.prefix, like.links)
         routes, commands = self._routes(layers), Commands()
         try:
-            inventory = await run_sync(self._fill, source, layers, like.top)
+            inventory = await run_sync(self._fill, source, layers, like)
             await layers.lay()
 
             def is_copied(path: str) -> bool:
@@ -166,14 +166,14 @@ class Setups:
                 routes.repair(invoked.argv, {})
                 await copies.remove(layers.top)
 
-    def _fill(self, source: Source, layers: Layers, like: Path) -> Inventory:
+    def _fill(self, source: Source, layers: Layers, like: Layers) -> Inventory:
         for left_by_a_kill in (layers.top, _kept_beside(layers.top)):
             copies.delete(left_by_a_kill)
         layers.top.mkdir(parents=True)
-        filling = Filling(self._objects, self._original.root, layers.top, layers.prefix, source.contents)
+        filling = Filling(self._objects, like.root, layers.top, layers.prefix, source.contents)
         inventory = filling.fill(Inventory())
         with suppress(FileNotFoundError):
-            shutil.copytree(like / ".git", layers.top / ".git", symlinks=True, ignore=shutil.ignore_patterns("*.lock"))
+            shutil.copytree(like.top / ".git", layers.top / ".git", True, shutil.ignore_patterns("*.lock"))
         return inventory
 
     async def _keep(self, source: Source, layers: Layers, inventory: Inventory) -> _Made:
