@@ -244,6 +244,13 @@ def test_a_setup_has_the_files_that_its_worktree_began_with_however_large(ff, cl
     assert result(ff.resume(stopped)) == ["uncommitted\n", "70000000\n"]
 
 
+def test_a_setup_does_without_huge_files_that_its_worktree_has_changed_and_says_so(ff, cluster):
+    done = setup_cases.run_after_changing_huge_files(ff, cluster=cluster.address)
+    assert result(done) == "same.bin 70000000\n"
+    [notice] = [notice for notice in done.notices if "ran without" in notice]
+    assert "cut.bin" in notice and "gone.bin" in notice and "same.bin" not in notice
+
+
 def test_what_stayed_on_the_node_comes_back_once_it_may_be_work(ff, cluster):
     ff.commit({".gitignore": "lib/\nbuild/\nnode_modules/\n*.log\ntests/data/\n"})
     bulk = "mkdir -p lib build tests/data; for d in lib build tests/data; do yes | head -c 18000000 > $d/bulk; done"

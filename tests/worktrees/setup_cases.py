@@ -46,3 +46,19 @@ def has_what_is_written_there_named_by_a_merge(ff, **options):
 
 
 ALL = [sees_no_worktrees_unmerged_work, is_guarded_by_protect, has_what_is_written_there_named_by_a_merge]
+
+
+def run_after_changing_huge_files(ff, **options):
+    """No snapshot has their bytes. The result is what the setup was given of them."""
+    ff.write(dict.fromkeys(["cut.bin", "gone.bin", "same.bin"], b"y\n" * 35_000_000))
+    ff.agents.on("work", tool("bash", command="rm gone.bin; echo work > cut.bin"), "done")
+    script = """const setup = "mkdir deps; for f in *.bin; do echo $f $(wc -c < $f); done > deps/sizes";
+    const tree = await worktree("t", { setup });
+    await agent("w", { worktree: tree }).ask("work");
+    await askUser("Go on?");
+    await world.run("git", ["clean", "-qxfd", "deps"], { worktree: tree });
+    await world.run("true", [], { worktree: tree });
+    return tree.read("deps/sizes");"""
+    stopped = ff.run(script, **options)
+    ff.cli("answer", stopped.run_id, "q1", "yes")
+    return ff.resume(stopped)

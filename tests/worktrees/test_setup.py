@@ -141,3 +141,8 @@ def test_an_agent_can_commit_where_the_workspace_is_a_folder_of_its_repository(f
 @pytest.mark.parametrize("case", setup_cases.ALL)
 def test_what_it_makes(ff, case):
     case(ff)
+
+
+def test_it_has_huge_files_as_they_were_before_the_worktree_changed_them(ff):
+    done = setup_cases.run_after_changing_huge_files(ff)
+    assert result(done) == "cut.bin 70000000\ngone.bin 70000000\nsame.bin 70000000\n"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from fanfold.cluster.nodes import Cluster, Lease
 from fanfold.cluster.wire import Gone, Report
 from fanfold.contract.entries import WorktreeState
 from fanfold.contract.errors import Halt
+from fanfold.contract.limits import size
+from fanfold.contract.values import listing
 from fanfold.workspace.copying.ledger import Edits, Ledger, blobs_of
-from fanfold.workspace.copying.setups import Recipe
-from fanfold.workspace.snapshots.objects import Objects
+from fanfold.workspace.copying.setups import Recipe, Source
+from fanfold.workspace.snapshots.objects import KEPT_BYTES, Objects
 from fanfold.workspace.snapshots.sightings import Sighting
 
 
@@ -88,8 +91,18 @@ class Berth:
     async def set_up(self, recipe: Recipe) -> None:
         """That runs on the files that the worktree began with, some of which it may no longer have."""
         assert self.node
-        await self.node.send(self._objects, {name for source in recipe.sources for name in blobs_of(source.contents)})
-        await self.call("set_up", recipe)
+        sources = [await self._within_reach(source, recipe.present) for source in recipe.sources]
+        await self.node.send(self._objects, {name for source in sources for name in blobs_of(source.contents)})
+        await self.call("set_up", replace(recipe, sources=sources))
+
+    async def _within_reach(self, source: Source, present: Mapping[str, str]) -> Source:
+        """Less the files whose bytes neither a snapshot nor the worktree has."""
+        changed = source.contents.items() - present.items()
+        lost = sorted(await run_sync(lambda: [path for path, was in changed if self._objects.contents(was) is None]))
+        if lost:
+            what = f'The setup of "{self._state.name}" ran without {listing(lost)}'
+            self._cluster.tell(f"{what}. A node has a file of over {size(KEPT_BYTES)} only until it is changed.")
+        return source.without(lost)
 
     async def exchange(self, ours: Edits) -> Report:
         """Sends what `look` gave, and takes the node's changes. Nothing is written here until all have come."""

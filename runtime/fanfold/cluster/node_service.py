@@ -126,7 +126,8 @@ class Service:
         (original := Original(rival, self._top / "routes")).open_routes()
         self._routes = partial(Routes, original, self._top, namespaces=self._greeting.namespaces)
         folder = self._top / "worktrees/setup"
-        self._setups = Setups(folder, self._store.objects, original, self._routes, self._notices.append)
+        objects, tell = self._store.objects, self._notices.append
+        self._setups = Setups(folder, objects, original, self._routes, tell, has_workspace=False)
         self._original = original
 
     async def on_missing(self, names: list[str]) -> list[str]:

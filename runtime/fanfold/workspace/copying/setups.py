@@ -52,6 +52,11 @@ class Source(NamedTuple):
     """Stands for the command, and the versions of its lock files."""
     contents: Mapping[str, str]
 
+    def without(self, paths: list[str]) -> Source:
+        """What is made from that is not shared with worktrees that have those files."""
+        contents = {path: version for path, version in self.contents.items() if path not in paths}
+        return Source(digest([self.key, paths]), contents) if paths else self
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -105,8 +110,14 @@ class Setups:
         original: Original,
         routes: Callable[[Layers], Routes],
         tell: Callable[[str], None],
+        *,
+        has_workspace: bool = True,
     ) -> None:
-        """`folder` is as deep as that of the worktrees, since a lock file can have a relative path that leads out."""
+        """`folder` is as deep as that of the worktrees, since a lock file can have a relative path that leads out.
+
+        A file whose bytes no snapshot has comes from the workspace, or on a machine without that from the worktree.
+        """
+        self._has_workspace = has_workspace
         self._folder = folder
         self._objects = objects
         self._original = original
@@ -170,10 +181,11 @@ class Setups:
         for left_by_a_kill in (layers.top, _kept_beside(layers.top)):
             copies.delete(left_by_a_kill)
         layers.top.mkdir(parents=True)
-        filling = Filling(self._objects, like.root, layers.top, layers.prefix, source.contents)
-        inventory = filling.fill(Inventory())
+        lender = self._original.root if self._has_workspace else like.root
+        inventory = Filling(self._objects, lender, layers.top, layers.prefix, source.contents).fill(Inventory())
+        no_locks = shutil.ignore_patterns("*.lock")
         with suppress(FileNotFoundError):
-            shutil.copytree(like.top / ".git", layers.top / ".git", True, shutil.ignore_patterns("*.lock"))
+            shutil.copytree(like.top / ".git", layers.top / ".git", symlinks=True, ignore=no_locks)
         return inventory
 
     async def _keep(self, source: Source, layers: Layers, inventory: Inventory) -> _Made:
